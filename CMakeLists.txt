@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+
+# Clang precompiles MLIR's templates, which makes each compiler source some twenty times quicker to build.
+if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER clang++-22)
+  find_program(CMAKE_C_COMPILER clang-22)
+endif()
+project(Tile VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TILE_WERROR "Treat warnings as errors" OFF)
+option(TILE_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Toolchain.cmake)
+include(cmake/Mlir.cmake)
+include(cmake/Library.cmake)
+
+tile_add_component(core)
+tile_add_component(runtime)
+tile_add_component(sim/ptx)
+tile_add_component(kernels)
+tile_add_component(dialect MLIR)
+tile_add_component(passes MLIR)
+tile_add_component(codegen MLIR)
+tile_add_component(sim/reference MLIR)
+tile_add_component(jit MLIR)
+tile_add_component(frontend MLIR)
+
+set(programs tools/tilec)
+if(TILE_BUILD_TESTS)
+  enable_testing()
+  list(APPEND programs examples bench tests)
+endif()
+foreach(folder IN LISTS programs)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
