@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/Signature.h"
+
+namespace tile::core {
+
+/// The fields of a tiled TMA descriptor. Axis 0 is the contiguous one. Reads outside the sizes give zeros.
+struct TensorMap {
+  Expr address;
+  int elementBytes = 1;
+  std::vector<Expr> sizes;       ///< May evaluate to 0, in which case the code does not use the map.
+  std::vector<Expr> byteStrides; ///< Of axes 1 and up.
+  std::vector<int> box;
+  int swizzleBytes = 0; ///< 0, 32, 64 or 128.
+};
+
+/// One entry point, run by `cores` cores (thread blocks) at once. It is skipped when that evaluates to 0 or less.
+/// On the CPU it is `void entry(const int64_t *frame, int64_t core)`. In PTX its parameters are the frame as one array
+/// of bytes, then each tensor map.
+struct Launch {
+  std::string entry;
+  Expr cores;
+  int threads = 1;
+  int clusterSize = 1;
+  int sharedBytes = 0;
+  std::vector<TensorMap> tensorMaps;
+};
+
+/// A kernel compiled for one target and variant: its code, and the plan for running it.
+struct Artifact {
+  std::string target;
+  Signature signature;
+  Variant variant;
+  std::string code; ///< PTX text, or an object file for the CPU.
+  /// The size of each temporary. Their addresses are multiples of 256, and their contents start undefined.
+  std::vector<Expr> temporaryBytes;
+  /// Each sees all that the ones before it wrote.
+  std::vector<Launch> launches;
+
+  int firstTemporarySlot() const { return signature.slotOf(signature.parameters.size()); }
+  int frameSlots() const { return firstTemporarySlot() + static_cast<int>(temporaryBytes.size()); }
+};
+
+} // namespace tile::core

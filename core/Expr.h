@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tile::core {
+
+/// Integer operations as `Index` defines them: sums and products wrap, and dividing by zero gives 0.
+enum class IntegerOp : uint8_t { Add, Sub, Mul, Div, Rem, FloorDiv, CeilDiv, Min, Max };
+int64_t apply(IntegerOp op, int64_t lhs, int64_t rhs);
+
+/// An integer that the host computes before a launch from the slots of the frame (see Signature).
+class Expr {
+public:
+  Expr(int64_t constant = 0) : terms{{Term::Constant, {}, constant}} {}
+  static Expr slot(int index);
+  static Expr combine(IntegerOp op, const Expr &lhs, const Expr &rhs);
+
+  int64_t evaluate(std::span<const int64_t> frame) const;
+  std::optional<int64_t> asConstant() const;
+  std::optional<int> asSlot() const;
+  /// The slots that it reads, with repeats.
+  std::vector<int> slots() const;
+  /// Such as "ceil_div(K, 32)". Slots past the names print as their number.
+  std::string str(std::span<const std::string> slotNames) const;
+
+private:
+  struct Term {
+    enum Kind : uint8_t { Constant, Slot, Operation } kind;
+    IntegerOp op;
+    int64_t value;
+  };
+  std::vector<Term> terms; ///< In postfix order.
+};
+
+inline Expr operator*(const Expr &lhs, const Expr &rhs) { return Expr::combine(IntegerOp::Mul, lhs, rhs); }
+
+} // namespace tile::core

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "dialect/Dialect.h"
+
+namespace tilec {
+
+/// How a tile's elements map to a tensor's, as `tile.load` defines it. Passes copy it out of a load or a store,
+/// change it, and build a new op from it.
+struct Access {
+  Value tensor;
+  SmallVector<Value> offsets, extents; ///< By tensor axis.
+  SmallVector<int64_t> axes, repeats;  ///< By tile axis.
+  Value indices;
+  int64_t indexedAxis = -1;
+  /// The tensor axes that a load has `zeroed`, or a store `clipped`.
+  SmallVector<int64_t> strictAxes;
+
+  Access() = default;
+  explicit Access(LoadOp op);
+  explicit Access(StoreOp op);
+
+  /// The tile axis that runs along a tensor axis, or -1.
+  int64_t tileAxisOf(int64_t tensorAxis) const;
+  bool isStrict(int64_t tensorAxis) const { return llvm::is_contained(strictAxes, tensorAxis); }
+
+  /// `sizes` has one for each `?` of the shape.
+  LoadOp load(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape, ValueRange sizes = {}) const;
+  StoreOp store(OpBuilder &builder, Location loc, Value tile, bool add = false) const;
+};
+
+} // namespace tilec

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "tile/dtype.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include <limits>
+
+namespace tilec {
+using namespace mlir;
+
+/// An extent that cuts nothing.
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMaxTileRank = 5;
+
+/// Attributes of scf.for.
+constexpr llvm::StringLiteral kParallelAttr = "tile.parallel";
+constexpr llvm::StringLiteral kLoopNameAttr = "tile.name";
+
+Type typeOf(MLIRContext *context, tile::DType type);
+/// Nothing, for a type that is no element type.
+std::optional<tile::DType> dtypeOf(Type type);
+/// The bits that an element takes in memory.
+int storageBits(Type element);
+
+bool isTileType(Type type);
+inline bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
+inline RankedTensorType tileType(Value tile) { return cast<RankedTensorType>(tile.getType()); }
+/// Of a tile or a tensor.
+ArrayRef<int64_t> shapeOf(Value value);
+Type elementOf(Value value);
+
+/// The sizes that a tensor was declared with.
+ValueRange sizesOf(Value tensor);
+/// The argument or temporary whose memory a tensor is.
+Value rootOf(Value tensor);
+/// Whether an index is computed from named sizes and constants alone, so that the host knows it before a launch.
+bool isHostIndex(Value index);
+
+/// How many elements share a scale of this type, or 0 if it is no type for a scale.
+int64_t scaleBlockOf(Type scaleElement);
+
+LogicalResult verifyPointwise(Operation *op);
+
+template <typename ConcreteType> struct Pointwise : OpTrait::TraitBase<ConcreteType, Pointwise> {
+  static LogicalResult verifyTrait(Operation *op) { return verifyPointwise(op); }
+};
+
+} // namespace tilec
+
+#include "dialect/Dialect.h.inc"
+#include "dialect/Enums.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialect/Types.h.inc"
+#define GET_OP_CLASSES
+#include "dialect/Ops.h.inc"
+
+namespace tilec {
+
+/// The axes of a matmul's operands, for `matmul` and `scaled_mm` alike.
+struct MatmulAxes {
+  int64_t aRow, aDepth, bDepth, bColumn;
+
+  template <typename OpType> explicit MatmulAxes(OpType op) {
+    int64_t last = shapeOf(op.getA()).size() - 1;
+    aRow = op.getATrans() ? last : last - 1;
+    aDepth = op.getATrans() ? last - 1 : last;
+    bDepth = op.getBTrans() ? last : last - 1;
+    bColumn = op.getBTrans() ? last - 1 : last;
+  }
+};
+
+/// The value that leaves a reduction unchanged.
+TypedAttr identityOf(ReduceKind kind, Type element);
+BinaryKind combinerOf(ReduceKind kind);
+
+/// A run of source axes and a run of result axes that hold the same elements in a reshape: [begin, end) of each.
+struct ReshapeRun {
+  int64_t sourceBegin, sourceEnd, resultBegin, resultEnd;
+};
+/// The shortest runs, for static shapes of equal size. Axes of size 1 join the run that follows, or the last one.
+SmallVector<ReshapeRun> reshapeRuns(ArrayRef<int64_t> source, ArrayRef<int64_t> result);
+
+} // namespace tilec

@@ -1,0 +1,78 @@
+// Ops that appear once valid extents are explicit.
+
+def Tile_GuardOp : Tile_Op<"guard", [Pure]> {
+  let summary = "The greatest index if 0 <= position < size, and otherwise 0";
+  let description = [{ Extents are minima, so this is how a condition empties one. }];
+  let arguments = (ins I64:$position, I64:$size);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$position `,` $size attr-dict";
+  let hasFolder = 1;
+}
+
+// How a tile's elements map to a tensor's; dialect/Access.h gives both ops one interface.
+defvar accessArguments = (ins Variadic<I64>:$offsets, Variadic<I64>:$extents, Optional<Tile_Tile>:$indices,
+                          DenseI64ArrayAttr:$axes, DefaultValuedAttr<I64Attr, "-1">:$indexed_axis);
+defvar accessFormat = [{
+  $tensor `[` $offsets `]` `extents` `[` $extents `]` `axes` $axes (`at` $indices^ `:` type($indices))?
+}];
+
+def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
+  let summary = "Reads a tile from a tensor";
+  let description = [{
+    There is an offset and an extent for each axis of the tensor. Axis `d` of the tile runs along tensor axis
+    `axes[d]`, or along none if that is -1. An element's **position** along a tensor axis is its coordinate on the
+    tile axis that runs along it, divided by that tile axis's `repeats` if given; or its element of `indices` (`i64`,
+    broadcast to the tile's shape) on `indexed_axis`; or else 0. It is read from offset + position if every position
+    is in [0, extent), and that is then inside the tensor. Extents may be negative, or larger than the tile.
+
+    No other element touches memory. Those are 0 if the position is out of range on `indexed_axis` or on one of the
+    tensor axes in `zeroed`, and otherwise unspecified; making them all 0 is always right.
+  }];
+  let arguments = !con((ins Arg<Tile_Tensor, "", [MemRead]>:$tensor), accessArguments,
+                       (ins Variadic<I64>:$sizes, DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$repeats,
+                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$zeroed));
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = !strconcat(accessFormat, [{
+    (`sizes` `[` $sizes^ `]`)? attr-dict `:` qualified(type($tensor)) `->` type($result)
+  }]);
+  let hasVerifier = 1;
+}
+
+def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
+  let summary = "Writes a tile to a tensor";
+  let description = [{
+    Elements map as for `load`. One is written if every position is in [0, extent), and, on the tensor axes in
+    `clipped`, offset + position is not negative. With `add` it is added atomically. The indices of elements that
+    must not be written are -1.
+  }];
+  let arguments = !con((ins Tile_Tile:$source, Arg<Tile_Tensor, "", [MemWrite]>:$tensor), accessArguments,
+                       (ins DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$clipped, UnitAttr:$add,
+                        OptionalAttr<DenseI64ArrayAttr>:$hint));
+  let assemblyFormat = !strconcat("$source `,`", accessFormat, [{
+    attr-dict `:` type($source) `,` qualified(type($tensor))
+  }]);
+  let hasVerifier = 1;
+}
+
+def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Replaces with a constant each element at or past an extent";
+  let description = [{ There is an extent for each axis. It may be negative, or larger than the tile. }];
+  let arguments = (ins Tile_Tile:$source, Variadic<I64>:$extents, TypedAttrInterface:$value);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source `[` $extents `]` `(` $value `)` attr-dict `:` type($source)";
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def Tile_LaunchOp : Tile_Op<"launch", [NoTerminator, SingleBlock, RecursiveMemoryEffects, HasParent<"KernelOp">]> {
+  let summary = "Runs its body once on each of a number of cores";
+  let description = [{
+    The block's argument is the core's number. Cores run in any order and never wait for each other; a launch sees all
+    that earlier ones wrote. Every tile inside has a static shape. From outside, the body uses only tensors, scalar
+    arguments, and indices computed from named sizes and constants, as `cores` is.
+  }];
+  let arguments = (ins I64:$cores);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$cores attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}

@@ -1,0 +1,118 @@
+#include "dialect/Target.h"
+
+namespace tilec {
+using tile::DType;
+
+const MatrixInstruction *Target::instructionFor(DType operand) const {
+  for (const MatrixInstruction &instruction : matrixInstructions)
+    if (instruction.operand == operand)
+      return &instruction;
+  return nullptr;
+}
+
+namespace {
+
+Target cpu() {
+  return {.matrixInstructions = {{DType::f32}, {DType::i8}},
+          .rowMultiple = 1,
+          .columnMultiple = 16,
+          .maxRows = 256,
+          .maxColumns = 256,
+          .accumulatorElements = 256 * 256,
+          .depthBytes = 512,
+          .vectorElements = 4096,
+          .vectorMultiple = 1,
+          .vectorSharesPerCore = 4,
+          .matrixSharesPerCore = 16};
+}
+
+Target hopper() {
+  return {.cores = 132,
+          .matrixInstructions = {{DType::bf16, 16},
+                                 {DType::f16, 16},
+                                 {DType::f8e4m3, 32, 128, false},
+                                 {DType::f8e5m2, 32, 128, false},
+                                 {DType::i8, 32, 0, false}},
+          .rowMultiple = 64,
+          .columnMultiple = 16,
+          .maxRows = 128,
+          .maxColumns = 256,
+          .accumulatorElements = 128 * 256,
+          .depthBytes = 128,
+          .vectorElements = 4096,
+          .decodesAhead = true,
+          .bufferBytes = 227 * 1024,
+          .maxChannelDepth = 8,
+          .leftOperandInRegisters = true,
+          .bulkCopies = true,
+          .maxClusterSize = 2,
+          .vectorSharesPerCore = 1 << 16};
+}
+
+Target blackwellDraft() {
+  Target target = hopper();
+  target.cores = 148;
+  for (MatrixInstruction &instruction : target.matrixInstructions) {
+    instruction.promoteEvery = 0;
+    instruction.transposes = true;
+  }
+  target.rowMultiple = 128;
+  target.accumulatorElements = 128 * 512;
+  target.leftOperandInRegisters = false;
+  return target;
+}
+
+Target metalDraft() {
+  return {.cores = 40,
+          .matrixInstructions = {{DType::bf16, 8}, {DType::f16, 8}, {DType::f32, 8}},
+          .rowMultiple = 8,
+          .columnMultiple = 8,
+          .maxRows = 32,
+          .maxColumns = 128,
+          .accumulatorElements = 64 * 64,
+          .depthBytes = 64,
+          .vectorElements = 2048,
+          .bufferBytes = 32 * 1024,
+          .leftOperandInRegisters = true,
+          .vectorSharesPerCore = 1 << 16,
+          .matrixSharesPerCore = 1 << 16};
+}
+
+Target ascendDraft(int64_t cores, int64_t accumulatorBytes) {
+  return {.cores = cores,
+          .matrixInstructions = {{DType::bf16, 16}, {DType::f16, 16}, {DType::f32, 8}, {DType::i8, 32}},
+          .rowMultiple = 16,
+          .columnMultiple = 16,
+          .maxRows = 128,
+          .maxColumns = 256,
+          .accumulatorElements = accumulatorBytes / 4,
+          .depthBytes = 256,
+          .vectorElements = 8192,
+          .decodesAhead = true,
+          .bufferBytes = 512 * 1024,
+          .maxChannelDepth = 2,
+          .bulkCopies = true};
+}
+
+} // namespace
+
+std::optional<Target> describeTarget(std::string_view name) {
+  std::optional<Target> target;
+  if (name == "cpu")
+    target = cpu();
+  else if (name == "sm_90a")
+    target = hopper();
+  else if (name == "sm_100a")
+    target = blackwellDraft();
+  else if (name == "metal")
+    target = metalDraft();
+  else if (name == "ascend-a2")
+    target = ascendDraft(24, 128 * 1024);
+  else if (name == "ascend-a5")
+    target = ascendDraft(32, 256 * 1024);
+  if (target)
+    target->name = name;
+  return target;
+}
+
+} // namespace tilec

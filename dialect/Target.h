@@ -1,0 +1,62 @@
+#pragma once
+
+#include "tile/dtype.h"
+
+#include <string>
+#include <vector>
+
+namespace tilec {
+
+/// One family of matrix instructions.
+struct MatrixInstruction {
+  tile::DType operand;
+  /// A tile's K is a multiple of this.
+  int64_t depthMultiple = 1;
+  /// Partial sums must be added to a separate f32 accumulator after this much K; 0 if the unit sums in f32 itself.
+  int64_t promoteEvery = 0;
+  /// Whether it can read an operand whose K is not the contiguous axis.
+  bool transposes = true;
+};
+
+/// All that the shared passes know of a target. They never look at its name.
+struct Target {
+  std::string name;
+  int64_t cores = 1;
+
+  /// Operands of other types are converted to the first of these that holds them exactly, or else to f32, which every
+  /// target multiplies, if slowly.
+  std::vector<MatrixInstruction> matrixInstructions;
+  /// A matmul's hardware tile has a multiple of this many rows and columns, and at most that many.
+  int64_t rowMultiple = 1, columnMultiple = 1, maxRows = 1, maxColumns = 1;
+  /// How many accumulator elements a core can hold at once.
+  int64_t accumulatorElements = 1;
+  /// The bytes of an operand's row that one step along K takes.
+  int64_t depthBytes = 128;
+  /// The elements of a hardware tile that no matmul touches, and the least size of its last axis, unless that is 1.
+  int64_t vectorElements = 1, vectorMultiple = 1;
+  /// Whether an operand that needs decoding is better decoded once, by an earlier launch, than by each core that
+  /// uses it.
+  bool decodesAhead = false;
+
+  /// The on-chip memory that matmuls read their operands from, in bytes; 0 if the target has no buffer level.
+  int64_t bufferBytes = 0;
+  /// The most buffers in a channel. With 1, nothing overlaps and one stage does all the work.
+  int64_t maxChannelDepth = 1;
+  /// Whether a matmul can take its left operand from where results are kept, without going through a buffer.
+  bool leftOperandInRegisters = false;
+  /// Whether an engine copies whole boxes between tensors and buffers.
+  bool bulkCopies = false;
+  /// The most cores that can share one bulk copy.
+  int64_t maxClusterSize = 1;
+
+  /// How many shares of a launch's work to make for each core, when the launch has no matmul and when it has one. More
+  /// than 1 lets the device balance them.
+  int64_t vectorSharesPerCore = 1, matrixSharesPerCore = 1;
+
+  const MatrixInstruction *instructionFor(tile::DType operand) const;
+};
+
+/// `sm_90a`, `cpu`, or a draft, which no back end takes yet: `sm_100a`, `metal`, `ascend-a2`, `ascend-a5`.
+std::optional<Target> describeTarget(std::string_view name);
+
+} // namespace tilec

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tile {
+
+/// An element type. The 4-bit types are stored two to a byte, the even index in the low nibble; `boolean` takes a byte.
+enum class DType : std::uint8_t { f32, f16, bf16, f8e4m3, f8e5m2, f8e8m0, f4e2m1, i4, i8, u8, i32, i64, boolean };
+using enum DType;
+
+/// The bits that one element takes in memory.
+int bit_width(DType type);
+bool is_float(DType type);
+std::string_view name_of(DType type);
+std::optional<DType> parse_dtype(std::string_view name);
+
+} // namespace tile
