@@ -15,8 +15,8 @@ struct TensorMap {
 };
 
 /// One entry point, run by `cores` cores (thread blocks) at once. It is skipped when that evaluates to 0 or less.
-/// On the CPU it is `void entry(const int64_t *frame, int64_t core)`. In PTX its parameters are the frame as one array
-/// of bytes, then each tensor map.
+/// On the CPU it is `void entry(const int64_t *frame, int64_t core, void *scratch)`, where `scratch` is `sharedBytes`
+/// of the core's own. In PTX its parameters are the frame as one array of bytes, then each tensor map.
 struct Launch {
   std::string entry;
   Expr cores;

@@ -2,6 +2,7 @@
 
 #include "core/Artifact.h"
 
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -34,12 +35,36 @@ public:
   /// Both copies come after all work queued so far, and are done on return.
   virtual void copyToDevice(void *destination, const void *source, size_t bytes) = 0;
   virtual void copyToHost(void *destination, const void *source, size_t bytes) = 0;
+  virtual void fillWithZeros(void *destination, size_t bytes);
+  /// Whether the host may use the device's addresses as its own.
+  virtual bool sharesHostMemory() const { return false; }
+
   virtual void synchronize() {}
+  virtual StreamHandle createStream() { return nullptr; }
+  virtual void destroyStream(StreamHandle stream) noexcept {}
+  virtual void synchronizeStream(StreamHandle stream) {}
+  /// Equal for two handles only if their launches never overlap.
+  virtual uint64_t identityOf(StreamHandle stream) { return 0; }
+
+  /// Calls `work`, which queues on the default stream, so many times, and gives the device's microseconds for each.
+  /// Each starts with nothing useful in the L2 cache.
+  virtual std::vector<double> time(const std::function<void()> &work, int runs);
 
   virtual std::unique_ptr<Executable> load(const core::Artifact &artifact) = 0;
 
   /// Named counts since the device was opened. Simulators keep them.
   virtual std::vector<std::pair<std::string, uint64_t>> statistics() const { return {}; }
+};
+
+/// A device whose memory is the host's.
+class HostBackend : public Backend {
+public:
+  void *allocate(size_t bytes) override;
+  void release(void *address) noexcept override;
+  void copyToDevice(void *destination, const void *source, size_t bytes) override;
+  void copyToHost(void *destination, const void *source, size_t bytes) override;
+  void fillWithZeros(void *destination, size_t bytes) override;
+  bool sharesHostMemory() const override { return true; }
 };
 
 } // namespace tile::runtime

@@ -1,0 +1,343 @@
+#include "runtime/Bind.h"
+
+#include "core/Convert.h"
+#include "core/FloatFormat.h"
+#include "runtime/Internals.h"
+#include "runtime/Overlap.h"
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+namespace tile::runtime {
+using core::Parameter;
+using core::Role;
+using core::Storage;
+
+namespace {
+
+int64_t ceilDiv(int64_t lhs, int64_t rhs) { return core::apply(core::IntegerOp::CeilDiv, lhs, rhs); }
+
+std::string quoted(const std::string &name) { return "'" + name + "'"; }
+
+const char *describeStorage(Storage storage) {
+  static constexpr std::array names{"plain", "NZ", "paired", "transposed paired", "128x4"};
+  return names[static_cast<size_t>(storage)];
+}
+
+/// What a stored shape says of a logical size: the size itself, or, where storage rounds it up, a bound.
+struct Evidence {
+  int64_t value;
+  bool exact;
+};
+
+std::optional<Evidence> evidenceFor(const Parameter &parameter, std::span<const int64_t> stored, size_t axis) {
+  switch (parameter.storage) {
+  case Storage::Plain:
+    return Evidence{stored[axis], true};
+  case Storage::Nz:
+    return Evidence{axis == 0 ? stored[1] * 16 : stored[0] * core::nzColumns(parameter.type), false};
+  case Storage::Paired:
+    return Evidence{axis == 0 ? stored[0] : stored[1] * 2, axis == 0};
+  case Storage::PairedTransposed:
+    return Evidence{axis == 0 ? stored[1] : stored[0] * 2, axis == 0};
+  default:
+    return std::nullopt;
+  }
+}
+
+/// Appends a tensor's strides to the frame, and gives its facts. The stride of an axis of length 1 is never multiplied
+/// by anything but 0, so it is replaced by one that keeps the tensor aligned.
+core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &frame) {
+  int rank = static_cast<int>(array.shape.size());
+  core::TensorFacts facts{.alignedAddress = reinterpret_cast<uintptr_t>(array.data.get()) % 16 == 0,
+                          .dense = array.isDense()};
+  for (int axis = 0; axis < rank; ++axis)
+    if (array.shape[axis] == 1)
+      facts.contiguousAxis = axis;
+  for (int axis = 0; axis < rank; ++axis)
+    if (array.shape[axis] != 1 && array.strides[axis] == 1)
+      facts.contiguousAxis = axis;
+
+  int64_t unit = 128 / bit_width(array.type), whole = ceilDiv(array.highest - array.lowest + 1, unit) * unit;
+  facts.aligned = facts.alignedAddress && facts.contiguousAxis >= 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    int64_t size = array.shape[axis];
+    int64_t stride = axis == facts.contiguousAxis ? 1 : size == 1 ? whole : array.strides[axis];
+    frame.push_back(stride);
+    facts.aligned &= size >= 1 && size <= int64_t{1} << 30;
+    if (axis != facts.contiguousAxis)
+      facts.aligned &= stride > 0 && stride % unit == 0 && stride / unit < int64_t{1} << 36;
+  }
+  return facts;
+}
+
+core::SizeFacts factsOfSize(int64_t size) {
+  return {.bound = size <= 64 ? 64 : size <= 128 ? 128 : size <= 256 ? 256 : 0, .divisor = size % 16 == 0 ? 16 : 1};
+}
+
+class Binder {
+public:
+  explicit Binder(const core::Signature &signature)
+      : signature(signature), parameters(signature.parameters), values(parameters.size()) {}
+
+  void take(std::span<const NamedArgument> arguments) {
+    for (const NamedArgument &argument : arguments) {
+      size_t index = std::ranges::find(parameters, argument.name, &Parameter::name) - parameters.begin();
+      if (index == parameters.size())
+        fail("there is no argument " + quoted(argument.name) + "; it takes " + listParameters());
+      if (std::exchange(values[index], &argument.value))
+        fail("argument " + quoted(argument.name) + " is given twice");
+    }
+  }
+
+  void take(std::span<const ArgumentValue> ordered) {
+    if (ordered.size() != parameters.size())
+      fail("it takes " + std::to_string(parameters.size()) + " arguments (" + listParameters() + "), but was given " +
+           std::to_string(ordered.size()));
+    std::ranges::transform(ordered, values.begin(), [](const ArgumentValue &value) { return &value; });
+  }
+
+  Call bind() {
+    for (size_t index = 0; index < parameters.size(); ++index)
+      if (!values[index])
+        fail("argument " + quoted(parameters[index].name) + " is missing; it takes " + listParameters());
+    checkSizes();
+    Call call{.device = commonDevice(), .frame = sizes};
+    checkOverlap();
+    std::ranges::transform(sizes, std::back_inserter(call.variant.sizes), factsOfSize);
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      const ArrayState *array = arrayAt(index);
+      call.frame.push_back(array ? reinterpret_cast<intptr_t>(array->data.get()) : scalarSlot(index));
+      call.variant.parameters.push_back(array ? appendStrides(*array, call.frame) : core::TensorFacts());
+    }
+    return call;
+  }
+
+  void checkSizes() {
+    for (size_t index = 0; index < parameters.size(); ++index)
+      if (values[index])
+        checkKind(index);
+    inferSizes();
+    for (size_t index = 0; index < parameters.size(); ++index)
+      if (const ArrayState *array = arrayAt(index); array && array->shape != wantedShape(index))
+        failShape(index);
+    for (const core::Requirement &requirement : signature.requirements) {
+      int64_t lhs = requirement.lhs.evaluate(sizes), rhs = requirement.rhs.evaluate(sizes);
+      if (requirement.atMost ? lhs > rhs : lhs != rhs)
+        fail(requirement.what + ", but " + describeValue(requirement.lhs) +
+             (requirement.atMost ? " is more than " : " is not ") + describeValue(requirement.rhs) +
+             describeSizes(std::array{requirement.lhs, requirement.rhs}));
+    }
+  }
+
+  std::vector<int64_t> wantedShape(size_t index) const {
+    const Parameter &parameter = parameters[index];
+    std::vector<int64_t> logical;
+    for (const core::Expr &size : parameter.shape)
+      logical.push_back(size.evaluate(sizes));
+    if (std::ranges::any_of(logical, [](int64_t size) { return size < 0; }))
+      fail("argument " + quoted(parameter.name) + " would have the shape " + describeShape(logical) +
+           describeSizes(parameter.shape));
+    return storedShape(parameter.storage, parameter.type, logical);
+  }
+
+private:
+  [[noreturn]] void fail(const std::string &problem) const { throw Error(signature.kernel + ": " + problem); }
+
+  const ArrayState *arrayAt(size_t index) const {
+    const auto *array = std::get_if<Array>(values[index]);
+    return array ? &Internals::stateOf(*array) : nullptr;
+  }
+
+  std::string listParameters() const {
+    std::string list;
+    for (const Parameter &parameter : parameters)
+      list += (list.empty() ? "" : ", ") + parameter.name;
+    return list.empty() ? "none" : list;
+  }
+
+  std::string describeDeclaration(const Parameter &parameter) const {
+    std::string list;
+    for (const core::Expr &size : parameter.shape)
+      list += (list.empty() ? "" : ", ") + size.str(signature.sizes);
+    return "[" + list + "]" +
+           (parameter.storage == Storage::Plain
+                ? ""
+                : std::string(" in the ") + describeStorage(parameter.storage) + " layout");
+  }
+
+  std::string describeValue(const core::Expr &expr) const {
+    return (expr.asConstant() ? "" : expr.str(signature.sizes) + " = ") + std::to_string(expr.evaluate(sizes));
+  }
+
+  /// Such as " (K = 64 from 'a')".
+  std::string describeSizes(std::span<const core::Expr> exprs) const {
+    std::string list;
+    for (int slot = 0; slot < std::ssize(sizes); ++slot)
+      if (std::ranges::any_of(exprs, [&](const core::Expr &expr) { return std::ranges::count(expr.slots(), slot); }))
+        list += (list.empty() ? "" : ", ") + signature.sizes[slot] + " = " + std::to_string(sizes[slot]) + " from " +
+                quoted(sources[slot].parameter->name);
+    return list.empty() ? "" : " (" + list + ")";
+  }
+
+  void checkKind(size_t index) const {
+    const Parameter &parameter = parameters[index];
+    const ArrayState *array = arrayAt(index);
+    auto subject = [&] { return "argument " + quoted(parameter.name); };
+    if ((parameter.role == Role::Scalar) == (array != nullptr))
+      fail(subject() + (array ? " must be a number, but is an array" : " must be an array, but is a number"));
+    if (array && array->type != parameter.type)
+      fail(subject() + " has type " + std::string(name_of(array->type)) + ", but must have type " +
+           std::string(name_of(parameter.type)));
+    if (array && std::ssize(array->shape) != parameter.storedRank())
+      fail(subject() + " has shape " + describeShape(array->shape) + " of rank " + std::to_string(array->shape.size()) +
+           ", but must have rank " + std::to_string(parameter.storedRank()) + ": " + describeDeclaration(parameter));
+  }
+
+  /// A size takes the first exact evidence, or else the least bound. Inputs speak first, so that it is a wrong output
+  /// that gets the blame.
+  void inferSizes() {
+    sizes.assign(signature.sizes.size(), 0);
+    sources.assign(sizes.size(), {});
+    for (bool outputs : {false, true})
+      for (size_t index = 0; index < parameters.size(); ++index)
+        if (arrayAt(index) && (parameters[index].role == Role::Output) == outputs)
+          inferSizesFrom(parameters[index], *arrayAt(index));
+    for (size_t slot = 0; slot < sizes.size(); ++slot)
+      if (!sources[slot].parameter)
+        fail("nothing gives the size " + quoted(signature.sizes[slot]) +
+             ": it must stand alone as a dimension of some array that is passed");
+  }
+
+  void inferSizesFrom(const Parameter &parameter, const ArrayState &array) {
+    for (size_t axis = 0; axis < parameter.shape.size(); ++axis) {
+      std::optional<int> slot = parameter.shape[axis].asSlot();
+      std::optional<Evidence> evidence = evidenceFor(parameter, array.shape, axis);
+      if (!slot || !evidence || sources[*slot].exact)
+        continue;
+      if (evidence->exact || !sources[*slot].parameter || evidence->value < sizes[*slot]) {
+        sizes[*slot] = evidence->value;
+        sources[*slot] = {&parameter, evidence->exact};
+      }
+    }
+  }
+
+  [[noreturn]] void failShape(size_t index) const {
+    const Parameter &parameter = parameters[index];
+    std::string wanted = describeShape(wantedShape(index)), declared = describeDeclaration(parameter);
+    fail("argument " + quoted(parameter.name) + " has shape " + describeShape(arrayAt(index)->shape) +
+         ", but must have shape " + wanted + (declared == wanted ? "" : ", which is " + declared) +
+         describeSizes(parameter.shape));
+  }
+
+  std::optional<Device> commonDevice() const {
+    std::optional<size_t> first;
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      if (!arrayAt(index) || !arrayAt(index)->device)
+        continue;
+      first = first.value_or(index);
+      if (arrayAt(index)->device != arrayAt(*first)->device)
+        fail("argument " + quoted(parameters[index].name) + " is on device " + arrayAt(index)->device->backend->name() +
+             ", but " + quoted(parameters[*first].name) + " is on " + arrayAt(*first)->device->backend->name());
+    }
+    for (size_t index = 0; index < parameters.size(); ++index)
+      if (arrayAt(index) && !arrayAt(index)->device)
+        return std::nullopt;
+    return first ? std::optional(Internals::handleOf(arrayAt(*first)->device)) : std::nullopt;
+  }
+
+  void checkOverlap() const {
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      const ArrayState *written = arrayAt(index);
+      if (!written || !written->device || parameters[index].role == Role::Input)
+        continue;
+      if (mayOverlapItself(*written))
+        fail("argument " + quoted(parameters[index].name) + " is written, but with shape " +
+             describeShape(written->shape) + " and strides " + describeShape(written->strides) +
+             " its elements overlap each other");
+      for (size_t other = 0; other < parameters.size(); ++other)
+        if (other != index && arrayAt(other) && arrayAt(other)->device && mayOverlap(*written, *arrayAt(other)))
+          fail("argument " + quoted(parameters[index].name) + " is written, but overlaps " +
+               quoted(parameters[other].name) + "; pass separate memory, or declare one inout argument");
+    }
+  }
+
+  int64_t scalarSlot(size_t index) const {
+    const Parameter &parameter = parameters[index];
+    const auto *integer = std::get_if<int64_t>(values[index]);
+    double real = integer ? static_cast<double>(*integer) : std::get<double>(*values[index]);
+    if (is_float(parameter.type)) {
+      core::Bits bits = integer ? core::fromInteger(*integer, parameter.type) : core::fromDouble(real, parameter.type);
+      return static_cast<int64_t>(core::convert(bits, parameter.type, f32));
+    }
+    auto [least, greatest] = core::rangeOf(parameter.type);
+    bool whole = integer || (real == std::trunc(real) && std::abs(real) < 0x1p63);
+    int64_t value = integer ? *integer : whole ? static_cast<int64_t>(real) : 0;
+    if (!whole || value < least || value > greatest) {
+      std::ostringstream found;
+      integer ? found << *integer : found << real;
+      fail("argument " + quoted(parameter.name) + " is " + found.str() + ", but its type " +
+           std::string(name_of(parameter.type)) + " holds the whole numbers from " + std::to_string(least) + " to " +
+           std::to_string(greatest));
+    }
+    return value;
+  }
+
+  struct Source {
+    const Parameter *parameter = nullptr;
+    bool exact = false;
+  };
+
+  const core::Signature &signature;
+  const std::vector<Parameter> &parameters;
+  std::vector<const ArgumentValue *> values; ///< By parameter; null if not given.
+  std::vector<int64_t> sizes;
+  std::vector<Source> sources; ///< By size.
+};
+
+} // namespace
+
+Call bindByName(const core::Signature &signature, std::span<const NamedArgument> arguments) {
+  Binder binder(signature);
+  binder.take(arguments);
+  return binder.bind();
+}
+
+Call bindInOrder(const core::Signature &signature, std::span<const ArgumentValue> values) {
+  Binder binder(signature);
+  binder.take(values);
+  return binder.bind();
+}
+
+Array describeArray(DType type, std::vector<int64_t> shape) {
+  return Internals::handleOf(ArrayState(nullptr, type, std::move(shape), {}));
+}
+
+std::vector<int64_t> storedShape(Storage storage, DType type, std::span<const int64_t> logical) {
+  switch (storage) {
+  case Storage::Nz:
+    return {ceilDiv(logical[1], core::nzColumns(type)), ceilDiv(logical[0], 16), 16, core::nzColumns(type)};
+  case Storage::Paired:
+    return {logical[0], ceilDiv(logical[1], 2), 2};
+  case Storage::PairedTransposed:
+    return {ceilDiv(logical[1], 2), logical[0], 2};
+  case Storage::Chunks128x4:
+    return {core::apply(core::IntegerOp::Mul, ceilDiv(logical[0], 128) * 512, ceilDiv(logical[1], 4))};
+  default:
+    return {logical.begin(), logical.end()};
+  }
+}
+
+std::vector<std::vector<int64_t>> inferShapes(const core::Signature &signature,
+                                              std::span<const NamedArgument> arguments) {
+  Binder binder(signature);
+  binder.take(arguments);
+  binder.checkSizes();
+  std::vector<std::vector<int64_t>> shapes(signature.parameters.size());
+  for (size_t index = 0; index < shapes.size(); ++index)
+    shapes[index] = binder.wantedShape(index);
+  return shapes;
+}
+
+} // namespace tile::runtime

@@ -1,0 +1,130 @@
+// The registry of devices, and the public Device and Stream.
+#include "runtime/Internals.h"
+#include "runtime/Registry.h"
+
+#include <charconv>
+
+namespace tile {
+using runtime::Backend;
+using runtime::Internals;
+using runtime::OpenDevice;
+
+namespace {
+
+struct Kind {
+  std::function<int()> count; ///< Null for a single device.
+  std::function<std::unique_ptr<Backend>(int)> open;
+  std::map<int, OpenDevice> opened;
+};
+
+struct Registry {
+  std::recursive_mutex mutex;
+  std::map<std::string, Kind, std::less<>> kinds;
+
+  OpenDevice *open(Kind &kind, int number) {
+    std::scoped_lock lock(mutex);
+    auto found = kind.opened.find(number);
+    if (found == kind.opened.end())
+      found = kind.opened.try_emplace(number, kind.open(number)).first;
+    return &found->second;
+  }
+
+  /// The first `limit` accelerators that open.
+  std::vector<Device> accelerators(size_t limit) {
+    std::vector<Device> devices;
+    for (auto &[name, kind] : kinds)
+      for (int number = 0; kind.count && number < kind.count() && devices.size() < limit; ++number) {
+        try {
+          devices.push_back(Internals::handleOf(open(kind, number)));
+        } catch (const Error &) {
+          continue; // Asking for it by name gives the reason.
+        }
+      }
+    return devices;
+  }
+};
+
+/// Never destroyed, so that arrays and kernels with static lifetimes can be released at any time.
+Registry &registry() {
+  static auto *instance = new Registry;
+  return *instance;
+}
+
+OpenDevice *openByName(std::string_view name) {
+  std::string known;
+  for (auto &[kindName, kind] : registry().kinds) {
+    if (name == kindName)
+      return registry().open(kind, 0);
+    if (kind.count && name.starts_with(kindName + ":")) {
+      std::string_view digits = name.substr(kindName.size() + 1);
+      int number = 0;
+      auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+      if (error == std::errc() && end == digits.data() + digits.size() && number >= 0)
+        return registry().open(kind, number);
+    }
+    known += (known.empty() ? "" : ", ") + kindName + (kind.count ? "[:N]" : "");
+  }
+  throw Error("there is no device '" + std::string(name) + "'; the devices are " + known);
+}
+
+} // namespace
+
+runtime::DeviceKind::DeviceKind(std::string name, std::function<std::unique_ptr<Backend>()> open)
+    : DeviceKind(std::move(name), nullptr, [open = std::move(open)](int) { return open(); }) {}
+
+runtime::DeviceKind::DeviceKind(std::string name, std::function<int()> count,
+                                std::function<std::unique_ptr<Backend>(int)> open) {
+  registry().kinds.try_emplace(std::move(name), Kind{std::move(count), std::move(open), {}});
+}
+
+Backend &runtime::backendOf(Device device) { return *Internals::stateOf(device)->backend; }
+
+Device::Device(std::string_view name) : state_(openByName(name)) {}
+
+Device Device::best() {
+  std::vector<Device> found = registry().accelerators(1);
+  return found.empty() ? Device("cpu") : found.front();
+}
+
+std::vector<Device> Device::all() {
+  std::vector<Device> devices = registry().accelerators(SIZE_MAX);
+  devices.emplace_back("cpu");
+  for (auto &[name, kind] : registry().kinds)
+    if (!kind.count && name != "cpu")
+      devices.emplace_back(name);
+  return devices;
+}
+
+std::string Device::name() const { return state_->backend->name(); }
+std::string Device::description() const { return state_->backend->description(); }
+std::string Device::target() const { return state_->backend->target(); }
+int Device::cores() const { return state_->backend->cores(); }
+void Device::synchronize() const { state_->backend->synchronize(); }
+
+std::vector<std::pair<std::string, uint64_t>> Device::statistics() const { return state_->backend->statistics(); }
+
+Stream::Stream(Device device) : device_(Internals::stateOf(device)) {
+  if (void *handle = device_->backend->createStream())
+    handle_ = {handle, [device = device_](void *stream) {
+                 try {
+                   device->workspaces.forget(stream);
+                 } catch (const Error &) { // NOLINT(bugprone-empty-catch): a failed device fails its next call too.
+                 }
+                 device->backend->destroyStream(stream);
+               }};
+}
+
+Stream Stream::wrap(Device device, void *native_handle) {
+  Stream stream;
+  stream.device_ = Internals::stateOf(device);
+  stream.handle_ = {native_handle, [](void *) {}};
+  return stream;
+}
+
+void Stream::synchronize() const {
+  if (!device_)
+    throw Error("the default stream belongs to no one device; call synchronize() on the device");
+  device_->backend->synchronizeStream(handle_.get());
+}
+
+} // namespace tile

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/Backend.h"
+
+#include <map>
+#include <mutex>
+
+namespace tile::runtime {
+
+/// The memory for temporaries: one block for each stream, which only grows. Launches on a stream run in order, so each
+/// may use all of it.
+class Workspaces {
+public:
+  explicit Workspaces(Backend &backend) : backend(backend) {}
+
+  /// Holds the block until a kernel's launches are queued, so that another thread's do not come between them.
+  struct Lease {
+    std::unique_lock<std::mutex> lock;
+    void *address;
+  };
+  Lease acquire(StreamHandle stream, size_t bytes);
+  /// Frees the block of a stream that is going away.
+  void forget(StreamHandle stream);
+
+private:
+  struct Block {
+    void *address = nullptr;
+    size_t bytes = 0;
+  };
+  void release(Block &block);
+
+  Backend &backend;
+  std::mutex mutex;
+  std::map<uint64_t, Block> blocks;
+};
+
+} // namespace tile::runtime

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(tile_tests ${sources})
+target_link_libraries(tile_tests PRIVATE tile GTest::gtest_main ${CMAKE_DL_LIBS})
+target_compile_options(tile_tests PRIVATE $<$<CONFIG:>:-O1>)
+target_precompile_headers(tile_tests PRIVATE <gtest/gtest.h> <algorithm> <cmath> <functional> <random> <ranges> <span>)
+gtest_discover_tests(tile_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+
+foreach(suite lit sim)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
+    add_subdirectory(${suite})
+  endif()
+endforeach()
