@@ -83,20 +83,14 @@ std::vector<int> Expr::slots() const {
 
 std::string Expr::str(std::span<const std::string> slotNames) const {
   static constexpr std::array spellings{"+", "-", "*", "/", "%", "floor_div", "ceil_div", "min", "max"};
-  std::vector<std::string> stack;
-  for (const Term &term : terms) {
-    if (term.kind == Term::Constant) {
-      stack.push_back(std::to_string(term.value));
-    } else if (term.kind == Term::Slot) {
-      stack.push_back(term.value < std::ssize(slotNames) ? slotNames[term.value] : "$" + std::to_string(term.value));
-    } else {
-      std::string rhs = std::move(stack.back()), spelling = spellings[static_cast<size_t>(term.op)];
-      stack.pop_back();
-      stack.back() = term.op <= IntegerOp::Rem ? "(" + stack.back() + " " + spelling + " " + rhs + ")"
-                                               : spelling + "(" + stack.back() + ", " + rhs + ")";
-    }
-  }
-  return stack.back();
+  return fold<std::string>(
+      [](int64_t value) { return std::to_string(value); },
+      [&](int slot) { return slot < std::ssize(slotNames) ? slotNames[slot] : "$" + std::to_string(slot); },
+      [](IntegerOp op, const std::string &lhs, const std::string &rhs) {
+        std::string spelling = spellings[static_cast<size_t>(op)];
+        return op <= IntegerOp::Rem ? "(" + lhs + " " + spelling + " " + rhs + ")"
+                                    : spelling + "(" + lhs + ", " + rhs + ")";
+      });
 }
 
 } // namespace tile::core

@@ -27,6 +27,21 @@ public:
   /// Such as "ceil_div(K, 32)". Slots past the names print as their number.
   std::string str(std::span<const std::string> slotNames) const;
 
+  /// Rebuilds it from the leaves up, with `constant(value)`, `slot(index)` and `combine(op, lhs, rhs)`.
+  template <typename Result> Result fold(auto constant, auto slot, auto combine) const {
+    std::vector<Result> stack;
+    for (const Term &term : terms) {
+      if (term.kind != Term::Operation) {
+        stack.push_back(term.kind == Term::Constant ? constant(term.value) : slot(static_cast<int>(term.value)));
+        continue;
+      }
+      Result rhs = std::move(stack.back());
+      stack.pop_back();
+      stack.back() = combine(term.op, std::move(stack.back()), std::move(rhs));
+    }
+    return stack.back();
+  }
+
 private:
   struct Term {
     enum Kind : uint8_t { Constant, Slot, Operation } kind;

@@ -3,7 +3,8 @@
 // Elements are held in their **register type**: f32, f16, bf16, i1, i32 and i64 as themselves, and the rest as their
 // bits in an i8, a 4-bit type's in the low half with the high half zero. Each function takes scalars or 1-D vectors of
 // one length. None gives an op that needs a library: of `math`, only those that are LLVM intrinsics which every target
-// selects (fma, sqrt, abs, copysign, floor, ceil, trunc, roundeven, ctlz).
+// selects (fma, sqrt, abs, copysign, floor, ceil, trunc, roundeven, ctlz). Rounding f32 to nearest f16 or bf16 is
+// `arith.truncf`. Transcendentals.h gives the bounds on error.
 #pragma once
 
 #include "dialect/Dialect.h"
@@ -24,5 +25,6 @@ Value emitCast(ImplicitLocOpBuilder &b, Value source, Type from, Type to, Roundi
 
 /// The result of `tile.divide` or `tile.guard`.
 Value emitIndexOp(ImplicitLocOpBuilder &b, Operation *op, Value lhs, Value rhs);
+Value emitDivision(ImplicitLocOpBuilder &b, Division kind, Value lhs, Value rhs);
 
 } // namespace tilec

@@ -1,0 +1,23 @@
+// Functions of f32, without branches or tables. Each is right at zeros, infinities and NaN as C's namesake is, and
+// keeps subnormals. The bounds are in units of the result's last place; the unit tests hold them to it.
+#pragma once
+
+#include "codegen/common/Number.h"
+
+namespace tilec {
+
+Number emitExp(Number x);  ///< 1.5 ulp
+Number emitExp2(Number x); ///< 1.5 ulp, and exact at integers
+Number emitLog(Number x);  ///< 1.5 ulp
+Number emitLog2(Number x); ///< 2 ulp, and exact at powers of two
+Number emitTanh(Number x); ///< 2 ulp
+Number emitErf(Number x);  ///< 2 ulp
+/// 3 ulp, but a subnormal result may be 0.
+Number emitSigmoid(Number x);
+
+// These use f64, for the bits that cancel.
+Number emitSin(Number x);           ///< 2 ulp, however large x is
+Number emitCos(Number x);           ///< 2 ulp, however large x is
+Number emitPow(Number x, Number y); ///< 1.5 ulp
+
+} // namespace tilec
