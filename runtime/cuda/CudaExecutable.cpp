@@ -1,0 +1,144 @@
+#include "runtime/cuda/CudaExecutable.h"
+
+#include "tile/error.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace tile::runtime::cuda {
+namespace {
+
+constexpr size_t kMaxMapRank = 5;
+
+/// A tensor map as last encoded. Most launches repeat the arguments of the one before.
+class CachedTensorMap {
+public:
+  EncodedTensorMap *update(const core::TensorMap &plan, std::span<const int64_t> frame) {
+    Fields now{.address = static_cast<Address>(plan.address.evaluate(frame))};
+    for (size_t axis = 0; axis < plan.sizes.size(); ++axis) {
+      int64_t size = plan.sizes[axis].evaluate(frame);
+      if (size <= 0) // The driver would refuse it, and the code does not use it.
+        return &encoded;
+      now.sizes.at(axis) = size;
+      if (axis > 0)
+        now.byteStrides[axis - 1] = plan.byteStrides[axis - 1].evaluate(frame);
+    }
+    if (now != fields) {
+      fields = {};
+      encode(plan, now);
+      fields = now;
+    }
+    return &encoded;
+  }
+
+private:
+  struct Fields {
+    Address address = 0;
+    std::array<uint64_t, kMaxMapRank> sizes{}, byteStrides{};
+    bool operator==(const Fields &) const = default;
+  };
+
+  void encode(const core::TensorMap &plan, const Fields &now) {
+    std::array<uint32_t, kMaxMapRank> box{}, steps{1, 1, 1, 1, 1};
+    std::ranges::copy(plan.box, box.begin());
+    int bytes = plan.elementBytes, span = plan.swizzleBytes;
+    int type = bytes == 1 ? kMapUint8 : bytes == 2 ? kMapUint16 : bytes == 4 ? kMapUint32 : kMapUint64;
+    int swizzle = span == 128 ? kSwizzle128 : span == 64 ? kSwizzle64 : span == 32 ? kSwizzle32 : kNoSwizzle;
+    driver().encodeTensorMap(&encoded, type, plan.sizes.size(), now.address, now.sizes.data(), now.byteStrides.data(),
+                             box.data(), steps.data(), kNoInterleave, swizzle, kPromoteL2By128, kFillWithZeros);
+  }
+
+  EncodedTensorMap encoded{};
+  Fields fields;
+};
+
+class Module {
+public:
+  Module(Handle context, const core::Artifact &artifact) : context(context) {
+    std::string log(16384, '\0');
+    std::array options{kErrorLogBuffer, kErrorLogBufferBytes};
+    std::array<void *, 2> values{log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    ContextScope scope(context);
+    const auto &load = driver().moduleLoad;
+    if (Status status = load.unchecked(&handle, artifact.code.c_str(), options.size(), options.data(), values.data()))
+      throw Error(artifact.signature.kernel + ": " + describeFailure(load.symbol, status) + "\n" + log.c_str());
+  }
+  Module(const Module &) = delete;
+  Module &operator=(const Module &) = delete;
+
+  ~Module() {
+    ContextScope scope(context);
+    driver().contextSynchronize.unchecked(); // Its last launch may still be running.
+    driver().moduleUnload.unchecked(handle);
+  }
+
+  Handle context, handle = nullptr;
+};
+
+class CudaExecutable final : public Executable {
+public:
+  CudaExecutable(Handle context, const core::Artifact &artifact)
+      : module(context, artifact), kernel(artifact.signature.kernel) {
+    ContextScope scope(context);
+    for (const core::Launch &plan : artifact.launches) {
+      Entry &entry = entries.emplace_back(Entry{plan, nullptr, std::vector<CachedTensorMap>(plan.tensorMaps.size())});
+      driver().moduleGetFunction(&entry.function, module.handle, plan.entry.c_str());
+      driver().functionSetAttribute(entry.function, kMaxDynamicSharedBytes, plan.sharedBytes);
+    }
+  }
+
+  void run(std::span<const int64_t> frame, StreamHandle stream) override {
+    std::scoped_lock lock(mutex);
+    ContextScope scope(module.context);
+    try {
+      for (Entry &entry : entries)
+        launch(entry, frame, stream);
+    } catch (const Error &error) {
+      throw Error(kernel + ": " + error.what());
+    }
+  }
+
+private:
+  struct Entry {
+    core::Launch plan;
+    Handle function;
+    std::vector<CachedTensorMap> maps;
+  };
+
+  void launch(Entry &entry, std::span<const int64_t> frame, StreamHandle stream) {
+    const core::Launch &plan = entry.plan;
+    int64_t blocks = plan.cores.evaluate(frame);
+    if (blocks <= 0)
+      return;
+    if (blocks > INT32_MAX - plan.clusterSize)
+      throw Error("a grid of " + std::to_string(blocks) + " blocks is more than the device can launch");
+    blocks = core::apply(core::IntegerOp::CeilDiv, blocks, plan.clusterSize) * plan.clusterSize;
+
+    // The driver has copied each parameter by the time it returns.
+    parameters.assign(1, const_cast<int64_t *>(frame.data()));
+    for (size_t i = 0; i < entry.maps.size(); ++i)
+      parameters.push_back(entry.maps[i].update(plan.tensorMaps[i], frame));
+    LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(plan.clusterSize), 1, 1}};
+    LaunchConfig config{.grid = {static_cast<unsigned>(blocks), 1, 1},
+                        .block = {static_cast<unsigned>(plan.threads), 1, 1},
+                        .sharedBytes = static_cast<unsigned>(plan.sharedBytes),
+                        .stream = stream,
+                        .attributes = &cluster,
+                        .attributeCount = plan.clusterSize > 1};
+    driver().launch(&config, entry.function, parameters.data(), nullptr);
+  }
+
+  Module module;
+  std::string kernel;
+  std::mutex mutex;
+  std::vector<Entry> entries;
+  std::vector<void *> parameters;
+};
+
+} // namespace
+
+std::unique_ptr<Executable> loadPtx(Handle context, const core::Artifact &artifact) {
+  return std::make_unique<CudaExecutable>(context, artifact);
+}
+
+} // namespace tile::runtime::cuda
