@@ -1,0 +1,42 @@
+#pragma once
+
+#include "tile/control.h"
+#include "tile/declarations.h"
+
+namespace tile::detail {
+
+/// The front end's way into the public handles.
+struct Access {
+  using DimKind = Dim::Kind;
+  using OperandKind = Operand::Kind;
+
+  static Variable variable(const Index &index) { return index.variable_; }
+  static Variable variable(const Shaped &shaped) { return shaped.variable_; }
+  template <typename Handle> static Handle make(Variable variable) { return Handle(variable); }
+
+  static DimKind kind(const Dim &dim) { return dim.kind_; }
+  static int64_t number(const Dim &dim) { return dim.number_; }
+  static Variable variable(const Dim &dim) { return dim.index_; }
+  static const std::string &name(const Dim &dim) { return dim.name_; }
+
+  static OperandKind kind(const Operand &operand) { return operand.kind_; }
+  static Variable variable(const Operand &operand) { return operand.variable_; }
+  static int64_t integer(const Operand &operand) { return operand.integer_; }
+  static double real(const Operand &operand) { return operand.real_; }
+  static Site site(const Operand &operand) { return operand.site_; }
+
+  static const Index &offset(const Range &range) { return range.offset_; }
+  static const Dim &size(const Range &range) { return range.size_; }
+  static bool isPosition(const Range &range) { return range.is_position_; }
+
+  static std::optional<DType> type(const ArgumentType &type) { return type.type_; }
+
+  static Slice slice(const Tile &view, Variable target, Offsets offsets) { return {view, target, std::move(offsets)}; }
+  static Loop loop(const Index &begin, const Index &end, const Index &step, std::string_view name, bool parallel,
+                   Site site) {
+    return {begin, end, step, name, parallel, site};
+  }
+  static Segments segments(const Operand &sizes, const Index &count, Site site) { return {sizes, count, site}; }
+};
+
+} // namespace tile::detail

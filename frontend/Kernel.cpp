@@ -1,0 +1,254 @@
+// A kernel's traces, and the way from a call's arguments to a launch.
+#include "tile/kernel.h"
+
+#include "frontend/Trace.h"
+#include "jit/Context.h"
+#include "jit/Program.h"
+#include "runtime/Internals.h"
+#include "runtime/Registry.h"
+#include "sim/reference/Reference.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <list>
+#include <shared_mutex>
+
+using namespace tilec;
+
+namespace tile {
+namespace {
+
+using runtime::Internals;
+
+/// The program for every call that gives these answers.
+struct Specialization {
+  std::vector<std::pair<Question, Answer>> answers;
+  std::shared_ptr<Program> program;
+
+  bool serves(const Arguments &arguments) const {
+    return llvm::all_of(answers, [&](const auto &entry) { return answer(arguments, entry.first) == entry.second; });
+  }
+};
+
+std::string traceOnce(const std::string &name, const std::function<void()> &body, Call &call) {
+  Context context;
+  Trace trace(&context.mlir, name, call);
+  try {
+    body();
+  } catch (const Error &error) {
+    if (call.standIns.empty())
+      throw;
+    throw Error(join(error.what(), " (static_dim(\"", call.standIns.begin()->first,
+                     "\") has no value until a tensor that is passed is declared with it)"));
+  }
+  if (!call.standIns.empty())
+    throw Error(join("static_dim(\"", call.standIns.begin()->first,
+                     "\") is the size of no tensor that is passed; declare one with it, and pass that"));
+  return printWithLocations(*trace.finish());
+}
+
+Specialization traceFor(const std::string &name, const std::function<void()> &body, const Arguments &arguments) {
+  Call call{arguments};
+  while (true) {
+    std::string text;
+    try {
+      text = traceOnce(name, body, call);
+    } catch (const TraceAgain &) {
+      continue;
+    } catch (const Error &error) {
+      throw Error(name + ": " + error.what());
+    }
+    return {std::move(call.answers), Program::parse(std::move(text), name)};
+  }
+}
+
+/// Bytes seen as the pairs of 4-bit values that they hold.
+Array asNibbles(const Array &bytes, const core::Parameter &parameter, const std::string &kernel) {
+  const runtime::ArrayState &state = Internals::stateOf(bytes);
+  if (state.size > 0 && state.shape.back() > 1 && state.strides.back() != 1)
+    throw Error(join(kernel, ": argument '", parameter.name,
+                     "' holds 4-bit values as u8, so its last axis needs stride "
+                     "1, not ",
+                     state.strides.back(), "; pass it as ", name_of(parameter.type), " for other strides"));
+  std::vector<int64_t> shape = state.shape, strides = state.strides;
+  for (int64_t &stride : strides)
+    stride *= 2;
+  shape.back() *= 2;
+  strides.back() = 1;
+  runtime::ArrayState nibbles(state.device, parameter.type, shape, strides);
+  nibbles.data = state.data;
+  return Internals::handleOf(std::move(nibbles));
+}
+
+runtime::ArgumentValue valueFor(const core::Parameter &parameter, const Argument::Value &value,
+                                const std::string &kernel) {
+  if (const auto *array = std::get_if<Array>(&value)) {
+    bool packed = array->dtype() == u8 && bit_width(parameter.type) == 4 && array->rank() > 0;
+    return packed ? asNibbles(*array, parameter, kernel) : *array;
+  }
+  if (const auto *real = std::get_if<double>(&value))
+    return *real;
+  std::string text = spell(value);
+  if (std::optional<int64_t> integer = parseInteger(text))
+    return *integer;
+  if (std::optional<bool> truth = parseBoolean(text))
+    return int64_t{*truth};
+  if (std::optional<double> real = parseReal(text))
+    return *real;
+  throw Error(join(kernel, ": argument '", parameter.name, "' is '", text, "', but must be ",
+                   parameter.role == core::Role::Scalar ? "a number" : "an array"));
+}
+
+[[noreturn]] void refuseUnknown(const Specialization &traced, const std::string &name) {
+  std::vector<std::string> known;
+  for (const core::Parameter &parameter : traced.program->signature().parameters)
+    known.push_back(parameter.name);
+  for (const auto &[question, answer] : traced.answers)
+    if (question.name != name && !llvm::is_contained(known, question.name))
+      known.push_back(question.name);
+  throw Error(join(traced.program->signature().kernel, ": there is no argument or option '", name,
+                   "'; this call takes ", known.empty() ? "none" : llvm::join(known, ", ")));
+}
+
+/// The tensors and scalars of a call, without its options.
+std::vector<runtime::NamedArgument> parametersOf(const Specialization &traced, const Arguments &arguments) {
+  const core::Signature &signature = traced.program->signature();
+  std::vector<runtime::NamedArgument> named;
+  for (const Argument &argument : arguments) {
+    if (findArgument(arguments, argument.name) != &argument)
+      throw Error(signature.kernel + ": argument '" + argument.name + "' is given twice");
+    auto parameter = std::ranges::find(signature.parameters, argument.name, &core::Parameter::name);
+    auto asksForIt = [&](const auto &entry) {
+      return entry.first.name == argument.name && entry.first.kind == Question::Option;
+    };
+    if (parameter != signature.parameters.end())
+      named.push_back({argument.name, valueFor(*parameter, argument.value, signature.kernel)});
+    else if (llvm::none_of(traced.answers, asksForIt))
+      refuseUnknown(traced, argument.name);
+  }
+  return named;
+}
+
+bool isArray(const runtime::NamedArgument &argument) { return std::holds_alternative<Array>(argument.value); }
+
+core::Variant variantFor(const core::Signature &signature, std::vector<runtime::NamedArgument> named) {
+  if (llvm::none_of(named, isArray))
+    return {};
+  std::vector<std::vector<int64_t>> shapes = runtime::inferShapes(signature, named);
+  for (auto [parameter, shape] : llvm::zip(signature.parameters, shapes)) {
+    if (std::ranges::find(named, parameter.name, &runtime::NamedArgument::name) != named.end())
+      continue;
+    if (parameter.role == core::Role::Scalar)
+      named.push_back({parameter.name, int64_t{0}});
+    else
+      named.push_back({parameter.name, runtime::describeArray(parameter.type, shape)});
+  }
+  return runtime::bindByName(signature, named).variant;
+}
+
+} // namespace
+
+struct PreparedLaunch::State {
+  std::shared_ptr<Program> program;
+  std::vector<runtime::NamedArgument> arguments;
+  runtime::Call call;
+  const runtime::LoadedKernel *code;
+};
+
+void PreparedLaunch::operator()(const Stream &stream) const { state_->code->run(state_->call, stream); }
+
+struct Kernel::State {
+  std::string name;
+  std::function<void()> body;
+  /// Held while the body runs, so that it need not be thread-safe.
+  std::mutex tracing;
+  std::shared_mutex listing;
+  std::list<Specialization> specializations;
+
+  const Specialization *find(const Arguments &arguments) {
+    std::shared_lock lock(listing);
+    auto found = llvm::find_if(specializations, [&](const Specialization &entry) { return entry.serves(arguments); });
+    return found == specializations.end() ? nullptr : &*found;
+  }
+
+  const Specialization &specializationFor(const Arguments &arguments) {
+    if (Trace::current())
+      throw Error("the kernel " + name + " is called inside a kernel's body; share code through a plain function");
+    if (const Specialization *found = find(arguments))
+      return *found;
+    std::scoped_lock onlyTracer(tracing);
+    if (const Specialization *found = find(arguments))
+      return *found;
+    Specialization traced = traceFor(name, body, arguments);
+    std::unique_lock lock(listing);
+    return specializations.emplace_back(std::move(traced));
+  }
+};
+
+Kernel::Kernel(std::string name, std::function<void()> body) : state_(std::make_shared<State>()) {
+  state_->name = std::move(name);
+  state_->body = body ? std::move(body) : [] {};
+}
+
+Kernel Kernel::load(const std::string &path) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    throw Error("cannot read " + path + ": " + file.getError().message());
+  std::shared_ptr<Program> program = Program::parse((*file)->getBuffer().str(), path);
+  Kernel kernel(program->signature().kernel, nullptr);
+  kernel.state_->specializations.push_back({{}, program});
+  return kernel;
+}
+
+const std::string &Kernel::name() const { return state_->name; }
+
+void Kernel::operator()(const Arguments &arguments, const Stream &stream) const { prepare(arguments)(stream); }
+
+PreparedLaunch Kernel::prepare(const Arguments &arguments) const {
+  const Specialization &traced = state_->specializationFor(arguments);
+  PreparedLaunch::State launch{traced.program, parametersOf(traced, arguments)};
+  launch.call = runtime::bindByName(traced.program->signature(), launch.arguments);
+  if (!launch.call.device)
+    throw Error(name() + ": no array says which device to run on; a kernel needs a tensor to write its result to");
+  launch.code = &traced.program->loadedOn(*launch.call.device, launch.call.variant);
+  return PreparedLaunch(std::make_shared<const PreparedLaunch::State>(std::move(launch)));
+}
+
+Arguments Kernel::outputs_for(const Arguments &arguments) const {
+  const Specialization &traced = state_->specializationFor(arguments);
+  const core::Signature &signature = traced.program->signature();
+  std::vector<runtime::NamedArgument> named = parametersOf(traced, arguments);
+  for (const core::Parameter &parameter : signature.parameters)
+    if (parameter.role != core::Role::Output && !findArgument(arguments, parameter.name))
+      throw Error(name() + ": argument '" + parameter.name + "' is missing");
+  std::vector<std::vector<int64_t>> shapes = runtime::inferShapes(signature, named);
+  auto first = llvm::find_if(named, isArray);
+  if (first == named.end())
+    throw Error(name() + ": no array says which device the outputs are on; pass one of them");
+
+  Arguments outputs;
+  for (auto [parameter, shape] : llvm::zip(signature.parameters, shapes)) {
+    if (parameter.role != core::Role::Output && parameter.role != core::Role::InOut)
+      continue;
+    const Argument *given = findArgument(arguments, parameter.name);
+    outputs.push_back(
+        given ? *given
+              : Argument(parameter.name, Array(std::get<Array>(first->value).device(), parameter.type, shape)));
+  }
+  return outputs;
+}
+
+double Kernel::count_matmul_flops(const Arguments &arguments) const {
+  const Specialization &traced = state_->specializationFor(arguments);
+  runtime::Call call = runtime::bindByName(traced.program->signature(), parametersOf(traced, arguments));
+  if (!call.device || !runtime::backendOf(*call.device).sharesHostMemory())
+    throw Error(name() + ": counting flops needs arrays on the device cpu or ref");
+  return sim::countMatmulFlops(traced.program->source(), call.frame);
+}
+
+std::string Kernel::emit(std::string_view stage, std::string_view target, const Arguments &arguments) const {
+  const Specialization &traced = state_->specializationFor(arguments);
+  return traced.program->emit(stage, target, variantFor(traced.program->signature(), parametersOf(traced, arguments)));
+}
+
+} // namespace tile

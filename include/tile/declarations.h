@@ -1,0 +1,89 @@
+// What a kernel takes, and what its body may ask about its call. A body is traced once for each set of answers.
+#pragma once
+
+#include "tile/values.h"
+
+#include <limits>
+#include <optional>
+#include <string_view>
+
+namespace tile {
+
+struct Any {};
+/// The type of whatever the caller passes.
+inline constexpr Any any;
+
+/// An element type, or `any`.
+class ArgumentType {
+public:
+  ArgumentType(DType type) : type_(type) {}
+  ArgumentType(Any) {}
+
+private:
+  friend detail::Access;
+  std::optional<DType> type_;
+};
+
+/// How a matrix [R, C] lies in memory. Views of it use its logical coordinates.
+enum class Layout : std::uint8_t {
+  plain,             ///< As it is, at any rank.
+  nz,                ///< [C/C0, R/16, 16, C0], where C0 is 32 bytes of elements, and at least 16 of them.
+  paired,            ///< [R, ceil(C/2), 2]
+  paired_transposed, ///< [ceil(C/2), R, 2]
+  chunks_128x4,      ///< Flat, in chunks of 128 rows by 4 columns, as Blackwell's tensor cores read scales.
+};
+
+// Tensors are declared outside every `loop` and `when`. A 4-bit tensor may be passed as `u8`, its last axis halved.
+Tensor input(std::string_view name, ArgumentType type, const Shape &shape, Layout layout = Layout::plain,
+             Site site = Site::current());
+Tensor output(std::string_view name, ArgumentType type, const Shape &shape, Layout layout = Layout::plain,
+              Site site = Site::current());
+Tensor inout(std::string_view name, ArgumentType type, const Shape &shape, Layout layout = Layout::plain,
+             Site site = Site::current());
+
+// Without a shape, a tensor has the rank of what the caller passes, and any sizes; those of 1 broadcast.
+Tensor input(std::string_view name, ArgumentType type, Site site = Site::current());
+Tensor inout(std::string_view name, ArgumentType type, Site site = Site::current());
+
+/// A number that the caller passes, as a tile of rank 0. A new value does not recompile.
+Tile scalar(std::string_view name, DType type, Site site = Site::current());
+Index scalar_index(std::string_view name, Site site = Site::current());
+
+/// A size that some tensor's shape names.
+Index dim(std::string_view name, Site site = Site::current());
+
+/// A tensor in the workspace, whose contents start undefined. In a loop, it is new on each trip.
+Tensor temporary(DType type, const Shape &shape, Site site = Site::current());
+
+// Each refuses a launch, with `what` in the error, unless two sizes are so related.
+void require_equal(const Index &lhs, const Index &rhs, std::string_view what, Site site = Site::current());
+void require_at_most(const Index &lhs, const Index &rhs, std::string_view what, Site site = Site::current());
+
+/// Whether the call has an argument or option of this name.
+bool given(std::string_view name, Site site = Site::current());
+DType dtype_of(std::string_view tensor, Site site = Site::current());
+int rank_of(std::string_view tensor, Site site = Site::current());
+/// Whether what the caller passes has size 1 along an axis, so that it can be declared to broadcast.
+bool dim_is_one(std::string_view tensor, int axis, Site site = Site::current());
+
+/// A size as a plain number: that of the first axis that is declared with the number, or with the name. Declare that
+/// tensor before using the number for anything else. Each value is traced and compiled anew.
+int static_dim(std::string_view name, Site site = Site::current());
+
+namespace detail {
+std::int64_t integer_option(std::string_view name, std::int64_t fallback, std::int64_t least, std::int64_t most,
+                            Site site);
+} // namespace detail
+
+// An option's value in this call, or `fallback`. Each value is traced and compiled anew.
+bool option(std::string_view name, bool fallback, Site site = Site::current());
+double option(std::string_view name, double fallback, Site site = Site::current());
+DType option(std::string_view name, DType fallback, Site site = Site::current());
+std::string option(std::string_view name, const std::string &fallback, Site site = Site::current());
+std::string option(std::string_view name, const char *fallback, Site site = Site::current());
+template <std::signed_integral T> T option(std::string_view name, T fallback, Site site = Site::current()) {
+  return static_cast<T>(
+      detail::integer_option(name, fallback, std::numeric_limits<T>::min(), std::numeric_limits<T>::max(), site));
+}
+
+} // namespace tile

@@ -1,0 +1,76 @@
+// Kernels, and how to launch them.
+#pragma once
+
+#include "tile/array.h"
+
+#include <functional>
+#include <variant>
+
+namespace tile {
+
+/// A tensor, a scalar or an option, by name. A string also stands for the number, truth value or type that it spells.
+struct Argument {
+  using Value = std::variant<Array, bool, std::int64_t, double, DType, std::string>;
+
+  Argument(std::string name, Value value) : name(std::move(name)), value(std::move(value)) {}
+  template <std::unsigned_integral T>
+    requires(!std::same_as<T, bool>)
+  Argument(std::string name, T value) : Argument(std::move(name), Value(static_cast<std::int64_t>(value))) {}
+
+  std::string name;
+  Value value;
+};
+using Arguments = std::vector<Argument>;
+
+/// A launch whose arguments have been checked and whose code is loaded. It keeps its arrays alive.
+class PreparedLaunch {
+public:
+  void operator()(const Stream &stream = {}) const;
+
+private:
+  friend class Kernel;
+  struct State;
+  explicit PreparedLaunch(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  std::shared_ptr<const State> state_;
+};
+
+/// A tile program. It is a cheap handle, and any thread may use it.
+class Kernel {
+public:
+  /// Only stores the body, which runs when a call first needs it, and may run more than once.
+  Kernel(std::string name, std::function<void()> body);
+  /// Reads the text that `emit("program")` gives.
+  static Kernel load(const std::string &path);
+
+  const std::string &name() const;
+
+  /// Checks the arguments, compiles for the device that holds the arrays if it has not yet, and queues the launch.
+  void operator()(const Arguments &arguments, const Stream &stream = {}) const;
+  PreparedLaunch prepare(const Arguments &arguments) const;
+
+  /// The tensors that such a call writes, in order of declaration. Outputs that are not given are made, as zeros.
+  Arguments outputs_for(const Arguments &arguments) const;
+
+  /// The text of a stage of compilation: `program`, `scheduled`, `buffers`, `threads` or `asm`. Outputs and scalars may
+  /// be left out of the arguments. With no tensors at all, the code assumes nothing of sizes and strides.
+  std::string emit(std::string_view stage, std::string_view target = "cpu", const Arguments &arguments = {}) const;
+
+  /// Twice the multiplications that such a call's matmuls make on valid elements. It launches nothing, but reads
+  /// tensors that give loops their bounds, so the arrays must be on a device whose memory is the host's.
+  double count_matmul_flops(const Arguments &arguments) const;
+
+private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+struct Diagnostic {
+  enum class Severity : std::uint8_t { warning, remark } severity;
+  std::string text; ///< Such as "gemm.cpp:12: warning: ...".
+};
+
+/// Takes the compiler's warnings and remarks from now on. The default, which an empty handler restores, prints warnings
+/// to standard error, and remarks too if TILE_REMARKS is set to 1.
+void set_diagnostic_handler(std::function<void(const Diagnostic &)> handler);
+
+} // namespace tile

@@ -1,0 +1,13 @@
+// Tensors in the safetensors format. FP4 is `F4`, whose shape counts elements; the format has no `i4`.
+#pragma once
+
+#include "tile/kernel.h"
+
+namespace tile {
+
+/// Every tensor of a file, by name, copied to the device.
+Arguments load_safetensors(const std::string &path, Device device);
+/// A failure leaves any old file as it was.
+void save_safetensors(const std::string &path, const Arguments &tensors);
+
+} // namespace tile

@@ -1,0 +1,150 @@
+#include "jit/Program.h"
+
+#include "codegen/Codegen.h"
+#include "jit/Context.h"
+#include "jit/Pending.h"
+#include "passes/Pipeline.h"
+#include "sim/reference/Reference.h"
+
+#include <deque>
+
+namespace tilec {
+namespace {
+
+using tile::core::Artifact;
+using tile::core::Variant;
+
+struct ProgramCache {
+  static constexpr size_t kRecent = 64;
+  std::mutex mutex;
+  std::map<std::string, std::weak_ptr<Program>> byText;
+  /// Keeps the code of a Kernel that is made anew for each call.
+  std::deque<std::shared_ptr<Program>> recent;
+};
+
+Target targetNamed(std::string_view name) {
+  std::optional<Target> target = describeTarget(name);
+  if (!target)
+    throw tile::Error("there is no target '" + std::string(name) +
+                      "'; the targets are cpu, sm_90a, sm_100a, metal, ascend-a2 and ascend-a5");
+  return *target;
+}
+
+Artifact runBackEnd(Context &context, KernelOp kernel, const Target &target, Output output) {
+  auto *backEnd = target.name == "cpu" ? compileForCpu : target.name == "sm_90a" ? compileForPtx : nullptr;
+  if (!backEnd)
+    throw tile::Error("the target " + target.name +
+                      " is a draft with no back end; it goes as far as the stage buffers");
+  DialectRegistry registry;
+  if (registerCodegenDialects)
+    registerCodegenDialects(registry);
+  context.mlir.appendDialectRegistry(registry);
+  context.mlir.loadAllAvailableDialects();
+  std::string name = kernel.getKernelName().str();
+  FailureOr<Artifact> artifact = backEnd(kernel, target, output);
+  context.check(artifact, name);
+  return std::move(*artifact);
+}
+
+} // namespace
+
+std::shared_ptr<Program> Program::parse(std::string text, const std::string &sourceName) {
+  // Never destroyed: a device's driver may be gone by the time that static objects are.
+  static auto *cache = new ProgramCache;
+  std::unique_lock lock(cache->mutex);
+  if (auto found = cache->byText.find(text); found != cache->byText.end())
+    if (std::shared_ptr<Program> program = found->second.lock())
+      return program;
+  lock.unlock();
+  std::shared_ptr<Program> program(new Program(std::move(text), sourceName));
+  lock.lock();
+  std::erase_if(cache->byText, [](const auto &entry) { return entry.second.expired(); });
+  cache->byText[program->text] = program;
+  cache->recent.push_back(program);
+  if (cache->recent.size() > ProgramCache::kRecent)
+    cache->recent.pop_front();
+  return program;
+}
+
+Program::Program(std::string source, std::string name) : text(std::move(source)), sourceName(std::move(name)) {
+  Context context;
+  KernelOp kernel = context.parse(text, sourceName);
+  FailureOr<tile::core::Signature> checked = checkProgram ? checkProgram(kernel) : signatureOf(kernel);
+  context.check(checked, kernel.getKernelName());
+  parameters = std::move(*checked);
+  advise(context);
+}
+
+void Program::advise(const Context &context) {
+  for (const tile::Diagnostic &diagnostic : context.advice) {
+    std::unique_lock lock(listing);
+    bool isNew = advised.insert(diagnostic.text).second;
+    lock.unlock();
+    if (isNew)
+      report(diagnostic);
+  }
+}
+
+const tile::runtime::LoadedKernel *Program::find(tile::Device device, const Variant &variant) {
+  std::shared_lock lock(listing);
+  for (const Loaded &entry : loaded) {
+    const Variant &assumed = entry.kernel.artifact().variant;
+    if (entry.device == device && (assumed == variant || assumed == Variant()))
+      return &entry.kernel;
+  }
+  return nullptr;
+}
+
+const tile::runtime::LoadedKernel &Program::loadedOn(tile::Device device, const Variant &variant) {
+  if (const auto *kernel = find(device, variant))
+    return *kernel;
+  std::scoped_lock onlyCompiler(compiling);
+  if (const auto *kernel = find(device, variant))
+    return *kernel;
+  std::list<Loaded> fresh;
+  fresh.emplace_back(device, compile(device, variant));
+  std::unique_lock lock(listing);
+  loaded.splice(loaded.end(), fresh);
+  return loaded.back().kernel;
+}
+
+Artifact Program::compile(tile::Device device, const Variant &variant) {
+  if (device.target() == tile::sim::kReferenceTarget)
+    return {.target = device.target(), .signature = parameters, .code = text};
+  Target target = targetNamed(device.target());
+  target.cores = device.cores();
+  Context context;
+  KernelOp kernel = context.parse(text, sourceName);
+  if (!specialize)
+    throw tile::Error("the passes are not built yet");
+  specialize(kernel, variant);
+  Artifact artifact = runBackEnd(context, kernel, target, Output::Binary);
+  artifact.variant = variant;
+  advise(context);
+  return artifact;
+}
+
+std::string Program::emit(std::string_view stage, std::string_view targetName, const Variant &variant) {
+  if (!llvm::is_contained<std::string_view>({"program", "scheduled", "buffers", "threads", "asm"}, stage))
+    throw tile::Error("there is no stage '" + std::string(stage) +
+                      "'; the stages are program, scheduled, buffers, threads and asm");
+  Target target = targetNamed(targetName);
+  Context context;
+  KernelOp kernel = context.parse(text, sourceName);
+  std::string result;
+  if (stage != "program" && !specialize)
+    throw tile::Error("the passes are not built yet");
+  if (stage != "program")
+    specialize(kernel, variant);
+  if (stage == "threads" || stage == "asm") {
+    result = runBackEnd(context, kernel, target, stage == "asm" ? Output::Assembly : Output::Threads).code;
+  } else {
+    if (stage != "program")
+      context.check(lower(kernel, target, stage == "buffers" ? Level::Buffers : Level::Scheduled), parameters.kernel);
+    llvm::raw_string_ostream(result) << *kernel.getOperation() << "\n";
+  }
+  advise(context);
+  return result;
+}
+
+} // namespace tilec

@@ -1,0 +1,143 @@
+// Attention over dense keys, over a paged cache, and over chosen rows of a paged cache.
+#include "kernels/Common.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace tile {
+namespace {
+
+constexpr int kKeysPerTrip = 128;
+
+/// Scores are kept in units of log 2, so that a weight costs one exp2.
+double scoreScale(int headSize) { return std::numbers::log2e / std::sqrt(headSize); }
+
+/// A softmax over scores that arrive a block of keys at a time.
+class OnlineSoftmax {
+public:
+  // The peak starts finite, so that a row with every key masked gives no NaN.
+  explicit OnlineSoftmax(int rows) : peak(full({rows, 1}, -3e38, f32)), total(full({rows, 1}, 0, f32)) {}
+
+  struct Step {
+    Tile weights, fade; ///< What was summed with the earlier weights is to be multiplied by `fade`.
+  };
+  Step add(const Tile &scores) {
+    Tile newPeak = max(peak, reduce_max(scores, 1));
+    Step step{exp2(scores - newPeak), exp2(peak - newPeak)};
+    total = total * step.fade + reduce_sum(step.weights, 1);
+    peak = newPeak;
+    return step;
+  }
+
+  /// Adds a block of keys to a running sum of weighted values.
+  void accumulate(Tile &sum, const Tile &scores, const Tile &values) {
+    Step step = add(scores);
+    sum = sum * step.fade + matmul(cast(step.weights, isWideFloat(values.dtype()) ? values.dtype() : f16), values, f32);
+  }
+
+  Tile normalize(const Tile &sum) const { return sum * where(total == 0, 0, 1 / total); }
+  Tile probabilities(const Tile &scores) const { return normalize(exp2(scores - peak)); }
+
+private:
+  Tile peak, total;
+};
+
+void attentionBody() {
+  const bool causal = option("causal", false);
+  const int D = static_dim("D");
+  Tensor q = input("q", any, {"B", "H", "S", D});
+  Tensor k = input("k", any, {"B", "Hkv", "T", D}), v = input("v", k.dtype(), k.shape());
+  Tensor qScale = given("q_scale") ? input("q_scale", f32, {1}) : Tensor();
+  Tensor kvScale = given("kv_scale") ? input("kv_scale", f32, {1}) : Tensor();
+  Tensor probScale = given("prob_scale") ? input("prob_scale", f32, {1}) : Tensor();
+  Tensor out = output("out", productType(q.dtype()), q.shape());
+  Index S = dim("S"), T = dim("T"), group = dim("H") / dim("Hkv");
+  require_equal(group * dim("Hkv"), dim("H"), "the heads of 'q' must be a multiple of those of 'k'");
+
+  for (Index b : loop(0, dim("B")))
+    for (Index h : loop(0, dim("H")))
+      for (Index m : loop(0, S, 128)) {
+        Tile queries = view(q, {128, D}, {b, h, m, 0}), lastKey = iota({128, 1}, 0) + (m + T - S);
+        Index end = causal ? min(T, m + 128 + T - S) : T;
+        auto rowsOf = [&](const Tensor &cache, const Index &n) {
+          return view(cache, {kKeysPerTrip, D}, {b, h / group, n, 0});
+        };
+        auto scoresAt = [&](const Index &n) {
+          Tile scale = full({}, scoreScale(D), f32);
+          if (given("q_scale"))
+            scale *= qScale;
+          if (given("kv_scale"))
+            scale *= kvScale;
+          Tile scores = matmul(queries, rowsOf(k, n), f32, {.b_trans = true}) * scale;
+          return causal ? where(iota({1, kKeysPerTrip}, 1) + n <= lastKey, scores, -INFINITY) : scores;
+        };
+
+        OnlineSoftmax softmax(128);
+        Tile result = full({128, D}, 0, f32);
+        if (given("prob_scale")) {
+          // Probabilities are rounded after they are normalised, which takes a pass of its own.
+          for (Index n : loop(0, end, kKeysPerTrip))
+            softmax.add(scoresAt(n));
+          for (Index n : loop(0, end, kKeysPerTrip)) {
+            Tile steps = softmax.probabilities(scoresAt(n)) / probScale;
+            result += matmul(cast(steps, is_float(v.dtype()) ? v.dtype() : i8), rowsOf(v, n), f32);
+          }
+          result *= probScale;
+        } else {
+          for (Index n : loop(0, end, kKeysPerTrip))
+            softmax.accumulate(result, scoresAt(n), rowsOf(v, n));
+          result = softmax.normalize(result);
+        }
+        assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), {b, h, m, 0}, out);
+      }
+}
+
+/// One query for each sequence and head, against the tokens of a paged cache: the first `lengths`, or with `isSparse`,
+/// those that `indices` lists.
+void pagedAttentionBody(bool isSparse) {
+  const int D = static_dim("D"), headsPerTrip = 16;
+  Tensor q = input("q", any, {"B", "H", D});
+  Tensor k = input("k_cache", any, {"pages", "page", "Hkv", D}), v = input("v_cache", k.dtype(), k.shape());
+  Tensor pageTable = input("page_table", any, {"B", "P"});
+  Tensor tokens = isSparse ? input("indices", any, {"B", "n"}) : input("lengths", any, {"B"});
+  Tensor kvScale = given("kv_scale") ? input("kv_scale", f32, {1}) : Tensor();
+  Tensor out = output("out", productType(q.dtype()), q.shape());
+  Index group = dim("H") / dim("Hkv"), capacity = dim("P") * dim("page");
+  require_equal(group * dim("Hkv"), dim("H"), "the heads of 'q' must be a multiple of those of 'k_cache'");
+
+  // The heads that share a key head are the rows of one matmul.
+  Shape byKeyHead{"B", "Hkv", group, D}, byToken{dim("pages") * dim("page"), dim("Hkv") * D};
+  for (Index b : loop(0, dim("B")))
+    for (Index h : loop(0, dim("Hkv")))
+      for (Index g : loop(0, group, headsPerTrip)) {
+        Tile queries = view(reshape(q, byKeyHead), {headsPerTrip, D}, {b, h, g, 0});
+        Index end = isSparse ? dim("n") : min(read_index(tokens, {b}), capacity);
+        OnlineSoftmax softmax(headsPerTrip);
+        Tile result = full({headsPerTrip, D}, 0, f32);
+        for (Index n : loop(0, end, kKeysPerTrip)) {
+          Tile chosen = isSparse ? view(tokens, {1, kKeysPerTrip}, {b, n})
+                                 : view(iota({1, kKeysPerTrip}, 1) + n, {all, all}, {0, 0}, {all, end - n});
+          auto rowsOf = [&](const Tensor &cache, bool isTrans) {
+            return gather_in_l1(view(reshape(cache, byToken), {all, D}, {0, h * D}), chosen,
+                                view(pageTable, {all}, {b, 0}), dim("page"), D,
+                                {.is_b_matrix = true, .is_trans = isTrans});
+          };
+          Tile scale = given("kv_scale") ? kvScale * scoreScale(D) : full({}, scoreScale(D), f32);
+          Tile scores = matmul(queries, rowsOf(k, true), f32, {.b_trans = true}) * scale;
+          if (isSparse)
+            scores = where(chosen >= 0 && chosen < capacity, scores, -INFINITY);
+          softmax.accumulate(result, scores, rowsOf(v, false));
+        }
+        result = softmax.normalize(result);
+        assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), {b, h, g, 0},
+                 reshape(out, byKeyHead));
+      }
+}
+
+} // namespace
+
+const Kernel kernels::attention("attention", attentionBody);
+const Kernel kernels::paged_attention("paged_attention", [] { pagedAttentionBody(/*isSparse=*/false); });
+const Kernel kernels::sparse_attention("sparse_attention", [] { pagedAttentionBody(/*isSparse=*/true); });
+
+} // namespace tile

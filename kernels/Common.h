@@ -1,0 +1,54 @@
+#pragma once
+
+#include "tile/kernels.h"
+#include "tile/tile.h"
+
+namespace tile {
+
+/// The type of `out`: the option `out_dtype`, or else that of the array that is passed, or else `fallback`.
+inline DType outputType(DType fallback) { return option("out_dtype", given("out") ? dtype_of("out") : fallback); }
+
+inline bool isWideFloat(DType type) { return is_float(type) && bit_width(type) >= 16; }
+
+/// A product keeps its first operand's type where that is precise enough to be worth keeping.
+inline DType productType(DType first, bool isPlainIntegerProduct = false) {
+  return outputType(isWideFloat(first) ? first : isPlainIntegerProduct ? i32 : f32);
+}
+
+inline void refuseUnless(bool holds, const std::string &problem) {
+  if (!holds)
+    throw Error(problem);
+}
+
+inline int positiveOption(const std::string &name, int fallback) {
+  int value = option(name, fallback);
+  refuseUnless(value > 0, "option '" + name + "' is " + std::to_string(value) + ", but must be positive");
+  return value;
+}
+
+/// The elements along K that share one of an argument's scales.
+inline int blockOfScale(const std::string &name) {
+  int block = scale_block(dtype_of(name));
+  refuseUnless(block != 0, "argument '" + name + "' has type " + std::string(name_of(dtype_of(name))) +
+                               ", but a block scale is f8e8m0 (blocks of 32), f8e4m3 (16) or f32 (128)");
+  return block;
+}
+
+inline Index elementCount(const Tensor &tensor) {
+  Index count = 1;
+  for (int axis = 0; axis < tensor.rank(); ++axis)
+    count *= tensor.dim(axis);
+  return count;
+}
+
+/// The gate is capped at the limit, if the call has one, and `up` at plus and minus that.
+inline Tile swiGlu(Tile gate, Tile up) {
+  if (given("swiglu_limit")) {
+    Tile limit = scalar("swiglu_limit", f32);
+    gate = min(gate, limit);
+    up = clamp(up, -limit, limit);
+  }
+  return gate * sigmoid(gate) * up;
+}
+
+} // namespace tile

@@ -1,0 +1,206 @@
+// quant_linear and grouped_matmul: x @ w^T, where each operand stands for (q - offset) * scale.
+#include "kernels/Common.h"
+
+namespace tile {
+namespace {
+
+/// Some rows of an operand. `group` is its place along the leading axis, if it has one.
+struct Rows {
+  Offsets group;
+  Index first;
+  Dim count, valid = all;
+};
+
+/// A block of rows of an operand, as the matrix unit takes them, and what is left to apply to the product.
+struct Factor {
+  Tile values;
+  Operand blockScale;
+  std::optional<Tile> rowScale, rowOffset; ///< [rows] or [1]
+};
+
+/// An operand [..., rows, K] with its scale and offset, which are one for all, one for each row, or one for each block.
+class Quantized {
+public:
+  Quantized(const std::string &name, Shape shape) : isBiasedInt4(dtype_of(name) == u8) {
+    values = input(name, isBiasedInt4 ? i4 : dtype_of(name), shape);
+    std::string scaleName = name + "_scale", offsetName = name + "_offset";
+    refuseUnless(given(scaleName) || !given(offsetName), "argument '" + offsetName + "' needs '" + scaleName + "'");
+    if (!given(scaleName))
+      return;
+    if (rank_of(scaleName) == values.rank()) {
+      block = blockOfScale(scaleName);
+      shape.back() = ceil_div(dim("K"), block);
+    } else {
+      isShared = rank_of(scaleName) == 1 && dim_is_one(scaleName, 0);
+      shape = isShared ? Shape{1} : Shape(shape.begin(), shape.end() - 1);
+    }
+    scale = input(scaleName, block ? dtype_of(scaleName) : f32, shape);
+    if (given(offsetName))
+      offset = input(offsetName, any, shape);
+  }
+
+  DType dtype() const { return values.dtype(); }
+  bool isScaled() const { return scale.has_value(); }
+
+  Factor factor(const Rows &rows, const Quantized &other) const {
+    Tile q = matrixOf(values, rows);
+    // Read as i4, a code that is stored plus 8 has only its sign wrong.
+    if (isBiasedInt4)
+      q = cast(q, i8) ^ -8;
+    if (!scale)
+      return {q};
+    if (!offset)
+      return block ? Factor{q, matrixOf(*scale, rows)} : Factor{q, {}, listOf(*scale, rows)};
+    if (!block && !other.block)
+      return {q, {}, listOf(*scale, rows), listOf(*offset, rows)};
+
+    // Beside block scales an offset cannot be taken out of the sum, so the operand is decoded before the product.
+    auto expand = [&](const Tensor &parameter) {
+      return block ? gather(matrixOf(parameter, rows), iota({1, "K"}, 1) / block, 1)
+                   : unsqueeze(listOf(parameter, rows), 1);
+    };
+    bool mayRound = isWideFloat(other.dtype()) && !is_float(dtype());
+    return {cast((cast(q, f32) - expand(*offset)) * expand(*scale), mayRound ? other.dtype() : f32)};
+  }
+
+  bool hasBlocks() const { return block != 0; }
+
+private:
+  static Tile matrixOf(const Tensor &tensor, const Rows &rows) {
+    Offsets at = rows.group;
+    at.insert(at.end(), {rows.first, 0});
+    return view(tensor, {rows.count, all}, at, {rows.valid, all});
+  }
+
+  Tile listOf(const Tensor &tensor, const Rows &rows) const {
+    if (isShared)
+      return tensor;
+    Offsets at = rows.group;
+    at.push_back(rows.first);
+    return view(tensor, {rows.count}, at);
+  }
+
+  bool isBiasedInt4, isShared = false;
+  int block = 0;
+  Tensor values;
+  std::optional<Tensor> scale, offset;
+};
+
+class Linear {
+public:
+  /// `groups` is the leading axis of the weights and the bias, if they have one.
+  explicit Linear(const Shape &groups)
+      : x("x", {"M", "K"}), w("w", append(groups, {"N", "K"})),
+        bias(given("bias") ? input("bias", any, append(groups, {"N"})) : Tensor()) {
+    bool isPlain = isInteger() && !x.isScaled() && !w.isScaled() && !hasSwiglu;
+    out = output("out", productType(x.dtype(), isPlain), {"M", hasSwiglu ? dim("N") / 2 : dim("N")});
+    refuseUnless(hasSwiglu || !interleaved, "option 'interleaved' needs 'swiglu'");
+    if (hasSwiglu)
+      require_equal(dim("N") % (interleaved ? 16 : 2), 0, "the rows of 'w' must pair up as gate and up");
+  }
+
+  /// Writes rows `begin` to `end` of the output.
+  void writeRows(const Index &begin, const Index &end, const Offsets &group) const {
+    const int columns = hasSwiglu ? 128 : 256;
+    for (Index m : loop(begin, end, 128))
+      for (Index n : loop(0, out.dim(1), columns)) {
+        Rows rows{{}, m, 128, end - m};
+        Tile result = hasSwiglu ? activate(rows, group, n) : project(rows, {group, n, columns});
+        assemble(cast(result, out.dtype()), {m, n}, out);
+      }
+  }
+
+  void writeAll() const {
+    if (hasSwiglu)
+      writeRows(0, dim("M"), {});
+    else
+      assemble(cast(project({{}, 0, all}, {{}, 0, all}), out.dtype()), out);
+  }
+
+private:
+  static Shape append(Shape shape, const Shape &more) {
+    shape.insert(shape.end(), more.begin(), more.end());
+    return shape;
+  }
+
+  bool isInteger() const { return !is_float(x.dtype()) && !is_float(w.dtype()); }
+
+  Tile project(const Rows &rows, const Rows &columns) const {
+    Factor a = x.factor(rows, w), b = w.factor(columns, x);
+    Tile sum = x.hasBlocks() || w.hasBlocks()
+                   ? scaled_mm(a.values, b.values, f32, a.blockScale, b.blockScale, {.b_trans = true})
+                   : matmul(a.values, b.values, isInteger() ? i32 : f32, {.b_trans = true});
+    // (a - p) . (b - q) = a . b - q sum(a) - p (sum(b) - K q), which keeps the product on the stored values.
+    if (b.rowOffset)
+      sum -= cast(*b.rowOffset, f32) * reduce_sum(a.values, 1);
+    if (a.rowOffset) {
+      Tile total = cast(transpose(reduce_sum(b.values, 1)), f32);
+      sum -= unsqueeze(*a.rowOffset, 1) * (b.rowOffset ? total - cast(*b.rowOffset, f32) * dim("K") : total);
+    }
+    if (a.rowScale)
+      sum *= unsqueeze(*a.rowScale, 1);
+    if (b.rowScale)
+      sum *= *b.rowScale;
+    Offsets at = columns.group;
+    at.push_back(columns.first);
+    return given("bias") ? sum + view(bias, {columns.count}, at) : sum;
+  }
+
+  /// 128 columns of the output, from column `n`.
+  Tile activate(const Rows &rows, const Offsets &group, const Index &n) const {
+    if (!interleaved) {
+      Tile gate = cast(project(rows, {group, n, 128}), f32);
+      return swiGlu(gate, cast(project(rows, {group, out.dim(1) + n, 128}), f32));
+    }
+    Tile both = reshape(cast(project(rows, {group, 2 * n, 256}), f32), {128, 16, 2, 8});
+    return reshape(swiGlu(both[{all, all, 0, all}], both[{all, all, 1, all}]), {128, 128});
+  }
+
+  bool hasSwiglu = option("swiglu", false), interleaved = option("interleaved", false);
+  Quantized x, w;
+  Tensor bias, out;
+};
+
+void groupedMatmulBody() {
+  Linear linear({"G"});
+  for (Segment group : segments(input("group_sizes", i32, {"G"})))
+    linear.writeRows(group.start, min(group.start + group.size, dim("M")), {group.index});
+}
+
+} // namespace
+
+const Kernel kernels::quant_linear("quant_linear", [] { Linear({}).writeAll(); });
+const Kernel kernels::grouped_matmul("grouped_matmul", groupedMatmulBody);
+
+void kernels::grouped_matmul_list(const std::vector<Group> &groups, const Array &out, const Arguments &options,
+                                  const Stream &stream) {
+  int64_t rows = 0;
+  for (const Group &group : groups)
+    rows += group.x.rank() ? group.x.shape()[0] : 0;
+  refuseUnless(out.rank() == 2 && out.shape()[0] == rows, "grouped_matmul_list: 'out' must be a matrix with the " +
+                                                              std::to_string(rows) + " rows of all the groups");
+  // Every group is checked before any is launched, so that a mistake writes nothing.
+  std::vector<PreparedLaunch> launches;
+  int64_t first = 0;
+  for (const Group &group : groups) {
+    int64_t count = group.x.rank() ? group.x.shape()[0] : 0;
+    Arguments arguments = options;
+    Array part = out.as_strided({count, out.shape()[1]}, out.strides(), count ? first * out.strides()[0] : 0);
+    arguments.insert(arguments.end(), {{"x", group.x}, {"w", group.w}, {"out", part}});
+    for (const auto &[name, array] :
+         {std::pair("x_scale", group.x_scale), std::pair("x_offset", group.x_offset),
+          std::pair("w_scale", group.w_scale), std::pair("w_offset", group.w_offset), std::pair("bias", group.bias)})
+      if (array)
+        arguments.emplace_back(name, *array);
+    try {
+      launches.push_back(quant_linear.prepare(arguments));
+    } catch (const Error &error) {
+      throw Error("grouped_matmul_list: group " + std::to_string(launches.size()) + ": " + error.what());
+    }
+    first += count;
+  }
+  for (const PreparedLaunch &launch : launches)
+    launch(stream);
+}
+
+} // namespace tile

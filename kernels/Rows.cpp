@@ -1,0 +1,87 @@
+// Kernels that work along the last axis. None has a loop: the compiler spreads the rows over the device.
+#include "kernels/Common.h"
+
+namespace tile {
+namespace {
+
+void rmsNormBody(bool addsResidual, bool writesSum) {
+  Tensor x = input("x", any);
+  Tile h = x;
+  if (addsResidual)
+    h = cast(cast(h, f32) + input("residual", any, x.shape()), x.dtype());
+  Tensor weight = input("weight", any, {x.dim(-1)}), out = output("out", outputType(x.dtype()), x.shape());
+  Tile eps = given("eps") ? scalar("eps", f32) : full({}, 1e-6, f32);
+
+  Tile wide = cast(h, f32), meanSquare = reduce_sum(wide * wide, -1) / x.dim(-1);
+  assemble(cast(wide * rsqrt(meanSquare + eps) * weight, out.dtype()), out);
+  if (writesSum)
+    assemble(h, output("sum", x.dtype(), x.shape()));
+}
+
+Tile softmaxOf(const Tile &logits) {
+  Tile weights = exp(cast(logits, f32) - reduce_max(logits, -1));
+  return weights / reduce_sum(weights, -1);
+}
+
+void softmaxBody() {
+  Tensor x = input("x", any), out = output("out", outputType(x.dtype()), x.shape());
+  assemble(cast(softmaxOf(x), out.dtype()), out);
+}
+
+void swigluBody() {
+  Tensor gate = input("gate", any), up = input("up", any, gate.shape());
+  Tensor out = output("out", outputType(gate.dtype()), gate.shape());
+  assemble(cast(swiGlu(cast(gate, f32), cast(up, f32)), out.dtype()), out);
+}
+
+void rotaryEmbeddingBody() {
+  Tensor x = input("x", any, {"T", "H", "D"});
+  Index half = dim("D") / 2;
+  require_equal(dim("D") % 2, 0, "the last axis of 'x' must be even");
+  Tensor cosines = input("cos", any, {given("positions") ? "P" : "T", half}),
+         sines = input("sin", any, cosines.shape());
+  Tensor positions = given("positions") ? input("positions", any, {"T"}) : Tensor();
+  Tensor out = output("out", outputType(x.dtype()), x.shape());
+
+  // A pair is two neighbours, or an element of each half. Either way it lies along an axis of size 2.
+  const bool interleaved = option("interleaved", false);
+  const int pairAxis = interleaved ? 3 : 2;
+  Shape pairs = interleaved ? Shape{"T", "H", half, 2} : Shape{"T", "H", 2, half}, one(4, all);
+  one[pairAxis] = 1;
+  Offsets first(4, 0), second = first;
+  second[pairAxis] = 1;
+  auto perToken = [&](const Tensor &table) {
+    Tile rows = given("positions") ? gather(table, positions, 0) : Tile(table);
+    return unsqueeze(unsqueeze(cast(rows, f32), 1), pairAxis);
+  };
+
+  Tile a = view(reshape(x, pairs), one, first), b = view(reshape(x, pairs), one, second);
+  Tile c = perToken(cosines), s = perToken(sines);
+  assemble(cast(a * c - b * s, out.dtype()), first, reshape(out, pairs));
+  assemble(cast(b * c + a * s, out.dtype()), second, reshape(out, pairs));
+}
+
+void topKRouterBody() {
+  const int k = positiveOption("k", 2);
+  Tensor logits = input("logits", any, {"T", "E"});
+  Tensor weights = output("weights", f32, {"T", k}), experts = output("experts", i32, {"T", k});
+  require_at_most(k, dim("E"), "option 'k' must not pass the number of experts");
+
+  Tile scores = cast(logits, f32), peak = reduce_max(scores, 1);
+  TopK best = top_k(scores, k, 1);
+  Tile chosen = exp(best.values - peak);
+  assemble(chosen / reduce_sum(option("renormalize", true) ? chosen : exp(scores - peak), 1), weights);
+  assemble(cast(best.indices, i32), experts);
+}
+
+} // namespace
+
+const Kernel kernels::rms_norm("rms_norm", [] { rmsNormBody(/*addsResidual=*/false, /*writesSum=*/false); });
+const Kernel kernels::add_rms_norm("add_rms_norm", [] { rmsNormBody(/*addsResidual=*/true, /*writesSum=*/false); });
+const Kernel kernels::add_rms_norm2("add_rms_norm2", [] { rmsNormBody(/*addsResidual=*/true, /*writesSum=*/true); });
+const Kernel kernels::softmax("softmax", softmaxBody);
+const Kernel kernels::swiglu("swiglu", swigluBody);
+const Kernel kernels::rotary_embedding("rotary_embedding", rotaryEmbeddingBody);
+const Kernel kernels::top_k_router("top_k_router", topKRouterBody);
+
+} // namespace tile

@@ -1,0 +1,89 @@
+#include "tools/tilec/Commands.h"
+
+#include "core/Convert.h"
+#include "runtime/Timing.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <numeric>
+#include <random>
+
+namespace tile::cli {
+namespace {
+
+/// Finite values whose bits vary as real data's do, since a chip's clock follows the power that they draw.
+core::Bits randomElement(DType type, std::mt19937_64 &random) {
+  if (type == f8e8m0)
+    return 124 + random() % 7;
+  if (is_float(type))
+    return core::fromDouble(std::normal_distribution(0.0, type == f4e2m1 ? 2.0 : 1.0)(random), type);
+  return random() % (type == boolean ? 2 : 1U << bit_width(type));
+}
+
+/// Wide integers are taken to be indices, and get each position once.
+Array randomArray(Device host, const TensorDescription &tensor, std::mt19937_64 &random) {
+  Array array(host, tensor.type, tensor.shape);
+  if (tensor.type == i32 || tensor.type == i64) {
+    std::vector<int64_t> positions(array.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    std::ranges::shuffle(positions, random);
+    array.copy_from(positions);
+    return array;
+  }
+  // Drawing each of a billion elements would take longer than the benchmark, so an odd number of them repeats.
+  constexpr size_t kPeriod = 1'000'003 * 2;
+  size_t drawn = std::min(array.size(), kPeriod), bytes = core::bytesOf(drawn, tensor.type);
+  for (size_t i = 0; i < drawn; ++i)
+    core::storeElement(array.data(), i, tensor.type, randomElement(tensor.type, random));
+  auto *data = static_cast<std::byte *>(array.data());
+  for (size_t at = bytes; at < array.size_bytes(); at += bytes)
+    std::copy_n(data, std::min(bytes, array.size_bytes() - at), data + at);
+  return array;
+}
+
+std::string jsonString(const std::string &text) {
+  std::string quoted = "\"";
+  for (char c : text)
+    quoted += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{static_cast<unsigned char>(c) < ' ' ? ' ' : c};
+  return quoted + "\"";
+}
+
+} // namespace
+
+void bench(const Options &options) {
+  Kernel kernel = kernelOf(options);
+  Device device = deviceOf(options), host("ref");
+  Arguments arguments = argumentsOf(options, host);
+  std::mt19937_64 random(0); // NOLINT(bugprone-random-generator-seed): every run should time the same data.
+  for (const TensorDescription &tensor : options.tensors)
+    arguments.emplace_back(tensor.name, randomArray(host, tensor, random));
+  addOutputs(kernel, arguments);
+  double flops = kernel.count_matmul_flops(arguments), bytes = 0;
+
+  for (Argument &argument : arguments) {
+    if (const auto *array = std::get_if<Array>(&argument.value)) {
+      Array copy(device, array->dtype(), array->shape());
+      copy.copy_from_bytes({static_cast<const std::byte *>(array->data()), array->size_bytes()});
+      bytes += static_cast<double>(copy.size_bytes());
+      argument.value = copy;
+    }
+  }
+  PreparedLaunch launch = kernel.prepare(arguments);
+  double microseconds = runtime::medianMicroseconds(device, [&] { launch(); });
+  double perMicrosecond = microseconds > 0 ? 1 / microseconds : 0;
+  double teraflops = flops * perMicrosecond / 1e6, gigabytes = bytes * perMicrosecond / 1e3;
+
+  if (options.json) {
+    std::printf("{\"kernel\": %s, \"device\": %s, \"time_us\": %.6g, \"flops\": %.0f, \"bytes\": %.0f, "
+                "\"tflops\": %.6g, \"gb_per_s\": %.6g}\n",
+                jsonString(kernel.name()).c_str(), jsonString(device.name()).c_str(), microseconds, flops, bytes,
+                teraflops, gigabytes);
+    return;
+  }
+  std::printf("%s on %s: %.2f us", kernel.name().c_str(), device.name().c_str(), microseconds);
+  if (flops > 0)
+    std::printf(", %.4g TFLOP/s", teraflops);
+  std::printf(", %.4g GB/s\n", gigabytes);
+}
+
+} // namespace tile::cli
