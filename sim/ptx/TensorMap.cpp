@@ -1,0 +1,57 @@
+#include "sim/ptx/TensorMap.h"
+
+#include "sim/ptx/Report.h"
+
+#include <bit>
+#include <cstring>
+
+namespace tile::sim {
+namespace {
+
+constexpr uint64_t kMagic = 0x70616D726F736E74;
+static_assert(sizeof(kMagic) + sizeof(TensorMap) <= TensorMap::kBytes);
+
+template <class... Pieces> void require(bool condition, const Pieces &...pieces) {
+  if (!condition)
+    throw Report(Fault::InvalidLaunch, concat("tensor map: ", pieces...));
+}
+
+} // namespace
+
+std::array<std::byte, TensorMap::kBytes> TensorMap::encode() const {
+  require(rank >= 1 && rank <= kMaxRank, "the rank is ", rank, "; it must be 1 to 5");
+  require(std::has_single_bit(elementBytes) && elementBytes <= 8, "elements cannot have ", elementBytes, " bytes");
+  require(address % 16 == 0, "the address ", Hex{address}, " is not a multiple of 16");
+  for (unsigned axis = 0; axis < rank; ++axis) {
+    require(sizes[axis] >= 1 && sizes[axis] <= 1ull << 32, "dimension ", axis, " has size ", sizes[axis],
+            "; it must be 1 to 2^32");
+    require(box[axis] >= 1 && box[axis] <= 256, "the box has extent ", box[axis], " in dimension ", axis,
+            "; it must be 1 to 256");
+    if (axis > 0)
+      require(strides[axis - 1] % 16 == 0 && strides[axis - 1] < 1ull << 40, "dimension ", axis, " has a stride of ",
+              strides[axis - 1], " bytes; it must be a multiple of 16 below 2^40");
+  }
+  uint32_t rowBytes = box[0] * elementBytes;
+  require(rowBytes % 16 == 0, "a row of the box has ", rowBytes, " bytes; it must be a multiple of 16");
+  require(swizzleBytes == 0 || swizzleBytes == 32 || swizzleBytes == 64 || swizzleBytes == 128, "there is no ",
+          swizzleBytes, "-byte swizzle");
+  require(swizzleBytes == 0 || rowBytes == swizzleBytes, "a row of the box has ", rowBytes, " bytes and the swizzle ",
+          swizzleBytes, "; the driver refuses wider rows, and narrower ones are not modelled");
+
+  std::array<std::byte, kBytes> bytes{};
+  std::memcpy(bytes.data(), &kMagic, sizeof(kMagic));
+  std::memcpy(bytes.data() + sizeof(kMagic), this, sizeof(*this));
+  return bytes;
+}
+
+std::optional<TensorMap> TensorMap::decode(const void *bytes) {
+  if (std::memcmp(bytes, &kMagic, sizeof(kMagic)) != 0)
+    return std::nullopt;
+  TensorMap map;
+  std::memcpy(&map, static_cast<const std::byte *>(bytes) + sizeof(kMagic), sizeof(map));
+  // A kernel can write to a map in global memory, so the fields are checked again.
+  map.encode();
+  return map;
+}
+
+} // namespace tile::sim

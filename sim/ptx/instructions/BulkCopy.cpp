@@ -1,0 +1,243 @@
+// TMA, with and without a tensor map. A load's bytes move at once, and count as being written until the phase of its
+// mbarrier has been waited for. A store reads shared memory at once, and writes global memory when its group completes.
+
+#include "sim/ptx/TensorMap.h"
+#include "sim/ptx/instructions/MemoryModifiers.h"
+
+#include <cstring>
+
+namespace tile::sim {
+namespace {
+
+constexpr uint32_t kChunk = SharedMemory::kChunk, kBoxAlignment = 128;
+
+/// The global side of a copy, as the runs of bytes that exist. The rest of a box is filled with zeros, or clipped.
+struct Transfer {
+  struct Run {
+    std::byte *global;
+    /// The position in the box, before swizzling.
+    uint32_t offset, bytes;
+  };
+
+  std::vector<Run> runs;
+  uint32_t bytes = 0, swizzleBytes = 0, sharedAlignment = kChunk;
+
+  uint64_t globalBytes() const {
+    uint64_t total = 0;
+    for (const Run &run : runs)
+      total += run.bytes;
+    return total;
+  }
+};
+
+/// `[map, {coordinates}]`, or `[address]` with a size.
+struct GlobalSide {
+  Address address;
+  std::vector<Register> coordinates;
+  Register size;
+};
+
+TensorMap readMap(Warp &warp, unsigned lane, const GlobalSide &side) {
+  Place place = locate(warp, lane, side.address, TensorMap::kBytes, TensorMap::kAlignment);
+  bool reachable = place.space == Space::Param || place.space == Space::Global;
+  std::optional<TensorMap> map = reachable ? TensorMap::decode(place.data) : std::nullopt;
+  if (!map)
+    warp.fail(Fault::Misuse, "the operand is not a tensor map in parameter or global memory");
+  if (map->rank != side.coordinates.size())
+    warp.fail(Fault::Misuse, concat("the tensor map has rank ", map->rank));
+  return *map;
+}
+
+Transfer planBox(Warp &warp, unsigned lane, const GlobalSide &side, bool stores) {
+  TensorMap map = readMap(warp, lane, side);
+  std::array<int64_t, TensorMap::kMaxRank> start{};
+  uint64_t rows = 1;
+  for (unsigned axis = 0; axis < map.rank; ++axis) {
+    start[axis] = int32_t(warp.get(side.coordinates[axis], lane));
+    if (stores && start[axis] < 0)
+      warp.fail(Fault::OutOfBounds, concat("a tensor store cannot start at the negative coordinate ", start[axis]));
+    rows *= axis ? map.box[axis] : 1;
+  }
+  if (start[0] * map.elementBytes % kChunk)
+    warp.fail(Fault::Misaligned,
+              concat("the box starts at element ", start[0], " of a row, which is not a multiple of 16 bytes"));
+  uint32_t rowBytes = map.box[0] * map.elementBytes;
+  if (rows * rowBytes > warp.block.shared.end)
+    warp.fail(Fault::OutOfBounds,
+              concat("a box of ", rows * rowBytes, " bytes is larger than the block's shared memory"));
+
+  Transfer transfer{
+      .bytes = uint32_t(rows * rowBytes), .swizzleBytes = map.swizzleBytes, .sharedAlignment = kBoxAlignment};
+  int64_t first = std::max<int64_t>(start[0], 0), last = std::min<int64_t>(start[0] + map.box[0], map.sizes[0]);
+  for (uint32_t row = 0; row < rows && first < last; ++row) {
+    uint64_t address = map.address + first * map.elementBytes;
+    bool inside = true;
+    for (uint32_t axis = 1, rest = row; axis < map.rank; rest /= map.box[axis++]) {
+      uint64_t coordinate = start[axis] + rest % map.box[axis];
+      inside &= coordinate < map.sizes[axis];
+      address += coordinate * map.strides[axis - 1];
+    }
+    uint32_t bytes = (last - first) * map.elementBytes;
+    if (inside)
+      transfer.runs.push_back({locate(warp, lane, Space::Global, address, bytes, kChunk).data,
+                               uint32_t(row * rowBytes + (first - start[0]) * map.elementBytes), bytes});
+  }
+  return transfer;
+}
+
+Transfer plan(Warp &warp, unsigned lane, const GlobalSide &side, bool stores) {
+  if (!side.coordinates.empty())
+    return planBox(warp, lane, side, stores);
+  uint32_t bytes = warp.get(side.size, lane);
+  if (bytes % kChunk)
+    warp.fail(Fault::Misaligned, concat("a bulk copy of ", bytes, " bytes is not a multiple of 16"));
+  return {{{locate(warp, lane, side.address, bytes, kChunk).data, 0, bytes}}, bytes};
+}
+
+/// Records the access to each chunk of a box in shared memory, and calls `body(chunk, position in the box)`.
+template <class Body>
+void forEachChunk(Warp &warp, SharedMemory &shared, const Access &access, uint32_t start, const Transfer &transfer,
+                  Body body) {
+  for (uint32_t position = 0; position < transfer.bytes; position += kChunk) {
+    uint32_t offset = swizzle(start + position, transfer.swizzleBytes);
+    if (!shared.holds(offset, kChunk))
+      warp.fail(Fault::OutOfBounds, concat("the swizzled box reaches shared address ", Hex{offset}));
+    shared.touch(warp, warp.clock, access, offset, kChunk);
+    body(shared.at(offset), position);
+  }
+}
+
+void receive(Warp &warp, Block &block, uint32_t start, uint32_t barrierOffset, const Transfer &transfer,
+             const std::vector<std::byte> &box) {
+  MBarrier &barrier = block.mbarrierAt(barrierOffset);
+  Access write = barrier.bulkWrite(warp), signal = write;
+  signal.kind = Access::BarrierUse;
+  barrier.use(warp, signal);
+  forEachChunk(warp, block.shared, write, start, transfer,
+               [&](std::byte *chunk, uint32_t position) { std::memcpy(chunk, &box[position], kChunk); });
+  barrier.defer({.bytes = transfer.bytes, .source = write});
+  warp.launch.counters.sharedBytesWritten += transfer.bytes;
+}
+
+GlobalSide decodeGlobalSide(Decoder &d, unsigned rank) {
+  if (!rank)
+    return {d.address(Space::Global)};
+  const Operand &brackets = d.operand();
+  GlobalSide side{d.address(brackets, Space::Generic)};
+  if (brackets.elements.size() != 2 || brackets.elements[1].elements.size() != rank)
+    d.fail(concat("expected [map, {", rank, " coordinates}]"));
+  for (const Operand &coordinate : brackets.elements[1].elements)
+    side.coordinates.push_back(d.source(coordinate, Type::S32));
+  return side;
+}
+
+Action decodeLoad(Decoder &d, unsigned rank, Space space) {
+  d.require("mbarrier::complete_tx::bytes");
+  Address target = d.address(space);
+  GlobalSide side = decodeGlobalSide(d, rank);
+  if (!rank)
+    side.size = d.source(Type::U32);
+  Address barrier = d.address(space);
+  std::optional<Register> receivers;
+  if (d.accept("multicast::cluster"))
+    receivers = d.source(Type::B16);
+  ignoreCacheHints(d);
+
+  return [=](Warp &warp, LaneMask active) {
+    for (unsigned lane : LanesOf(active)) {
+      Transfer transfer = plan(warp, lane, side, false);
+      Place start = locateShared(warp, lane, target, transfer.bytes, transfer.sharedAlignment);
+      Place signal = locateShared(warp, lane, barrier, 8, 8);
+      if (!receivers && start.owner != signal.owner)
+        warp.fail(Fault::Misuse, "the mbarrier must be in the same block as the destination");
+      std::vector<std::byte> box(transfer.bytes);
+      for (const Transfer::Run &run : transfer.runs)
+        std::copy_n(run.global, run.bytes, box.begin() + run.offset);
+      for (unsigned rank : LanesOf(receivers ? warp.get(*receivers, lane) : 1u << start.owner->rank))
+        receive(warp, blockOfRank(warp, rank), start.offset, signal.offset, transfer, box);
+      warp.launch.counters.globalBytesRead += transfer.globalBytes();
+      warp.launch.counters.bulkBytes += transfer.globalBytes();
+    }
+  };
+}
+
+Action decodeStore(Decoder &d, unsigned rank) {
+  d.require("bulk_group");
+  GlobalSide side = decodeGlobalSide(d, rank);
+  Address source = d.address(Space::Shared);
+  if (!rank)
+    side.size = d.source(Type::U32);
+  ignoreCacheHints(d);
+
+  return [=](Warp &warp, LaneMask active) {
+    for (unsigned lane : LanesOf(active)) {
+      Transfer transfer = plan(warp, lane, side, true);
+      Place start = locateShared(warp, lane, source, transfer.bytes, transfer.sharedAlignment);
+      Access read = Access::onBehalfOf(warp, Access::AsyncRead, warp.bulkStores.agent, ++warp.bulkStores.issued);
+      std::vector<std::byte> box(transfer.bytes);
+      forEachChunk(warp, warp.block.shared, read, start.offset, transfer,
+                   [&](const std::byte *chunk, uint32_t position) { std::memcpy(&box[position], chunk, kChunk); });
+      DeferredStore &store = warp.deferredStores.emplace_back(DeferredStore{read.time});
+      for (const Transfer::Run &run : transfer.runs) {
+        store.rows.emplace_back(run.global, run.bytes);
+        store.data.insert(store.data.end(), box.begin() + run.offset, box.begin() + run.offset + run.bytes);
+      }
+      warp.launch.counters.sharedBytesRead += transfer.bytes;
+      warp.launch.counters.globalBytesWritten += store.data.size();
+      warp.launch.counters.bulkBytes += store.data.size();
+    }
+  };
+}
+
+/// Zero for a copy without a tensor map.
+unsigned decodeRank(Decoder &d) {
+  if (!d.accept("tensor"))
+    return 0;
+  d.accept("tile");
+  return 1 + d.requireOneOf({"1d", "2d", "3d", "4d", "5d"});
+}
+
+Action decodeCopy(Decoder &d) {
+  unsigned rank = decodeRank(d);
+  Space to = d.space(), from = d.space();
+  if (to == Space::Global && from == Space::Shared)
+    return decodeStore(d, rank);
+  if ((to == Space::Shared || to == Space::Cluster) && from == Space::Global)
+    return decodeLoad(d, rank, to);
+  d.fail("only copies between global and shared memory are supported");
+}
+
+Action decodePrefetch(Decoder &d) {
+  unsigned rank = decodeRank(d);
+  d.ignore({"L2", "global"});
+  decodeGlobalSide(d, rank);
+  if (!rank)
+    d.source(Type::U32);
+  ignoreCacheHints(d);
+  return [](Warp &, LaneMask) {};
+}
+
+Action decodeCommit(Decoder &) {
+  return [](Warp &warp, LaneMask active) { warp.bulkStores.commit(active); };
+}
+
+Action decodeWait(Decoder &d) {
+  bool readsOnly = d.accept("read");
+  return [readsOnly, pending = d.literal()](Warp &warp, LaneMask active) {
+    warp.bulkStores.wait(active, pending);
+    warp.clock.learn(warp.bulkStores.agent, warp.bulkStores.completed);
+    if (!readsOnly)
+      warp.flushStores(warp.bulkStores.completed);
+  };
+}
+
+} // namespace
+
+Family bulkCopyInstructions() {
+  return {{"cp.async.bulk", decodeCopy},
+          {"cp.async.bulk.prefetch", decodePrefetch},
+          {"cp.async.bulk.commit_group", decodeCommit},
+          {"cp.async.bulk.wait_group", decodeWait}};
+}
+
+} // namespace tile::sim

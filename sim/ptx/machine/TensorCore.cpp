@@ -1,0 +1,150 @@
+#include "sim/ptx/machine/TensorCore.h"
+
+#include "sim/ptx/Floats.h"
+#include "sim/ptx/Vectorized.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+namespace tile::sim {
+namespace {
+
+/// Columns are computed this many at a time, so that the sums stay in vector registers.
+constexpr unsigned kStrip = 32;
+/// Below the exponent of any product, even after another exponent is added to it.
+constexpr int32_t kExponentOfZero = -440;
+
+template <Type kType> const float *tableOf() {
+  static const std::vector<float> table = [] {
+    std::vector<float> values(size_t(1) << bitsOf(kType));
+    for (size_t code = 0; code < values.size(); ++code)
+      values[code] = formatOf(kType).decode(code);
+    return values;
+  }();
+  return table.data();
+}
+
+/// Turns an operand's bits into the floats that they stand for.
+struct Widener {
+  explicit Widener(Type type)
+      : table(type == Type::F16    ? tableOf<Type::F16>()
+              : type == Type::E4M3 ? tableOf<Type::E4M3>()
+              : type == Type::E5M2 ? tableOf<Type::E5M2>()
+                                   : nullptr),
+        shift(32 - bitsOf(type)), mask(~0u << formatOf(type).paddingBits), minExponent(formatOf(type).minExponent()) {}
+
+  [[gnu::always_inline]] float value(uint32_t code) const {
+    return table ? table[code & ~0u >> shift] : std::bit_cast<float>(code << shift & mask);
+  }
+  /// A subnormal is not normalised first.
+  [[gnu::always_inline]] int32_t exponent(float value) const {
+    return value == 0 ? kExponentOfZero
+                      : std::max(int32_t(std::bit_cast<uint32_t>(value) >> 23 & 0xFF) - 127, minExponent);
+  }
+
+  const float *table;
+  unsigned shift;
+  uint32_t mask;
+  int32_t minExponent;
+};
+
+[[gnu::always_inline]] inline double powerOfTwo(int64_t exponent) {
+  return std::bit_cast<double>((exponent + 1023) << 52);
+}
+
+TILE_SIM_VECTORIZED void multiplyFloats(MatrixProduct &product, Widener widenA, Widener widenB, Widener widenC) {
+  const MatrixForm form = product.form;
+  constexpr unsigned kRows = MatrixProduct::kMaxRows, kDepth = MatrixProduct::kMaxDepth;
+  const unsigned depth = form.depth;
+  const int fractionBits = bitsOf(form.typeA) == 8 ? 13 : 25;
+  const uint64_t keptOfSum = ~0ull << (52 - std::min(fractionBits, 23));
+
+  double a[kRows][kDepth], b[kDepth][kStrip];
+  int32_t exponentsA[kRows][kDepth], exponentsB[kDepth][kStrip];
+  for (unsigned row = 0; row < form.rows; ++row)
+    for (unsigned k = 0; k < depth; ++k) {
+      float value = widenA.value(product.a[row][k]);
+      a[row][k] = form.negates ? -value : value;
+      exponentsA[row][k] = widenA.exponent(value);
+    }
+
+  for (unsigned first = 0; first < form.columns; first += kStrip) {
+    for (unsigned k = 0; k < depth; ++k)
+      for (unsigned n = 0; n < kStrip; ++n) {
+        float value = widenB.value(product.b[k][first + n]);
+        b[k][n] = value;
+        exponentsB[k][n] = widenB.exponent(value);
+      }
+    for (unsigned row = 0; row < form.rows; ++row) {
+      uint32_t *c = &product.c[row][first];
+      int32_t largest[kStrip];
+      double scale[kStrip], sum[kStrip];
+      for (unsigned n = 0; n < kStrip; ++n) {
+        float old = widenC.value(c[n]);
+        sum[n] = old;
+        largest[n] = widenC.exponent(old);
+      }
+      for (unsigned k = 0; k < depth; ++k)
+        for (unsigned n = 0; n < kStrip; ++n)
+          largest[n] = std::max(largest[n], exponentsA[row][k] + exponentsB[k][n]);
+      for (unsigned n = 0; n < kStrip; ++n) {
+        scale[n] = powerOfTwo(fractionBits - largest[n]);
+        // Adding zero makes a sum of negative zeros positive.
+        sum[n] = std::trunc(sum[n] * scale[n]) + 0.0;
+      }
+      for (unsigned k = 0; k < depth; ++k)
+        for (unsigned n = 0; n < kStrip; ++n)
+          sum[n] += std::trunc(a[row][k] * b[k][n] * scale[n]);
+      for (unsigned n = 0; n < kStrip; ++n)
+        sum[n] *= powerOfTwo(largest[n] - fractionBits);
+
+      if (form.typeC == Type::F16) {
+        for (unsigned n = 0; n < kStrip; ++n)
+          c[n] = formatOf(Type::F16).encode(sum[n]);
+        continue;
+      }
+      for (unsigned n = 0; n < kStrip; ++n) {
+        float result = std::bit_cast<double>(std::bit_cast<uint64_t>(sum[n]) & keptOfSum);
+        c[n] = result != result ? 0x7FFFFFFF : std::bit_cast<uint32_t>(result);
+      }
+    }
+  }
+}
+
+TILE_SIM_VECTORIZED void multiplyIntegers(MatrixProduct &product) {
+  const MatrixForm form = product.form;
+  auto widen = [](uint32_t code, Type type) {
+    return type == Type::S8 ? int32_t(int8_t(code)) : int32_t(uint8_t(code));
+  };
+  for (unsigned first = 0; first < form.columns; first += kStrip) {
+    int32_t b[MatrixProduct::kMaxDepth][kStrip];
+    for (unsigned k = 0; k < form.depth; ++k)
+      for (unsigned n = 0; n < kStrip; ++n)
+        b[k][n] = widen(product.b[k][first + n], form.typeB);
+    for (unsigned row = 0; row < form.rows; ++row) {
+      int32_t sum[kStrip] = {};
+      for (unsigned k = 0; k < form.depth; ++k)
+        for (unsigned n = 0; n < kStrip; ++n)
+          sum[n] += widen(product.a[row][k], form.typeA) * b[k][n];
+      for (unsigned n = 0; n < kStrip; ++n) {
+        int64_t total = int64_t(int32_t(product.c[row][first + n])) + sum[n];
+        product.c[row][first + n] = form.saturates ? std::clamp<int64_t>(total, INT32_MIN, INT32_MAX) : total;
+      }
+    }
+  }
+}
+
+} // namespace
+
+void MatrixProduct::run(Counters &counters) {
+  ++counters.matrixInstructions;
+  counters.matrixFlops += 2ull * form.rows * form.columns * form.depth;
+  if (form.typeC == Type::S32)
+    multiplyIntegers(*this);
+  else
+    multiplyFloats(*this, Widener(form.typeA), Widener(form.typeB), Widener(form.typeC));
+}
+
+} // namespace tile::sim
