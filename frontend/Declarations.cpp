@@ -71,13 +71,6 @@ Tensor declare(Role role, std::string_view name, ArgumentType declared, const Sh
   return s.tensor(argument);
 }
 
-Shape shapeOfCall(std::string_view name, Site site) {
-  Shape shape;
-  for (int axis = 0; axis < rank_of(name, site); ++axis)
-    shape.push_back(dim_is_one(name, axis, site) ? Dim(1) : Dim(join(name, ".", axis)));
-  return shape;
-}
-
 Value declareScalar(const Statement &s, std::string_view name, DType type) {
   Operation *&declared = s->arguments[name];
   if (!declared) {
@@ -112,12 +105,11 @@ Tensor inout(std::string_view name, ArgumentType type, const Shape &shape, Layou
   return declare(Role::InOut, name, type, shape, layout, site);
 }
 
-Tensor input(std::string_view name, ArgumentType type, Site site) {
-  return input(name, type, shapeOfCall(name, site), Layout::plain, site);
-}
-
-Tensor inout(std::string_view name, ArgumentType type, Site site) {
-  return inout(name, type, shapeOfCall(name, site), Layout::plain, site);
+Shape detail::shape_of_call(std::string_view name, Site site) {
+  Shape shape;
+  for (int axis = 0; axis < rank_of(name, site); ++axis)
+    shape.push_back(dim_is_one(name, axis, site) ? Dim(1) : Dim(join(name, ".", axis)));
+  return shape;
 }
 
 Tile scalar(std::string_view name, DType type, Site site) {

@@ -2,11 +2,10 @@
 #include "sim/reference/Reference.h"
 
 namespace tile::sim {
-[[gnu::weak]] std::unique_ptr<runtime::Backend> makePtxSimulator();
 namespace {
 
 const runtime::DeviceKind reference("ref", makeReferenceDevice);
-const auto *ptxSimulator = makePtxSimulator ? new runtime::DeviceKind("sim:sm_90a", makePtxSimulator) : nullptr;
+const runtime::DeviceKind hopper("sim:sm_90a", makePtxSimulator);
 
 } // namespace
 } // namespace tile::sim

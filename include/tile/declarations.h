@@ -41,9 +41,18 @@ Tensor output(std::string_view name, ArgumentType type, const Shape &shape, Layo
 Tensor inout(std::string_view name, ArgumentType type, const Shape &shape, Layout layout = Layout::plain,
              Site site = Site::current());
 
-// Without a shape, a tensor has the rank of what the caller passes, and any sizes; those of 1 broadcast.
-Tensor input(std::string_view name, ArgumentType type, Site site = Site::current());
-Tensor inout(std::string_view name, ArgumentType type, Site site = Site::current());
+namespace detail {
+Shape shape_of_call(std::string_view name, Site site);
+} // namespace detail
+
+// Without a shape, a tensor has the rank of what the caller passes, and any sizes; those of 1 broadcast. They are
+// templates so that `{}` is taken for a shape.
+template <typename = void> Tensor input(std::string_view name, ArgumentType type, Site site = Site::current()) {
+  return input(name, type, detail::shape_of_call(name, site), Layout::plain, site);
+}
+template <typename = void> Tensor inout(std::string_view name, ArgumentType type, Site site = Site::current()) {
+  return inout(name, type, detail::shape_of_call(name, site), Layout::plain, site);
+}
 
 /// A number that the caller passes, as a tile of rank 0. A new value does not recompile.
 Tile scalar(std::string_view name, DType type, Site site = Site::current());
