@@ -92,7 +92,9 @@ public:
   explicit Linear(const Shape &groups)
       : x("x", {"M", "K"}), w("w", append(groups, {"N", "K"})),
         bias(given("bias") ? input("bias", any, append(groups, {"N"})) : Tensor()) {
-    bool isPlain = isInteger() && !x.isScaled() && !w.isScaled() && !hasSwiglu;
+    if (given("alpha"))
+      alpha = input("alpha", f32, groups.empty() || dim_is_one("alpha", 0) ? Shape{1} : groups);
+    bool isPlain = !given("alpha") && isInteger() && !x.isScaled() && !w.isScaled() && !hasSwiglu;
     out = output("out", productType(x.dtype(), isPlain), {"M", hasSwiglu ? dim("N") / 2 : dim("N")});
     refuseUnless(hasSwiglu || !interleaved, "option 'interleaved' needs 'swiglu'");
     if (hasSwiglu)
@@ -141,6 +143,8 @@ private:
       sum *= unsqueeze(*a.rowScale, 1);
     if (b.rowScale)
       sum *= *b.rowScale;
+    if (given("alpha"))
+      sum *= dim_is_one("alpha", 0) ? Tile(alpha) : view(alpha, {1}, columns.group);
     Offsets at = columns.group;
     at.push_back(columns.first);
     return given("bias") ? sum + view(bias, {columns.count}, at) : sum;
@@ -158,7 +162,7 @@ private:
 
   bool hasSwiglu = option("swiglu", false), interleaved = option("interleaved", false);
   Quantized x, w;
-  Tensor bias, out;
+  Tensor bias, alpha, out;
 };
 
 void groupedMatmulBody() {

@@ -192,13 +192,14 @@ TEST_P(MatmulKernels, GroupedMatmulWithSwiglu) {
                              {"x_scale", xScale},
                              {"w_scale", wScale},
                              {"bias", bias},
+                             {"alpha", array(f32, {3}, {1, 2, 3})},
                              {"group_sizes", array(i32, {3}, {130, 0, 7})},
                              {"out", out},
                              {"swiglu", true},
                              {"swiglu_limit", 1.5},
                              {"interleaved", interleaved}});
     Matrix expected(140, 48, [&](int64_t i, int64_t j) {
-      auto at = [&](int64_t n) { return sums(i, n) * xScales[i] * wScales[n] + biases[n]; };
+      auto at = [&](int64_t n) { return sums(i, n) * xScales[i] * wScales[n] * (n < 96 ? 1 : 3) + biases[n]; };
       int64_t gate = (i < 130 ? 0 : 192) + (interleaved ? j / 8 * 16 + j % 8 : j);
       return i >= 137 ? kNan : swiGlu(at(gate), at(gate + (interleaved ? 8 : 48)), 1.5);
     });

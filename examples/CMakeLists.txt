@@ -1,0 +1,10 @@
+# Each example takes a device's name, and fails if its result is wrong.
+foreach(example scaled_matmul paged_gather_matmul blockwise_quant decoder_layer)
+  file(GLOB sources CONFIGURE_DEPENDS ${example}.cpp ${example}/*.cpp)
+  add_executable(${example} ${sources})
+  target_link_libraries(${example} PRIVATE tile)
+  target_compile_options(${example} PRIVATE $<$<CONFIG:>:-O0>)
+  foreach(device cpu sim:sm_90a)
+    add_test(NAME example/${example}/${device} COMMAND ${example} ${device})
+  endforeach()
+endforeach()
