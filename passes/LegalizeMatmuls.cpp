@@ -1,0 +1,277 @@
+#include "passes/IndexAnalysis.h"
+#include "passes/Memory.h"
+#include "passes/Passes.h"
+
+namespace tilec {
+namespace {
+
+int significantBits(Type type) {
+  if (auto real = dyn_cast<FloatType>(type))
+    return isa<Float8E8M0FNUType>(type) ? 0 : static_cast<int>(real.getFPMantissaWidth());
+  return static_cast<int>(type.getIntOrFloatBitWidth());
+}
+
+/// Whether every value of `narrow` is one of `wide`.
+bool holds(Type wide, Type narrow) {
+  if (wide == narrow || isa<IntegerType>(wide))
+    return wide == narrow || narrow.isInteger(4);
+  if (wide.getIntOrFloatBitWidth() < 16)
+    return false;
+  return wide.isF32() || narrow.getIntOrFloatBitWidth() <= 8;
+}
+
+/// The narrowest type that holds an element times its scale, as far as `scaled_mm` promises.
+Type decodedType(Value operand, Value scale) {
+  Builder builder(operand.getContext());
+  if (!scale)
+    return elementOf(operand);
+  return significantBits(elementOf(operand)) + significantBits(elementOf(scale)) <= 8 ? builder.getBF16Type()
+                                                                                      : builder.getF32Type();
+}
+
+class MatmulLegalizer {
+public:
+  MatmulLegalizer(KernelOp kernel, const Target &target)
+      : kernel(kernel), target(target), indices(kernel), b(kernel.getLoc(), kernel.getContext()) {}
+
+  void run() {
+    for (ScaledMatmulOp op : collect<ScaledMatmulOp>())
+      expandScales(op);
+    for (MatmulOp op : collect<MatmulOp>()) {
+      start(op);
+      Type type = commonType(elementOf(op.getA()), elementOf(op.getB()));
+      op.getAMutable().assign(decode(op, op.getA(), nullptr, false, type));
+      op.getBMutable().assign(decode(op, op.getB(), nullptr, false, type));
+      widenUnitAxes(op);
+    }
+  }
+
+private:
+  template <typename OpType> SmallVector<OpType> collect() {
+    SmallVector<OpType> ops;
+    kernel.walk([&](OpType op) { ops.push_back(op); });
+    return ops;
+  }
+
+  void start(Operation *op) {
+    b.setInsertionPoint(op);
+    b.setLoc(op->getLoc());
+  }
+
+  Type commonType(Type lhs, Type rhs) {
+    // Only integers sum integers exactly, so a target that has no instruction for them still multiplies them as such.
+    if (holds(b.getI8Type(), lhs) && holds(b.getI8Type(), rhs))
+      return b.getI8Type();
+    if (lhs == rhs && target.instructionFor(*dtypeOf(lhs)))
+      return lhs;
+    for (const MatrixInstruction &instruction : target.matrixInstructions)
+      if (Type type = typeOf(b.getContext(), instruction.operand); holds(type, lhs) && holds(type, rhs))
+        return type;
+    return b.getF32Type();
+  }
+
+  Value convert(Value tile, Type element) { return b.createOrFold<CastOp>(tileType(tile).clone(element), tile); }
+
+  Value load(const Access &access, Value like) {
+    return access.load(b, b.getLoc(), shapeOf(like), dynamicSizesOf(indices, like));
+  }
+
+  /// `scales` has the axes of `elements`.
+  Value multiplyOut(Value elements, const std::optional<Access> &scales, Type type) {
+    if (!scales)
+      return convert(elements, type);
+    Value values = convert(elements, b.getF32Type()), factors = convert(load(*scales, elements), b.getF32Type());
+    return convert(BinaryOp::create(b, values.getType(), BinaryKind::Mul, values, factors), type);
+  }
+
+  /// An operand's values in `type`. `depthFirst` says that K is its first axis.
+  Value decode(Operation *user, Value operand, Value scale, bool depthFirst, Type type) {
+    if (!scale && elementOf(operand) == type)
+      return operand;
+    std::optional<Access> scales;
+    if (scale) {
+      scales = addressable(indices, scale, user);
+      scales->repeats[1] = scaleBlockOf(elementOf(scale));
+      if (depthFirst) {
+        std::swap(scales->axes[0], scales->axes[1]);
+        std::swap(scales->repeats[0], scales->repeats[1]);
+      }
+    }
+    auto source = operand.getDefiningOp<LoadOp>();
+    if (target.decodesAhead && source)
+      if (Value tensor = decodeAhead(Access(source), scales, type)) {
+        Access access(source);
+        access.tensor = tensor;
+        return load(access, operand);
+      }
+    return multiplyOut(operand, scales, type);
+  }
+
+  static bool isInput(Value tensor) {
+    auto argument = tensor.getDefiningOp<ArgumentOp>();
+    return argument && argument.getRole() == Role::Input;
+  }
+
+  /// The scales of a whole tensor, if those of this part of it are at the matching place in theirs.
+  std::optional<Access> scalesOfWhole(const Access &elements, const Access &scales) {
+    if (!isInput(scales.tensor) || scales.offsets.size() != elements.offsets.size())
+      return std::nullopt;
+    Access whole = wholeOf(indices, scales.tensor);
+    for (size_t axis = 0; axis < elements.offsets.size(); ++axis) {
+      if (int64_t tileAxis = elements.tileAxisOf(axis); tileAxis >= 0) {
+        whole.axes[axis] = scales.axes[tileAxis];
+        whole.repeats[axis] = scales.repeats[tileAxis];
+      } else if (scales.tileAxisOf(axis) >= 0) {
+        return std::nullopt;
+      }
+      if (!provablyEqual(elements.offsets[axis], Linear(scales.offsets[whole.axes[axis]]) * whole.repeats[axis]))
+        return std::nullopt;
+    }
+    return whole;
+  }
+
+  /// A temporary that holds a whole argument decoded, filled before the statement at hand; or null.
+  Value decodeAhead(const Access &elements, const std::optional<Access> &scales, Type type) {
+    if (!isInput(elements.tensor) || elements.indices || llvm::is_contained(elements.axes, -1) ||
+        elements.offsets.size() > kMaxTileRank || llvm::is_contained(shapeOf(elements.tensor), 0))
+      return nullptr;
+    std::optional<Access> wholeScales = scales ? scalesOfWhole(elements, *scales) : std::nullopt;
+    if (scales && !wholeScales)
+      return nullptr;
+    for (const Decoded &known : decoded)
+      if (known.source == elements.tensor && elementOf(known.result) == type &&
+          known.scales.has_value() == scales.has_value() &&
+          (!scales || (known.scales->tensor == wholeScales->tensor && known.scales->axes == wholeScales->axes &&
+                       known.scales->repeats == wholeScales->repeats)))
+        return known.result;
+
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(kernel.getBody()->findAncestorOpInBlock(*b.getInsertionPoint()));
+    SmallVector<Value> sizes;
+    for (auto [declared, size] : llvm::zip(shapeOf(elements.tensor), sizesOf(elements.tensor)))
+      if (ShapedType::isDynamic(declared))
+        sizes.push_back(size);
+    Value whole = wholeOf(indices, elements.tensor).load(b, b.getLoc(), shapeOf(elements.tensor), sizes);
+    Value values = multiplyOut(whole, wholeScales, type);
+    Access result = temporaryFor(b, indices, values);
+    result.store(b, b.getLoc(), values);
+    decoded.push_back({elements.tensor, wholeScales, result.tensor});
+    return result.tensor;
+  }
+
+  Value multiply(ScaledMatmulOp op, Value lhs, Value rhs, Value depth) {
+    Type sum = isa<FloatType>(elementOf(lhs)) ? Type(b.getF32Type()) : b.getI32Type();
+    return convert(MatmulOp::create(b, op.getType().clone(sum), lhs, rhs, nullptr, depth, op.getATrans(),
+                                    op.getBTrans(),
+                                    /*tf32=*/false, op.getHintAttr()),
+                   b.getF32Type());
+  }
+
+  void expandScales(ScaledMatmulOp op) {
+    start(op);
+    auto ofSums = [](Value scale) { return scale && elementOf(scale).isF32() ? scale : Value(); };
+    auto ofElements = [&](Value scale) { return ofSums(scale) ? Value() : scale; };
+    Value scaleA = ofElements(op.getScaleA()), scaleB = ofElements(op.getScaleB());
+    Type type = commonType(decodedType(op.getA(), scaleA), decodedType(op.getB(), scaleB));
+    Value lhs = decode(op, op.getA(), scaleA, op.getATrans(), type);
+    Value rhs = decode(op, op.getB(), scaleB, !op.getBTrans(), type);
+    scaleA = ofSums(op.getScaleA());
+    scaleB = ofSums(op.getScaleB());
+    op.replaceAllUsesWith(scaleA || scaleB ? sumScaledBlocks(op, lhs, rhs, scaleA, scaleB)
+                                           : multiply(op, lhs, rhs, op.getDepth()));
+    op.erase();
+  }
+
+  /// `count` elements of a tile along an axis, from `offset`; then transposed, if asked.
+  Value slice(Access access, Value tile, int64_t axis, Value offset, int64_t count, bool transposed = false) {
+    int64_t along = access.axes[axis];
+    access.offsets[along] = indices.add(access.offsets[along], offset);
+    access.extents[along] = indices.min(indices.sub(access.extents[along], offset), indices.constant(count));
+    SmallVector<int64_t> shape(shapeOf(tile));
+    shape[axis] = count;
+    SmallVector<Value> sizes(ShapedType::isDynamic(shape[1 - axis]), sizeOf(indices, tile, 1 - axis));
+    if (transposed) {
+      std::swap(shape[0], shape[1]);
+      std::swap(access.axes[0], access.axes[1]);
+    }
+    return access.load(b, b.getLoc(), shape, sizes);
+  }
+
+  Value sumScaledBlocks(ScaledMatmulOp op, Value lhs, Value rhs, Value scaleA, Value scaleB) {
+    MatmulAxes axes(op);
+    int64_t block = scaleBlockOf(b.getF32Type());
+    Value blockSize = indices.constant(block), depth = op.getDepth();
+    Access left = addressable(indices, lhs, op), right = addressable(indices, rhs, op);
+    Value zeros = FullOp::create(b, op.getType(), b.getF32FloatAttr(0), dynamicSizesOf(indices, op));
+    auto loop = scf::ForOp::create(b, indices.constant(0), depth, blockSize, zeros);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(loop.getBody());
+    Value first = loop.getInductionVar();
+    Value part = multiply(op, slice(left, lhs, axes.aDepth, first, block), slice(right, rhs, axes.bDepth, first, block),
+                          indices.min(indices.sub(depth, first), blockSize));
+    for (auto [scale, transposed] : {std::pair(scaleA, false), std::pair(scaleB, true)})
+      if (scale)
+        part = BinaryOp::create(b, op.getType(), BinaryKind::Mul, part,
+                                slice(addressable(indices, scale, op), scale, 1,
+                                      indices.divide(Division::Floor, first, blockSize), 1, transposed));
+    Value sum = BinaryOp::create(b, op.getType(), BinaryKind::Add, loop.getRegionIterArg(0), part);
+    scf::YieldOp::create(b, sum);
+    return loop.getResult(0);
+  }
+
+  Value widen(Value tile, int64_t axis) {
+    SmallVector<int64_t> shape(shapeOf(tile));
+    shape[axis] = 2;
+    auto source = tile.getDefiningOp<LoadOp>();
+    if (!source || source.getAxes()[axis] < 0 || source.getIndices())
+      return BroadcastOp::create(b, tileType(tile).clone(shape), tile);
+    // The load's own extent keeps it from reading the second element.
+    OpBuilder beside(source);
+    return Access(source).load(beside, source.getLoc(), shape, source.getSizes());
+  }
+
+  /// Tiling pads an axis to what the instruction needs, but leaves alone one of size 1, which may broadcast. So such an
+  /// axis is given a second element here, which a reduction then drops.
+  void widenUnitAxes(MatmulOp op) {
+    MatmulAxes axes(op);
+    if (shapeOf(op.getA())[axes.aDepth] == 1)
+      op.getAMutable().assign(widen(op.getA(), axes.aDepth));
+    if (shapeOf(op.getB())[axes.bDepth] == 1)
+      op.getBMutable().assign(widen(op.getB(), axes.bDepth));
+    for (int side : {0, 1}) {
+      RankedTensorType type = op.getType();
+      int64_t axis = type.getRank() - 2 + side;
+      if (type.getDimSize(axis) != 1 || (side ? target.columnMultiple : target.rowMultiple) == 1)
+        continue;
+      b.setInsertionPoint(op);
+      op->setOperand(side, widen(op->getOperand(side), side ? axes.bColumn : axes.aRow));
+      SmallVector<int64_t> shape(type.getShape());
+      shape[axis] = 2;
+      op.getResult().setType(type.clone(shape));
+      b.setInsertionPointAfter(op);
+      auto narrowed = ReduceOp::create(b, type, ReduceKind::Sum, op, axis, indices.constant(1));
+      op.getResult().replaceAllUsesExcept(narrowed, narrowed);
+    }
+  }
+
+  struct Decoded {
+    Value source;
+    std::optional<Access> scales;
+    Value result;
+  };
+
+  KernelOp kernel;
+  const Target &target;
+  IndexBuilder indices;
+  ImplicitLocOpBuilder b;
+  SmallVector<Decoded, 2> decoded;
+};
+
+} // namespace
+
+LogicalResult legalizeMatmuls(KernelOp kernel, const Target &target) {
+  MatmulLegalizer(kernel, target).run();
+  return success();
+}
+
+} // namespace tilec

@@ -1,0 +1,48 @@
+// Questions about what ops read and write, and the way out that every pass shares: sending a tile through memory.
+#pragma once
+
+#include "dialect/Access.h"
+#include "passes/IndexBuilder.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace tilec {
+
+/// The arguments and temporaries that an op reads and writes, its regions included.
+struct Footprint {
+  llvm::SmallSetVector<Value, 4> reads, writes;
+  explicit Footprint(Operation *op);
+};
+
+/// Whether an op has to run even if its results are unused.
+inline bool isStatement(Operation *op) { return !Footprint(op).writes.empty(); }
+
+/// Whether a tensor may be written after `from` runs and before `to` does, where `from` dominates `to`.
+bool isWrittenBetween(Value tensor, Operation *from, Operation *to);
+
+/// A tile's size along an axis, as an index that the host knows. It needs explicit extents.
+Value sizeOf(IndexBuilder &indices, Value tile, int64_t axis);
+SmallVector<Value> allSizesOf(IndexBuilder &indices, Value tile);
+/// Its sizes along the axes that are `?`.
+SmallVector<Value> dynamicSizesOf(IndexBuilder &indices, Value tile);
+
+/// The whole of a tensor, axis for axis.
+Access wholeOf(IndexBuilder &indices, Value tensor);
+/// A new temporary with the shape and elements of a tile.
+Access temporaryFor(OpBuilder &builder, IndexBuilder &indices, Value tile);
+
+/// Stores a tile to a new temporary, right after it is computed.
+StoreOp storeToTemporary(IndexBuilder &indices, Value tile);
+/// Has every user of a tile take it from a new temporary instead.
+void spill(IndexBuilder &indices, Value tile);
+
+/// Where `user` can read a tile's elements in any order: where it was loaded from if that still holds them, or else a
+/// temporary. Each tile axis runs along a tensor axis of its own.
+Access addressable(IndexBuilder &indices, Value tile, Operation *user);
+
+/// The load with its axes reordered, added or dropped: axis `d` is the load's `sourceAxes[d]`, or new if that is -1.
+Access rearranged(LoadOp load, ArrayRef<int64_t> sourceAxes);
+/// Such a list for a transpose, or for a reshape that changes only unit axes.
+SmallVector<int64_t> sourceAxesOf(Operation *transposeOrReshape);
+
+} // namespace tilec

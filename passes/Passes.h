@@ -1,0 +1,46 @@
+// The shared passes, in the order that Pipeline.cpp runs them. docs/architecture.md shows the IR between them.
+#pragma once
+
+#include "dialect/Dialect.h"
+#include "dialect/Target.h"
+
+namespace tilec {
+
+/// Moves each index computation as far out as it goes, shares equal ones, and folds what can be proved.
+LogicalResult simplifyIndices(KernelOp kernel, const Target &target);
+
+/// Writes `gather_in_l1` as a gather from the page table and a gather of rows.
+LogicalResult expandPagedGathers(KernelOp kernel, const Target &target);
+
+/// Makes valid boxes explicit. Views become loads, and assembles stores; reductions and matmuls get their extent.
+/// A tile that is viewed, gathered from or reshaped goes through a temporary, unless it is still where it was loaded
+/// from. Sizes that must agree become requirements.
+LogicalResult resolveExtents(KernelOp kernel, const Target &target);
+
+/// Leaves only matmuls that the target has: decodes block scales, and converts operands exactly. Where the target
+/// wants it, an argument is decoded once, ahead of the loops that use it.
+LogicalResult legalizeMatmuls(KernelOp kernel, const Target &target);
+
+/// Copies what a load saw wherever a store could change it before its last use. From here on, a tile may be computed
+/// at any time up to that use, and any number of times.
+LogicalResult isolateSnapshots(KernelOp kernel, const Target &target);
+
+/// Marks as parallel the loops whose iterations provably touch disjoint parts of each tensor that they write.
+LogicalResult findParallelLoops(KernelOp kernel, const Target &target);
+
+/// Cuts every tile into hardware tiles, and fuses each store with all that computes it. This changes the order of
+/// summation.
+LogicalResult tileAndFuse(KernelOp kernel, const Target &target);
+
+/// Folds transposes, reshapes and masks into the loads that feed them, and removes what is unused or repeated.
+LogicalResult foldLoads(KernelOp kernel, const Target &target);
+
+/// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
+LogicalResult formLaunches(KernelOp kernel, const Target &target);
+
+/// Removes each op and carried value of a region that no effect and no declaration depends on.
+void removeUnused(Region &region);
+/// That, after folding ops that do nothing and merging equal ones.
+void removeRedundancy(KernelOp kernel);
+
+} // namespace tilec

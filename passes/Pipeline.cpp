@@ -1,0 +1,113 @@
+#include "passes/Pipeline.h"
+
+#include "passes/Passes.h"
+#include "passes/Signature.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassRegistry.h"
+
+namespace tilec {
+namespace {
+
+struct Step {
+  llvm::StringLiteral name;
+  LogicalResult (*run)(KernelOp, const Target &);
+  /// The first level that needs it.
+  Level level;
+};
+
+/// Every shared pass, in order.
+constexpr std::array steps{
+    Step{"tile-simplify-indices", simplifyIndices, Level::Scheduled},
+    Step{"tile-expand-paged-gathers", expandPagedGathers, Level::Scheduled},
+    Step{"tile-resolve-extents", resolveExtents, Level::Scheduled},
+    Step{"tile-legalize-matmuls", legalizeMatmuls, Level::Scheduled},
+    Step{"tile-isolate-snapshots", isolateSnapshots, Level::Scheduled},
+    Step{"tile-find-parallel-loops", findParallelLoops, Level::Scheduled},
+    Step{"tile-tile-and-fuse", tileAndFuse, Level::Scheduled},
+    Step{"tile-fold-loads", foldLoads, Level::Scheduled},
+    Step{"tile-form-launches", formLaunches, Level::Scheduled},
+};
+
+/// Runs one step, or a whole pipeline, on each kernel of a module.
+class KernelPass : public PassWrapper<KernelPass, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(KernelPass)
+  using Action = std::function<LogicalResult(KernelOp, const Target &)>;
+
+  KernelPass(StringRef name, Action action) : name(name), action(std::move(action)) {}
+  KernelPass(const KernelPass &other) : PassWrapper(other), name(other.name), action(other.action) {}
+
+  StringRef getArgument() const override { return name; }
+  StringRef getDescription() const override { return "See passes/Passes.h"; }
+
+  void runOnOperation() override {
+    std::optional<Target> target = describeTarget(targetName.getValue());
+    if (!target) {
+      getOperation().emitError() << "there is no target called " << targetName;
+      return signalPassFailure();
+    }
+    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+      if (failed(action(kernel, *target)))
+        return signalPassFailure();
+  }
+
+private:
+  StringRef name;
+  Action action;
+  Option<std::string> targetName{*this, "target", llvm::cl::desc("The target to describe"), llvm::cl::init("sm_90a")};
+};
+
+} // namespace
+
+FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
+  OwningOpRef<KernelOp> copy = kernel.clone();
+  for (auto *pass : {simplifyIndices, expandPagedGathers, resolveExtents})
+    if (failed(pass(*copy, {})))
+      return failure();
+  return signatureOf(*copy);
+}
+
+void specialize(KernelOp kernel, const tile::core::Variant &variant) {
+  for (auto [size, facts] : llvm::zip(kernel.getOps<SizeOp>(), variant.sizes)) {
+    size.setBound(facts.bound ? std::optional<uint64_t>(facts.bound) : std::nullopt);
+    size.setDivisor(facts.divisor);
+  }
+  auto parameters = llvm::make_filter_range(kernel.getOps(), llvm::IsaPred<ArgumentOp, ScalarOp>);
+  for (auto [op, facts] : llvm::zip(parameters, variant.parameters))
+    if (auto argument = dyn_cast<ArgumentOp>(op)) {
+      argument.setContiguousAxis(facts.contiguousAxis >= 0 ? std::optional<uint64_t>(facts.contiguousAxis)
+                                                           : std::nullopt);
+      argument.setAligned(facts.aligned);
+      argument.setAlignedAddress(facts.alignedAddress);
+      argument.setDense(facts.dense);
+    }
+}
+
+LogicalResult lower(KernelOp kernel, const Target &target, Level level) {
+  for (const Step &step : steps) {
+    if (step.level > level)
+      break;
+    // LLVM is built without assertions, so this is all that stands between a faulty pass and a wrong answer.
+    if (failed(step.run(kernel, target)))
+      return failure();
+    if (failed(verify(kernel)))
+      return emitError(kernel.getLoc()) << "internal error: " << step.name << " left the kernel invalid";
+  }
+  return success();
+}
+
+void registerPasses() {
+  auto add = [](StringRef name, const KernelPass::Action &action) {
+    registerPass([=] { return std::make_unique<KernelPass>(name, action); });
+  };
+  for (const Step &step : steps)
+    add(step.name, step.run);
+  add("tile-lower-to-scheduled",
+      [](KernelOp kernel, const Target &target) { return lower(kernel, target, Level::Scheduled); });
+  add("tile-lower-to-buffers",
+      [](KernelOp kernel, const Target &target) { return lower(kernel, target, Level::Buffers); });
+}
+
+} // namespace tilec

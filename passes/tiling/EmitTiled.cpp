@@ -1,0 +1,412 @@
+// Tiling and fusion, by demand.
+//
+// A store gets a loop over each of its split axes, and asks for the piece of its tile at the loops' offsets. Each op
+// answers by asking for pieces of its operands; one that reduces a split axis opens a loop over it first. A piece is
+// computed in the outermost scope that has all it depends on, and only once there. So a row's sum is computed before
+// the loop over the columns that uses it, and a tile that does not fit is swept twice rather than kept.
+#include "passes/IndexAnalysis.h"
+#include "passes/Memory.h"
+#include "passes/tiling/Axes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tilec {
+namespace {
+
+/// A block that is being written. It stands for a block of the original, or is the body of a loop over an axis.
+struct Scope {
+  Scope *parent = nullptr;
+  Block *block = nullptr;
+  Block *original = nullptr;
+  Axis *axis = nullptr;
+  Value offset;
+  DenseMap<Value, Value> pieces = DenseMap<Value, Value>();
+};
+
+class TiledEmitter {
+public:
+  TiledEmitter(KernelOp kernel, const Axes &axes, const Target &target) : axes(axes), target(target), indices(kernel) {}
+
+  void emitStatements(Scope &scope) {
+    SmallVector<StoreOp> group;
+    auto flush = [&] { emitStores(std::exchange(group, {}), scope, {}); };
+    for (Operation &op : *scope.original) {
+      if (auto store = dyn_cast<StoreOp>(op)) {
+        if (!canFuse(group, store))
+          flush();
+        group.push_back(store);
+      } else if (isa<scf::ForOp, scf::IfOp>(op)) {
+        if (isPinned(&op)) {
+          flush();
+          emitControl(&op, SmallVector<OpResult>(op.getOpResults()), scope);
+        }
+      } else if (IndexBuilder::isMovable(&op)) {
+        scalars.map(op.getResult(0), indices.rebuild(&op, mapped(op.getOperands())));
+      } else if (!isa<scf::YieldOp>(op) && llvm::none_of(op.getResults(), isTile)) {
+        if (isa<ReadOp>(op))
+          flush();
+        builderIn(scope, &op).clone(op, scalars);
+      }
+    }
+    flush();
+  }
+
+private:
+  static ImplicitLocOpBuilder builderIn(Scope &scope, Operation *origin) {
+    return ImplicitLocOpBuilder::atBlockEnd(origin->getLoc(), scope.block);
+  }
+
+  SmallVector<Value> mapped(ValueRange values) {
+    return llvm::map_to_vector<6>(values, [&](Value value) { return scalars.lookup(value); });
+  }
+
+  Value offsetOf(Axis *axis, Scope *scope) {
+    while (scope && (!axis || scope->axis != axis))
+      scope = scope->parent;
+    return scope ? scope->offset : indices.constant(0);
+  }
+
+  /// Pieces that are computed while an op's body is being written may go before the op, so it is moved last when done.
+  static void finish(Operation *op, Scope &scope) { op->moveBefore(scope.block, scope.block->end()); }
+
+  /// Runs `body` for each piece of an axis up to `end`. It is given what it returned last time, at first `initial`.
+  Value sweep(Axis *axis, Value end, Value initial, Scope &scope, Operation *origin,
+              function_ref<Value(Scope &, Value)> body) {
+    auto b = builderIn(scope, origin);
+    auto loop = scf::ForOp::create(b, indices.constant(0), end, indices.constant(axis->tile),
+                                   initial ? ValueRange(initial) : ValueRange(),
+                                   [](OpBuilder &, Location, Value, ValueRange) {});
+    Scope inner{&scope, loop.getBody(), nullptr, axis, loop.getInductionVar()};
+    Value next = body(inner, initial ? loop.getRegionIterArg(0) : Value());
+    b.setInsertionPointToEnd(loop.getBody());
+    scf::YieldOp::create(b, next ? ValueRange(next) : ValueRange());
+    finish(loop, scope);
+    if (!initial)
+      loop->setAttr(kParallelAttr, b.getUnitAttr());
+    return initial ? loop.getResult(0) : Value();
+  }
+
+  // Stores.
+
+  /// The tensors that computing a store's tiles reads.
+  static llvm::SmallSetVector<Value, 4> tensorsReadFor(StoreOp store) {
+    llvm::SmallSetVector<Value, 4> tensors;
+    llvm::SetVector<Operation *> needed;
+    needed.insert(store);
+    for (size_t i = 0; i < needed.size(); ++i) {
+      tensors.insert_range(Footprint(needed[i]).reads);
+      needed[i]->walk([&](Operation *op) {
+        for (Value operand : op->getOperands())
+          if (isTile(operand) && operand.getDefiningOp())
+            needed.insert(operand.getDefiningOp());
+      });
+    }
+    return tensors;
+  }
+
+  /// Whether a store may share loops with the ones just before it, which interleaves their effects.
+  bool canFuse(ArrayRef<StoreOp> group, StoreOp store) const {
+    SmallVector<Axis *> shared = axes.splitOf(store.getSource());
+    Value tensor = rootOf(store.getTensor());
+    for (StoreOp earlier : group) {
+      Value other = rootOf(earlier.getTensor());
+      if (other == tensor || tensorsReadFor(store).contains(other) || tensorsReadFor(earlier).contains(tensor))
+        return false;
+      llvm::erase_if(shared, [&](Axis *axis) { return !llvm::is_contained(axes.of(earlier.getSource()), axis); });
+    }
+    return !shared.empty();
+  }
+
+  void emitStores(ArrayRef<StoreOp> stores, Scope &scope, SmallVector<Axis *> looped) {
+    if (stores.empty())
+      return;
+    SmallVector<Axis *> shared = axes.splitOf(StoreOp(stores.front()).getSource());
+    llvm::erase_if(shared, [&](Axis *axis) {
+      return llvm::is_contained(looped, axis) ||
+             llvm::any_of(stores, [&](StoreOp store) { return !llvm::is_contained(axes.of(store.getSource()), axis); });
+    });
+    if (shared.empty()) {
+      if (stores.size() == 1)
+        return emitStore(stores.front(), scope);
+      for (StoreOp store : stores)
+        emitStores(store, scope, looped);
+      return;
+    }
+    // An axis that something reduces goes inside, so that the reduction can be computed outside its loop.
+    Axis *axis = *llvm::min_element(shared, [](Axis *lhs, Axis *rhs) {
+      return (lhs->uses & (Axis::Reduced | Axis::Depth)) < (rhs->uses & (Axis::Reduced | Axis::Depth));
+    });
+    looped.push_back(axis);
+    sweep(axis, endOf(axis, stores), nullptr, scope, stores.front(), [&](Scope &inner, Value) {
+      emitStores(stores, inner, looped);
+      return Value();
+    });
+  }
+
+  /// A static size keeps a nest rectangular. One that is not may be far more than is stored.
+  Value endOf(Axis *axis, ArrayRef<StoreOp> stores) {
+    Value end = indices.constant(0);
+    for (StoreOp store : stores)
+      for (auto [position, along] : llvm::enumerate(store.getAxes()))
+        if (axes.at(store.getSource(), position) == axis)
+          end = indices.max(end, scalars.lookup(axis->isStatic || along < 0 ? axis->size : store.getExtents()[along]));
+    return end;
+  }
+
+  Access pieceOf(Access access, Value tile, Scope &scope) {
+    access.tensor = scalars.lookup(access.tensor);
+    access.offsets = mapped(access.offsets);
+    access.extents = mapped(access.extents);
+    for (auto [position, along, repeats] : llvm::enumerate(access.axes, access.repeats)) {
+      if (along < 0)
+        continue;
+      Value shift =
+          indices.divide(Division::Floor, offsetOf(axes.at(tile, position), &scope), indices.constant(repeats));
+      access.offsets[along] = indices.add(access.offsets[along], shift);
+      access.extents[along] = indices.sub(access.extents[along], shift);
+    }
+    if (access.indices)
+      access.indices = emit(access.indices, scope);
+    return access;
+  }
+
+  void emitStore(StoreOp op, Scope &scope) {
+    Value piece = emit(op.getSource(), scope);
+    Access access = pieceOf(Access(op), op.getSource(), scope);
+    // Nothing else keeps the hardware tile's own padding from being scattered.
+    for (auto [position, along] : llvm::enumerate(access.axes))
+      if (Axis *axis = axes.at(op.getSource(), position); axis && along < 0)
+        access.indices = cut(access.indices, position, axis, scalars.lookup(axis->size),
+                             Builder(op).getI64IntegerAttr(-1), scope, op);
+    auto b = builderIn(scope, op);
+    access.store(b, op.getLoc(), piece, op.getAdd());
+  }
+
+  // Pieces of tiles.
+
+  Value emit(Value tile, Scope &from) {
+    SmallVector<Axis *> split = axes.splitOf(tile);
+    Scope *home = &from;
+    for (;; home = home->parent) {
+      if (Value known = home->pieces.lookup(tile))
+        return known;
+      if (home->original == tile.getParentBlock() || llvm::is_contained(split, home->axis))
+        break;
+    }
+    Operation *op = tile.getDefiningOp();
+    if (isa<scf::ForOp, scf::IfOp>(op)) {
+      emitControl(op,
+                  llvm::filter_to_vector(op->getOpResults(),
+                                         [&](OpResult result) {
+                                           return !isTile(result) ||
+                                                  llvm::all_of(axes.splitOf(result), [&](Axis *axis) {
+                                                    return llvm::is_contained(split, axis);
+                                                  });
+                                         }),
+                  *home);
+      return home->pieces.lookup(tile);
+    }
+    Value piece = llvm::TypeSwitch<Operation *, Value>(op)
+                      .Case<LoadOp, IotaOp, MaskOp, ReduceOp, MatmulOp, BinaryOp>(
+                          [&](auto typed) { return emitOp(typed, *home); })
+                      .Default([&](Operation *) { return emitAlike(op, *home); });
+    return home->pieces[tile] = piece;
+  }
+
+  /// The same op on pieces of its operands.
+  Value emitAlike(Operation *op, Scope &scope) {
+    SmallVector<Value> operands;
+    if (isa<SplatOp>(op))
+      operands.push_back(scalars.lookup(op->getOperand(0)));
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
+      operands.push_back(emit(operand, scope));
+    Operation *copy = op->clone();
+    copy->setOperands(operands);
+    copy->getResult(0).setType(axes.hardwareType(op->getResult(0)));
+    return builderIn(scope, op).insert(copy)->getResult(0);
+  }
+
+  Value emitOp(LoadOp op, Scope &scope) {
+    Access access = pieceOf(Access(op), op, scope);
+    auto b = builderIn(scope, op);
+    return access.load(b, op.getLoc(), axes.hardwareType(op).getShape());
+  }
+
+  Value emitOp(IotaOp op, Scope &scope) {
+    Value positions = emitAlike(op, scope);
+    Axis *axis = axes.at(op, op.getAxis());
+    if (!axis || !axis->isSplit())
+      return positions;
+    auto b = builderIn(scope, op);
+    Value offset = SplatOp::create(b, RankedTensorType::get({}, b.getI64Type()), offsetOf(axis, &scope), ValueRange());
+    return BinaryOp::create(b, positions.getType(), BinaryKind::Add, positions, offset);
+  }
+
+  /// An extent along a whole axis, as one along the piece at hand.
+  Value extentInPiece(Value extent, Axis *axis, Scope &scope) {
+    if (extent == indices.unlimited())
+      return extent;
+    extent = indices.sub(extent, offsetOf(axis, &scope));
+    return provablyAtMost(axis ? axis->tile : 1, extent) ? indices.unlimited() : extent;
+  }
+
+  Value cut(Value piece, int64_t position, Axis *axis, Value extent, TypedAttr value, Scope &scope, Operation *origin) {
+    SmallVector<Value> extents(shapeOf(piece).size(), indices.unlimited());
+    extents[position] = extentInPiece(extent, axis, scope);
+    return builderIn(scope, origin).createOrFold<MaskOp>(piece, extents, value);
+  }
+
+  Value emitOp(MaskOp op, Scope &scope) {
+    Value piece = emit(op.getSource(), scope);
+    SmallVector<Value> extents = mapped(op.getExtents());
+    for (auto [position, extent] : llvm::enumerate(extents))
+      extent = extentInPiece(extent, axes.at(op, position), scope);
+    return builderIn(scope, op).createOrFold<MaskOp>(piece, extents, op.getValue());
+  }
+
+  Value emitOp(ReduceOp op, Scope &scope) {
+    Axis *axis = axes.at(op.getSource(), op.getAxis());
+    Value extent = scalars.lookup(op.getExtent());
+    TypedAttr identity = identityOf(op.getKind(), elementOf(op));
+    auto validPiece = [&](Scope &inner) {
+      return cut(emit(op.getSource(), inner), op.getAxis(), axis, extent, identity, inner, op);
+    };
+    auto reduce = [&](Value piece, Scope &inner) -> Value {
+      auto b = builderIn(inner, op);
+      return shapeOf(piece)[op.getAxis()] == 1
+                 ? piece
+                 : ReduceOp::create(b, axes.hardwareType(op), op.getKind(), piece, op.getAxis(), nullptr);
+    };
+    if (!axis || !axis->isSplit())
+      return reduce(validPiece(scope), scope);
+    // Combining whole pieces leaves one reduction for the end, but a second tile of an accumulator's size would not
+    // fit.
+    bool eachTrip = llvm::any_of(axes.of(op.getSource()), [](Axis *each) { return each->inMatmul(); });
+    auto b = builderIn(scope, op);
+    Value initial =
+        FullOp::create(b, axes.hardwareType(eachTrip ? op.getResult() : op.getSource()), identity, ValueRange());
+    Value partial = sweep(axis, extent, initial, scope, op, [&](Scope &inner, Value sofar) -> Value {
+      Value piece = eachTrip ? reduce(validPiece(inner), inner) : validPiece(inner);
+      return builderIn(inner, op).createOrFold<BinaryOp>(sofar.getType(), combinerOf(op.getKind()), sofar, piece);
+    });
+    return reduce(partial, scope);
+  }
+
+  Value emitOp(BinaryOp op, Scope &scope) {
+    for (int side : {1, 0}) {
+      auto product = op->getOperand(side).getDefiningOp<MatmulOp>();
+      Value other = op->getOperand(1 - side);
+      if (op.getKind() == BinaryKind::Add && product && product->hasOneUse() && product->getBlock() == op->getBlock() &&
+          product.getType().getRank() == 2 && axes.of(product) == axes.of(op) && axes.of(other) == axes.of(op) &&
+          shapeOf(other).size() == 2)
+        return emitOp(product, scope, other);
+    }
+    return emitAlike(op, scope);
+  }
+
+  Value emitOp(MatmulOp op, Scope &scope, Value addend = nullptr) {
+    MatmulAxes positions(op);
+    Axis *axis = axes.at(op.getA(), positions.aDepth);
+    Value depth = scalars.lookup(op.getDepth());
+    RankedTensorType whole = axes.hardwareType(op), type = whole.clone(whole.getShape().take_back(2));
+    const MatrixInstruction *instruction = target.instructionFor(*dtypeOf(elementOf(op.getA())));
+
+    auto operand = [&](Value tile, int64_t position, Scope &inner) {
+      Value piece = emit(tile, inner);
+      RankedTensorType matrix = tileType(piece).clone(shapeOf(piece).take_back(2));
+      piece = builderIn(inner, op).createOrFold<ReshapeOp>(matrix, piece);
+      return cut(piece, position - (whole.getRank() - 2), axis, depth, Builder(op).getZeroAttr(elementOf(tile)), inner,
+                 op);
+    };
+    auto step = [&](Scope &inner, function_ref<Value()> makeSum) -> Value {
+      Value lhs = operand(op.getA(), positions.aDepth, inner), rhs = operand(op.getB(), positions.bDepth, inner);
+      Value sum = makeSum();
+      bool promotes = sum && instruction && instruction->promoteEvery;
+      auto b = builderIn(inner, op);
+      Value product = MatmulOp::create(b, type, lhs, rhs, promotes ? nullptr : sum, nullptr, op.getATrans(),
+                                       op.getBTrans(), op.getTf32(), nullptr);
+      return promotes ? BinaryOp::create(b, type, BinaryKind::Add, sum, product) : product;
+    };
+    auto first = [&] { return addend ? emit(addend, scope) : Value(); };
+    Value result;
+    if (axis->isSplit()) {
+      Value initial = addend ? first()
+                             : builderIn(scope, op).createOrFold<FullOp>(type, Builder(op).getZeroAttr(elementOf(op)),
+                                                                         ValueRange());
+      result = sweep(axis, depth, initial, scope, op,
+                     [&](Scope &inner, Value sum) { return step(inner, [&] { return sum; }); });
+    } else {
+      result = step(scope, first);
+    }
+    return builderIn(scope, op).createOrFold<ReshapeOp>(whole, result);
+  }
+
+  // The user's loops and branches.
+
+  Value emitCarried(Value value, Scope &scope) { return isTile(value) ? emit(value, scope) : scalars.lookup(value); }
+
+  void bind(Value original, Value replacement, Scope &scope) {
+    if (isTile(original))
+      scope.pieces[original] = replacement;
+    else
+      scalars.map(original, replacement);
+  }
+
+  /// A copy of a loop or a branch that gives only `results`.
+  void emitControl(Operation *op, ArrayRef<OpResult> results, Scope &scope) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    SmallVector<Value> initial;
+    SmallVector<Type> types;
+    for (OpResult result : results) {
+      types.push_back(isTile(result) ? axes.hardwareType(result) : result.getType());
+      if (loop)
+        initial.push_back(emitCarried(loop.getTiedLoopInit(result)->get(), scope));
+    }
+    auto b = builderIn(scope, op);
+    Operation *copy;
+    if (loop)
+      copy =
+          scf::ForOp::create(b, scalars.lookup(loop.getLowerBound()), scalars.lookup(loop.getUpperBound()),
+                             scalars.lookup(loop.getStep()), initial, [](OpBuilder &, Location, Value, ValueRange) {});
+    else
+      copy = scf::IfOp::create(b, types, scalars.lookup(op->getOperand(0)), true, !op->getRegion(1).empty());
+    copy->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+
+    for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
+      if (from.empty())
+        continue;
+      Scope inner{&scope, &to.front(), &from.front()};
+      if (loop) {
+        scalars.map(loop.getInductionVar(), to.getArgument(0));
+        for (auto [result, argument] : llvm::zip(results, to.getArguments().drop_front()))
+          bind(loop.getRegionIterArg(result.getResultNumber()), argument, inner);
+      }
+      emitStatements(inner);
+      auto yielded = llvm::map_to_vector<4>(results, [&](OpResult result) {
+        return emitCarried(from.front().getTerminator()->getOperand(result.getResultNumber()), inner);
+      });
+      b.setInsertionPointToEnd(inner.block);
+      scf::YieldOp::create(b, yielded);
+    }
+    finish(copy, scope);
+    for (auto [result, replacement] : llvm::zip(results, copy->getResults()))
+      bind(result, replacement, scope);
+  }
+
+  const Axes &axes;
+  const Target &target;
+  IndexBuilder indices;
+  /// The newest copy of each value that is not a tile.
+  IRMapping scalars;
+};
+
+} // namespace
+
+void emitTiled(KernelOp kernel, const Axes &axes, const Target &target) {
+  OwningOpRef<KernelOp> original = cast<KernelOp>(kernel->cloneWithoutRegions());
+  original->getRegion().takeBody(kernel.getRegion());
+  Scope top{nullptr, &kernel.getRegion().emplaceBlock(), original->getBody()};
+  TiledEmitter(kernel, axes, target).emitStatements(top);
+}
+
+} // namespace tilec

@@ -1,0 +1,179 @@
+// Not every way of splitting axes can be fused. This file finds the places where the chosen one cannot, and cuts the
+// program there by sending a tile through the workspace, which gives each side axes of its own.
+#include "passes/Memory.h"
+#include "passes/Passes.h"
+#include "passes/tiling/Axes.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace tilec {
+namespace {
+
+/// Gives each use of a tile that costs nothing to make again its own copy, so that it does not tie their axes together.
+void separateUses(Operation *op) {
+  OpBuilder builder(op);
+  while (op->getResult(0).hasNUsesOrMore(2))
+    op->use_begin()->set(builder.clone(*op)->getResult(0));
+}
+
+bool isPlainLoad(Operation *op) { return isa_and_nonnull<LoadOp>(op) && !cast<LoadOp>(op).getIndices(); }
+
+/// The axes that an op iterates over, one for each of its loops.
+SmallVector<Axis *> iterationAxes(Operation *op, const Axes &axes) {
+  SmallVector<Axis *> all = axes.of(op->getResult(0));
+  if (auto matmul = dyn_cast<MatmulOp>(op))
+    all.push_back(axes.at(matmul.getA(), MatmulAxes(matmul).aDepth));
+  return all;
+}
+
+/// Whether one loop would have to stand for two of the op's, or one size for a batch and a matrix.
+bool hasConflict(Operation *op, const Axes &axes) {
+  SmallVector<Axis *> all = iterationAxes(op, axes);
+  return llvm::any_of(all, [&](Axis *axis) {
+    return (axis->isSplit() && llvm::count(all, axis) > 1) || (axis->inMatmul() && (axis->uses & Axis::Batch));
+  });
+}
+
+/// Whether the loop can be run for one piece of a carried tile at a time: nothing computed from it mixes pieces.
+bool staysApart(scf::ForOp loop, Value carried, const Axes &axes) {
+  SmallVector<Axis *> split = axes.splitOf(carried);
+  llvm::SetVector<Value> derived;
+  derived.insert(carried);
+  for (size_t i = 0; i < derived.size(); ++i) {
+    if (!llvm::all_of(split, [&](Axis *axis) { return llvm::is_contained(axes.of(derived[i]), axis); }))
+      return false;
+    for (OpOperand &use : derived[i].getUses()) {
+      Operation *user = use.getOwner();
+      if (auto inner = dyn_cast<scf::ForOp>(user)) {
+        derived.insert(inner.getTiedLoopRegionIterArg(&use));
+        derived.insert(inner.getTiedLoopResult(&use));
+      } else if (!isa<scf::YieldOp>(user)) {
+        derived.insert(user->getResult(0));
+      } else {
+        if (auto around = dyn_cast<scf::ForOp>(user->getParentOp()))
+          derived.insert(around.getRegionIterArg(use.getOperandNumber()));
+        if (user->getParentOp() != loop)
+          derived.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+      }
+    }
+  }
+  return true;
+}
+
+/// Keeps a carried tile in a temporary. The slot that carried it is left to carry a constant that nothing uses.
+void carryInMemory(IndexBuilder &indices, OpResult result) {
+  Operation *op = result.getOwner();
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Access home = temporaryFor(b, indices, result);
+  SmallVector<Value> sizes = dynamicSizesOf(indices, result);
+  auto unitType = RankedTensorType::get({}, b.getI1Type());
+  auto take = [&](Value tile) {
+    tile.replaceAllUsesWith(home.load(b, b.getLoc(), shapeOf(tile), sizes));
+    tile.setType(unitType);
+  };
+  auto give = [&](OpOperand &use) {
+    b.setInsertionPoint(use.getOwner());
+    home.store(b, b.getLoc(), use.get());
+    use.set(FullOp::create(b, unitType, b.getBoolAttr(false), ValueRange()));
+  };
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    give(*loop.getTiedLoopInit(result));
+    b.setInsertionPointToStart(loop.getBody());
+    take(loop.getRegionIterArg(result.getResultNumber()));
+  }
+  for (Region &region : op->getRegions())
+    give(region.front().getTerminator()->getOpOperand(result.getResultNumber()));
+  b.setInsertionPointAfter(op);
+  take(result);
+}
+
+class Cutter {
+public:
+  Cutter(KernelOp kernel, const Axes &axes) : kernel(kernel), axes(axes), indices(kernel) {}
+
+  /// Makes one cut, if any is needed. The axes are out of date afterwards.
+  bool cutOnce() {
+    // A conflict spreads to all that is joined to it, so the cheapest cut comes first.
+    return cutAt([&](Operation *op) { return cutSharedLoad(op); }) ||
+           cutAt([&](Operation *op) { return cutConflict(op); }) ||
+           cutAt([&](Operation *op) { return cutCarried(op); });
+  }
+
+private:
+  bool cutAt(function_ref<bool(Operation *)> cut) {
+    return kernel.walk([&](Operation *op) { return cut(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+        .wasInterrupted();
+  }
+
+  bool isConflicted(Operation *op) const {
+    return op->getNumRegions() == 0 && op->getNumResults() == 1 && isTile(op->getResult(0)) && hasConflict(op, axes);
+  }
+
+  bool cutSharedLoad(Operation *op) {
+    if (!isPlainLoad(op) || !op->getResult(0).hasNUsesOrMore(2) || !isConflicted(op))
+      return false;
+    separateUses(op);
+    return true;
+  }
+
+  bool cutConflict(Operation *op) {
+    if (!isConflicted(op))
+      return false;
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTile)) {
+      Operation *source = operand.getDefiningOp();
+      if (!isPlainLoad(source) && !isa_and_nonnull<FullOp, SplatOp, IotaOp>(source))
+        spill(indices, operand);
+      else if (operand.hasOneUse())
+        continue;
+      else
+        separateUses(source);
+      return true;
+    }
+    return false;
+  }
+
+  bool cutCarried(Operation *op) {
+    if (!isa<scf::ForOp, scf::IfOp>(op))
+      return false;
+    auto loop = dyn_cast<scf::ForOp>(op);
+    for (OpResult result : op->getResults()) {
+      if (!isTile(result) || axes.splitOf(result).empty())
+        continue;
+      SmallVector<Axis *> split = axes.splitOf(result);
+      bool repeats = llvm::any_of(split, [&](Axis *axis) { return llvm::count(split, axis) > 1; });
+      if (repeats || isPinned(op) ||
+          (loop && !staysApart(loop, loop.getRegionIterArg(result.getResultNumber()), axes))) {
+        carryInMemory(indices, result);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  KernelOp kernel;
+  const Axes &axes;
+  IndexBuilder indices;
+};
+
+} // namespace
+
+LogicalResult tileAndFuse(KernelOp kernel, const Target &target) {
+  kernel.walk([](Operation *op) {
+    if (isa<FullOp, SplatOp, IotaOp>(op))
+      separateUses(op);
+  });
+  removeUnused(kernel.getRegion());
+  for (bool cut = true; cut;) {
+    if (failed(isolateSnapshots(kernel, target)))
+      return failure();
+    Axes axes(kernel);
+    chooseTiles(kernel, axes, target, /*remark=*/false);
+    cut = Cutter(kernel, axes).cutOnce();
+  }
+  Axes axes(kernel);
+  chooseTiles(kernel, axes, target, /*remark=*/true);
+  emitTiled(kernel, axes, target);
+  return success();
+}
+
+} // namespace tilec
