@@ -106,7 +106,7 @@ def add_atomically(x, total, BLOCK: tl.constexpr):
 def _produce(a, b, ring_a, ring_b, full, empty, steps):
     stages: gl.constexpr = ring_a.shape[0]
     for step in range(steps):
-        slot, k = step % stages, step * a.block_shape[1]
+        slot, k = step % stages, step * ring_a.shape[2]
         hopper.mbarrier.wait(empty.index(slot), step // stages & 1 ^ 1)
         hopper.mbarrier.expect(full.index(slot), a.block_type.nbytes + b.block_type.nbytes)
         hopper.tma.async_copy_global_to_shared(a, [0, k], full.index(slot), ring_a.index(slot))
@@ -116,14 +116,14 @@ def _produce(a, b, ring_a, ring_b, full, empty, steps):
 @gluon.jit
 def _consume(out, ring_a, ring_b, full, empty, steps):
     stages: gl.constexpr = ring_a.shape[0]
-    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, out.block_shape[1], 16])
-    total = gl.zeros([out.block_shape[0], out.block_shape[1]], gl.float32, layout)
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16])
+    total = gl.zeros((64, 64), gl.float32, layout)
     for step in range(steps):
         slot = step % stages
         hopper.mbarrier.wait(full.index(slot), step // stages & 1)
         total = hopper.warpgroup_mma(ring_a.index(slot), ring_b.index(slot), total)
         hopper.mbarrier.arrive(empty.index(slot))
-    staged = gl.allocate_shared_memory(out.dtype, out.block_shape, out.layout, total.to(out.dtype))
+    staged = gl.allocate_shared_memory(out.dtype, out.block_type.shape, out.layout, total.to(out.dtype))
     hopper.fence_async_shared()
     hopper.tma.async_copy_shared_to_global(out, [0, 0], staged)
     hopper.tma.store_wait(0)
@@ -131,7 +131,7 @@ def _consume(out, ring_a, ring_b, full, empty, steps):
 
 @gluon.jit
 def specialized_matmul(a, b, out, steps, STAGES: gl.constexpr):
-    """One output tile, with a producer warp and a consumer warpgroup."""
+    """One 64x64 output tile, with a producer warp and a consumer warpgroup."""
     ring_a = gl.allocate_shared_memory(a.dtype, [STAGES] + a.block_type.shape, a.layout)
     ring_b = gl.allocate_shared_memory(b.dtype, [STAGES] + b.block_type.shape, b.layout)
     full = gl.allocate_shared_memory(gl.int64, [STAGES, 1], hopper.mbarrier.MBarrierLayout())

@@ -80,7 +80,7 @@ def test_fp8_sums_keep_13_fraction_bits():
 
 def test_cluster_of_two():
     a, b, out = ragged_problem(BF16)
-    launch = tma_matmul(a, b, out, (256, 64, 64), num_ctas=2)
+    launch = Launch(kernels.pointer_matmul, (2, 2), a, b, out, 144, 176, 400, BM=128, BN=128, BK=64, num_ctas=2)
     assert "cluster" in launch.ptx
     launch.run(seed=3)
     np.testing.assert_array_equal(out, exact_product(a, b))
