@@ -1,0 +1,154 @@
+// Computes a fused tile's vector at a point.
+#include "codegen/common/Arithmetic.h"
+#include "codegen/cpu/Tiles.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tilec::cpu {
+namespace {
+
+using AxisMap = SmallVector<int64_t, kMaxTileRank>;
+
+/// Each axis longer than 1 runs along its namesake.
+AxisMap broadcastAxes(Value tile) {
+  AxisMap axes;
+  for (auto [axis, size] : llvm::enumerate(shapeOf(tile)))
+    axes.push_back(size == 1 ? -1 : static_cast<int64_t>(axis));
+  return axes;
+}
+
+/// For each axis of a fusable op's operand, the axis of the result that it runs along, or -1 if its size is 1.
+AxisMap resultAxesOf(OpOperand &operand) {
+  AxisMap axes = broadcastAxes(operand.get());
+  auto transpose = dyn_cast<TransposeOp>(operand.getOwner());
+  auto reshape = dyn_cast<ReshapeOp>(operand.getOwner());
+  int64_t next = 0;
+  for (int64_t &axis : axes) {
+    if (axis >= 0 && transpose) {
+      axis = llvm::find(transpose.getOrder(), axis) - transpose.getOrder().begin();
+    } else if (axis >= 0 && reshape) {
+      while (shapeOf(reshape)[next] == 1)
+        ++next;
+      axis = next++;
+    }
+  }
+  return axes;
+}
+
+int64_t axisAlong(ArrayRef<int64_t> axes, int64_t outer) {
+  const auto *found = llvm::find(axes, outer);
+  return outer < 0 || found == axes.end() ? -1 : found - axes.begin();
+}
+
+Point project(Core &core, const Point &point, ArrayRef<int64_t> axes) {
+  Point result{{}, axisAlong(axes, point.laneAxis)};
+  result.lanes = result.laneAxis < 0 ? 1 : point.lanes;
+  for (int64_t axis : axes)
+    result.at.push_back(axis < 0 ? core.constant(0).get() : point.at[axis]);
+  return result;
+}
+
+Value retype(Core &core, Value value, Type type) { return Number(core.b, value).to<arith::BitcastOp>(type); }
+
+Value heldConstant(Core &core, TypedAttr value) {
+  return retype(core, emitConstant(core.b, value), heldTypeOf(value.getType()));
+}
+
+} // namespace
+
+SmallVector<Tiles::Leaf> Tiles::leavesOf(Value tile) const {
+  SmallVector<Leaf> reached{{tile, broadcastAxes(tile)}}, leaves;
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Leaf current = reached[i];
+    if (bufferOf(current.tile) || current.tile.getDefiningOp<LoadOp>())
+      leaves.push_back(current);
+    if (bufferOf(current.tile))
+      continue;
+    for (OpOperand &operand : current.tile.getDefiningOp()->getOpOperands()) {
+      if (!isTile(operand.get()))
+        continue;
+      Leaf next{operand.get(), resultAxesOf(operand)};
+      for (int64_t &axis : next.axes)
+        axis = axis < 0 ? -1 : current.axes[axis];
+      if (!llvm::is_contained(reached, next))
+        reached.push_back(next);
+    }
+  }
+  return leaves;
+}
+
+Tiles::Reader::Reader(Tiles &tiles, Value tile, int64_t laneAxis) : tiles(tiles), core(tiles.core), root(tile) {
+  for (const Leaf &leaf : tiles.leavesOf(tile)) {
+    int64_t needed = axisAlong(leaf.axes, laneAxis), quick = tiles.quickAxisOf(leaf.tile).first;
+    if (needed < 0 || quick < 0 || needed == quick || turned.contains({leaf.tile, needed}))
+      continue;
+    Buffer buffer = core.allocate(elementOf(leaf.tile), shapeOf(leaf.tile), needed);
+    tiles.copyAlong(leaf.tile, buffer, quick);
+    turned[{leaf.tile, needed}] = buffer;
+  }
+}
+
+Value Tiles::Reader::at(const Point &point) {
+  computed.clear();
+  return evaluate(root, project(core, point, broadcastAxes(root)));
+}
+
+Value Tiles::Reader::evaluate(Value tile, const Point &point) {
+  for (const auto &[known, value] : computed[tile])
+    if (known == point)
+      return value;
+  auto copy = turned.find({tile, point.laneAxis});
+  const Buffer *buffer = copy != turned.end() ? &copy->second : tiles.bufferOf(tile);
+  Value value = buffer ? core.read(*buffer, point) : compute(tile.getDefiningOp(), point);
+  computed[tile].emplace_back(point, value);
+  return value;
+}
+
+Value Tiles::Reader::evaluateOperand(OpOperand &operand, const Point &point) {
+  return evaluate(operand.get(), project(core, point, resultAxesOf(operand)));
+}
+
+Value Tiles::Reader::compute(Operation *op, const Point &point) {
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](FullOp full) { return heldConstant(core, full.getValue()); })
+      .Case([&](SplatOp splat) { return core.scalar(splat.getValue()).get(); })
+      .Case([&](IotaOp iota) {
+        Value first = point.at[iota.getAxis()];
+        return iota.getAxis() == point.laneAxis ? (core.laneNumbers(point.lanes).resize(64) + first).get() : first;
+      })
+      .Case<TransposeOp, ReshapeOp, BroadcastOp>([&](auto) { return evaluateOperand(op->getOpOperand(0), point); })
+      .Case([&](MaskOp mask) { return computeMask(mask, point); })
+      .Case([&](LoadOp load) {
+        return tiles.accessOf(load).load(point, load.getIndices() ? evaluateOperand(load.getIndicesMutable()[0], point)
+                                                                  : Value());
+      })
+      .Default([&](Operation *) { return computePointwise(op, point); });
+}
+
+Value Tiles::Reader::computePointwise(Operation *op, const Point &point) {
+  SmallVector<Value, 3> operands;
+  for (OpOperand &operand : op->getOpOperands())
+    operands.push_back(evaluateOperand(operand, point));
+  int64_t lanes = llvm::any_of(ValueRange(operands).getTypes(), llvm::IsaPred<VectorType>) ? point.lanes : 1;
+  for (Value &value : operands)
+    value = core.spread(value, lanes);
+  if (!isa<WhereOp>(op))
+    for (auto [value, tile] : llvm::zip(operands, op->getOperands()))
+      value = retype(core, value, registerTypeOf(elementOf(tile)));
+  return retype(core, emitPointwise(core.b, op, operands), heldTypeOf(elementOf(op->getResult(0))));
+}
+
+Value Tiles::Reader::computeMask(MaskOp op, const Point &point) {
+  Number value(core.b, evaluateOperand(op.getSourceMutable(), point));
+  Number inside(core.b, arith::ConstantOp::create(core.b, core.b.getBoolAttr(true)));
+  for (auto [axis, extent] : llvm::enumerate(op.getExtents()))
+    if (axis != point.laneAxis)
+      inside = inside & (core.scalar(extent) > point.at[axis]);
+  if (point.laneAxis >= 0) {
+    Number end = core.constant(0).unless(inside, core.scalar(op.getExtents()[point.laneAxis]).atLeast(0));
+    inside = core.lanesBelow(end - point.at[point.laneAxis], point.lanes);
+  }
+  return Number(core.b, heldConstant(core, op.getValue())).unless(inside, value);
+}
+
+} // namespace tilec::cpu

@@ -1,0 +1,245 @@
+#include "codegen/cpu/TensorAccess.h"
+
+#include "codegen/common/Arithmetic.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace tilec::cpu {
+namespace {
+
+bool variesByLane(Value indices) { return indices && isa<VectorType>(indices.getType()); }
+
+Number truth(Core &core, bool value) { return {core.b, arith::ConstantOp::create(core.b, core.b.getBoolAttr(value))}; }
+
+Value pointerToElement(Core &core, const TensorAddress &address, Type element, Number offset) {
+  Value base = LLVM::IntToPtrOp::create(core.b, core.b.getType<LLVM::LLVMPointerType>(),
+                                        address.emitBase([&](int slot) { return core.slot(slot); }));
+  return core.advance(base, Core::memoryTypeOf(element),
+                      storageBits(element) == 4 ? offset.shiftRightSigned(1) : offset);
+}
+
+Number nibbleShift(Number offset) { return (offset.resize(8) & 1) << 2; }
+
+Value loadElement(Core &core, const TensorAddress &address, Type element, Number offset) {
+  Number value(core.b, core.load(pointerToElement(core, address, element, offset), element, 1));
+  return storageBits(element) == 4 ? value >> nibbleShift(offset) & 0xF : value;
+}
+
+} // namespace
+
+TensorAccess::TensorAccess(Core &core, Access mapping, ArrayRef<int64_t> shape)
+    : core(core), access(std::move(mapping)), shape(shape), address(access.tensor), element(elementOf(access.tensor)),
+      packed(storageBits(element) == 4) {}
+
+int64_t TensorAccess::contiguousAxis() const {
+  int64_t axis = address.contiguousAxis() < 0 ? -1 : access.tileAxisOf(address.contiguousAxis());
+  bool usable = axis >= 0 && shape[axis] > 1 && access.repeats[axis] == 1 &&
+                address.runLength() >= core.lanesAlong(shape, axis) &&
+                !(access.indices && shapeOf(access.indices)[axis] > 1);
+  return usable ? axis : -1;
+}
+
+int64_t TensorAccess::repeatedAxis() const {
+  for (int64_t axis : llvm::seq<int64_t>(shape.size()))
+    if (shape[axis] > 1 && access.repeats[axis] % core.lanesAlong(shape, axis) == 0)
+      return axis;
+  return -1;
+}
+
+SmallVector<Value> TensorAccess::ends() {
+  SmallVector<Value> ends;
+  for (auto [size, along, repeats] : llvm::zip(shape, access.axes, access.repeats)) {
+    Number end = core.constant(size);
+    if (along >= 0)
+      end = core.scalar(access.extents[along]).atLeast(0).atMost(llvm::divideCeil(size, repeats)) * repeats;
+    ends.push_back(repeats == 1 ? end : end.atMost(size));
+  }
+  return ends;
+}
+
+Number TensorAccess::positionAt(int64_t tensorAxis, ArrayRef<Value> at, Value index) {
+  if (tensorAxis == access.indexedAxis)
+    return {core.b, index};
+  int64_t axis = access.tileAxisOf(tensorAxis);
+  return axis < 0 ? core.constant(0) : Number(core.b, at[axis]).apply<arith::DivUIOp>(access.repeats[axis]);
+}
+
+Number TensorAccess::isInRange(int64_t tensorAxis, Number position) {
+  Number inside = position < core.scalar(access.extents[tensorAxis]);
+  if (tensorAxis == access.indexedAxis)
+    inside = inside & (position >= 0);
+  if (access.isStrict(tensorAxis))
+    inside = inside & (position + core.scalar(access.offsets[tensorAxis]) >= 0);
+  return inside;
+}
+
+Number TensorAccess::offsetAt(ArrayRef<Value> at, Value index) {
+  SmallVector<Value> coordinates;
+  for (auto [axis, offset] : llvm::enumerate(access.offsets))
+    coordinates.push_back(core.scalar(offset) + positionAt(axis, at, index));
+  return {core.b, address.emitOffset(core.b, coordinates, [&](int slot) { return core.slot(slot); })};
+}
+
+TensorAccess::LaneRange TensorAccess::rangeAt(const Point &point, Value indices) {
+  int64_t along = point.laneAxis < 0 ? -1 : access.axes[point.laneAxis];
+  Number inside = truth(core, true);
+  for (int64_t axis : llvm::seq<int64_t>(access.offsets.size()))
+    if (axis != along && !(axis == access.indexedAxis && variesByLane(indices)))
+      inside = inside & isInRange(axis, positionAt(axis, point.at, indices));
+  if (point.laneAxis < 0)
+    return {core.constant(0), core.constant(0).unless(inside, 1)};
+  Number first(core.b, point.at[point.laneAxis]), begin = core.constant(0);
+  if (along >= 0 && access.isStrict(along))
+    begin = (-core.scalar(access.offsets[along]).atLeast(-shape[point.laneAxis]) - first).atLeast(0);
+  return {begin, core.constant(0).unless(inside, ends()[point.laneAxis]) - first};
+}
+
+Number TensorAccess::isContiguousAt(const Point &point, Value indices) {
+  if (point.laneAxis < 0 || point.laneAxis != contiguousAxis())
+    return truth(core, false);
+  Number contiguous = packed ? (offsetAt(point.at, indices) & 1).equals(0) : truth(core, true);
+  if (int64_t run = address.runLength(); run != kUnlimited) {
+    Number first = core.scalar(access.offsets[address.contiguousAxis()]) + point.at[point.laneAxis];
+    contiguous = contiguous & ((first & (run - 1)) <= run - point.lanes);
+  }
+  return contiguous;
+}
+
+Value TensorAccess::pointerTo(Number offset) { return pointerToElement(core, address, element, offset); }
+
+void TensorAccess::forEachLane(const Point &point, Value indices, LaneRange range,
+                               function_ref<void(Number, Number)> visit) {
+  Core::ScratchScope scope(core);
+  Buffer spilled;
+  if (variesByLane(indices)) {
+    spilled = core.allocate(core.b.getI64Type(), point.lanes);
+    core.store(indices, core.addressOf(spilled, core.constant(0).get()));
+  }
+  core.loop(range.begin, range.end.atMost(point.lanes), 1, [&](Number lane) {
+    SmallVector<Value, kMaxTileRank> at = point.at;
+    if (point.laneAxis >= 0)
+      at[point.laneAxis] = lane + at[point.laneAxis];
+    if (!variesByLane(indices))
+      return visit(lane, offsetAt(at, indices));
+    Number index(core.b, core.read(spilled, {{lane.get()}}));
+    core.branch(isInRange(access.indexedAxis, index), [&] {
+      visit(lane, offsetAt(at, index));
+      return Value();
+    });
+  });
+}
+
+bool TensorAccess::usesMasks(const Point &point) const {
+  return core.unit.masksEveryWidth && !packed && point.laneAxis >= 0 && point.laneAxis == contiguousAxis() &&
+         address.runLength() == kUnlimited;
+}
+
+Value TensorAccess::maskOf(LaneRange range, int64_t lanes) {
+  return core.lanesBelow(range.end, lanes) & (core.lanesBelow(range.begin, lanes) ^ 1);
+}
+
+Value TensorAccess::loadVector(Number offset, int64_t lanes) {
+  if (!packed)
+    return core.load(pointerTo(offset), element, lanes);
+  // Each byte is widened to two, with a nibble in each.
+  ImplicitLocOpBuilder &b = core.b;
+  Value bytes = LLVM::LoadOp::create(b, VectorType::get(lanes / 2, b.getI8Type()), pointerTo(offset), /*alignment=*/1);
+  Number pairs = Number(b, bytes).resize(16, false);
+  return LLVM::BitcastOp::create(b, VectorType::get(lanes, b.getI8Type()), ((pairs | pairs << 4) & 0x0F0F).get());
+}
+
+void TensorAccess::storeVector(Value value, Number offset, int64_t lanes) {
+  if (packed) {
+    Number pairs(core.b, LLVM::BitcastOp::create(core.b, VectorType::get(lanes / 2, core.b.getI16Type()), value));
+    value = (pairs | pairs >> 4).resize(8);
+  }
+  core.store(value, pointerTo(offset));
+}
+
+void TensorAccess::storeElement(Value value, Number offset, bool add) {
+  auto update = [&](LLVM::AtomicBinOp how, Value operand) {
+    LLVM::AtomicRMWOp::create(core.b, how, pointerTo(offset), operand, LLVM::AtomicOrdering::monotonic);
+  };
+  if (add) {
+    update(element.isF32() ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add, value);
+  } else if (packed) { // Another core may be writing the byte's other half.
+    Number shift = nibbleShift(offset);
+    update(LLVM::AtomicBinOp::_and, shift.like(0xF0) >> shift);
+    update(LLVM::AtomicBinOp::_or, Number(core.b, value) << shift);
+  } else {
+    core.store(value, pointerTo(offset));
+  }
+}
+
+Value TensorAccess::load(const Point &point, Value indices) {
+  Type held = heldTypeOf(element);
+  LaneRange range = rangeAt(point, indices);
+  int64_t axis = point.laneAxis, lanes = point.lanes;
+  if (!variesByLane(indices) && (axis < 0 || access.axes[axis] < 0 || access.repeats[axis] % lanes == 0))
+    return core.branch(
+        range.end > 0, [&] { return loadElement(core, address, element, offsetAt(point.at, indices)); },
+        [&] { return core.zeros(held, 1); });
+
+  auto loadPart = [&]() -> Value {
+    if (usesMasks(point)) {
+      Value zeros = core.zeros(Core::memoryTypeOf(element), lanes);
+      return core.fromMemory(LLVM::MaskedLoadOp::create(core.b, zeros.getType(), pointerTo(offsetAt(point.at, indices)),
+                                                        maskOf(range, lanes), zeros, /*alignment=*/1),
+                             element);
+    }
+    Core::ScratchScope scope(core);
+    Buffer staged = core.allocate(element, lanes);
+    Point whole{{core.constant(0).get()}, 0, lanes};
+    core.write(core.zeros(held, lanes), staged, whole);
+    forEachLane(point, indices, range, [&](Number lane, Number offset) {
+      core.write(loadElement(core, address, element, offset), staged, {{lane.get()}});
+    });
+    return core.read(staged, whole);
+  };
+  return core.branch(
+      isContiguousAt(point, indices) & (range.end >= lanes),
+      [&] { return loadVector(offsetAt(point.at, indices), lanes); }, loadPart);
+}
+
+void TensorAccess::store(Value value, const Point &point, Value indices, bool add) {
+  LaneRange range = rangeAt(point, indices);
+  int64_t lanes = point.lanes;
+  value = core.spread(value, lanes);
+  auto storeWhole = [&] {
+    storeVector(value, offsetAt(point.at, indices), lanes);
+    return Value();
+  };
+  auto storePart = [&] {
+    if (!add && usesMasks(point)) {
+      LLVM::MaskedStoreOp::create(core.b, core.toMemory(value), pointerTo(offsetAt(point.at, indices)),
+                                  maskOf(range, lanes), /*alignment=*/1);
+      return Value();
+    }
+    Core::ScratchScope scope(core);
+    Buffer staged = core.allocate(element, lanes);
+    core.store(value, core.addressOf(staged, core.constant(0).get()));
+    forEachLane(point, indices, range,
+                [&](Number lane, Number offset) { storeElement(core.read(staged, {{lane.get()}}), offset, add); });
+    return Value();
+  };
+  core.branch(truth(core, !add) & isContiguousAt(point, indices) & range.begin.equals(0) & (range.end >= lanes),
+              storeWhole, storePart);
+}
+
+Value emitRead(Core &core, ReadOp op) {
+  TensorAddress address(op.getSource());
+  Type element = elementOf(op.getSource()), i64 = core.b.getI64Type();
+  Number inside = truth(core, true);
+  SmallVector<Value> coordinates;
+  for (auto [index, size] : llvm::zip_equal(op.getIndices(), sizesOf(op.getSource()))) {
+    coordinates.push_back(core.scalar(index));
+    inside = inside & (core.scalar(index) >= 0) & (core.scalar(index) < core.scalar(size));
+  }
+  auto read = [&] {
+    Number offset(core.b, address.emitOffset(core.b, coordinates, [&](int slot) { return core.slot(slot); }));
+    return emitCast(core.b, loadElement(core, address, element, offset), element, i64);
+  };
+  return core.branch(inside, read, [&] { return core.zeros(i64, 1); });
+}
+
+} // namespace tilec::cpu

@@ -1,0 +1,85 @@
+// How a core holds tiles.
+//
+// A tile is either in a buffer or fused (see Fusion.h). Every op that keeps its result is a loop nest over vectors,
+// and asks a `Reader` for its operand's vector at each point. The reader computes it from the **leaves** of the fused
+// ops behind the operand, which are buffers and loads.
+//
+// A nest's lanes run along one axis, and a leaf is quick to read along just one too. The nest takes the axis of its
+// largest leaf, where it has the choice. A leaf that disagrees is first copied to a buffer that agrees, by transposing
+// square blocks in registers. The same copy packs a matmul's operand, so decoding it costs no pass of its own.
+#pragma once
+
+#include "codegen/cpu/TensorAccess.h"
+
+namespace tilec::cpu {
+
+class Tiles {
+public:
+  Tiles(Core &core, LaunchOp launch);
+
+  Core &core;
+
+  bool isFused(Value tile) const { return fused.contains(tile); }
+  void bind(Value tile, const Buffer &buffer) { buffers[tile] = buffer; }
+  /// Null if the tile is not in a buffer.
+  const Buffer *bufferOf(Value tile) const;
+
+  /// The axis along which the tile is quickest to read; -1 if it has one element.
+  int64_t preferredAxis(Value tile);
+  /// Computes a tile into a buffer of its shape, casting it to the buffer's type.
+  void copy(Value tile, const Buffer &buffer) { copyAlong(tile, buffer, preferredAxis(tile, buffer.minorAxis)); }
+  /// A buffer, with the last long axis minor, that starts with the tile's value and that `user` may overwrite. It is
+  /// the tile's own if nothing else needs that.
+  Buffer takeOver(Value tile, Operation *user);
+  /// Gives each buffer its tile's value, as if all at once: a tile may be computed from any of the buffers.
+  void assign(ArrayRef<Buffer> destinations, ValueRange tiles);
+
+  /// Reads a tile in a nest whose lanes run along one axis. Make it outside the nest, within a scratch scope.
+  class Reader {
+  public:
+    Reader(Tiles &tiles, Value tile, int64_t laneAxis);
+    /// In the element's held type, and a scalar if all lanes are the same. The point may be that of a shape which the
+    /// tile broadcasts to.
+    Value at(const Point &point);
+
+  private:
+    Value evaluate(Value tile, const Point &point);
+    Value evaluateOperand(OpOperand &operand, const Point &point);
+    Value compute(Operation *op, const Point &point);
+    Value computePointwise(Operation *op, const Point &point);
+    Value computeMask(MaskOp op, const Point &point);
+
+    Tiles &tiles;
+    Core &core;
+    Value root;
+    /// Copies of leaves, by the lane axis that they serve.
+    DenseMap<std::pair<Value, int64_t>, Buffer> turned;
+    DenseMap<Value, SmallVector<std::pair<Point, Value>, 1>> computed;
+  };
+
+private:
+  struct Leaf {
+    Value tile;
+    /// For each of its axes, the axis of the tile being read that it runs along, or -1.
+    SmallVector<int64_t, kMaxTileRank> axes;
+    bool operator==(const Leaf &) const = default;
+  };
+  SmallVector<Leaf> leavesOf(Value tile) const;
+  /// The leaf's own axis along which it is quick to read, or -1; and how much that matters.
+  std::pair<int64_t, int64_t> quickAxisOf(Value leaf);
+  int64_t preferredAxis(Value tile, int64_t otherwise);
+  TensorAccess &accessOf(LoadOp load);
+
+  void copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis);
+  void copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis);
+  void copyBuffer(const Buffer &source, const Buffer &destination);
+
+  DenseSet<Value> fused;
+  DenseMap<Value, Buffer> buffers;
+  std::map<Operation *, TensorAccess> accesses;
+};
+
+void emitMatmul(Tiles &tiles, MatmulOp op);
+void emitReduce(Tiles &tiles, ReduceOp op);
+
+} // namespace tilec::cpu
