@@ -12,7 +12,7 @@ std::vector<double> medianMicroseconds(Device device, const std::vector<std::fun
   Backend &backend = backendOf(device);
   std::vector<int> runs;
   for (const auto &work : works) {
-    work(); // The first call may compile.
+    backend.time(work, 1); // The first call may compile.
     double estimate = std::max(backend.time(work, 1).front(), 1.0);
     runs.push_back(static_cast<int>(std::clamp(seconds * 1e6 / rounds / estimate, 1.0, mostRunsInRound)));
   }

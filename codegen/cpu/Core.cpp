@@ -97,7 +97,8 @@ void Core::loop(Value begin, Value end, int64_t step, function_ref<void(Number)>
 
 void Core::sweep(ValueRange ends, int64_t laneAxis, int64_t lanes, function_ref<void(const Point &)> body) {
   auto order = llvm::to_vector(llvm::seq<int64_t>(ends.size()));
-  llvm::stable_sort(order, [&](int64_t lhs, int64_t rhs) { return lhs != laneAxis && rhs == laneAxis; });
+  if (laneAxis >= 0)
+    std::rotate(order.begin() + laneAxis, order.begin() + laneAxis + 1, order.end());
   Point point{SmallVector<Value, kMaxTileRank>(ends.size()), laneAxis, lanes};
   std::function<void(ArrayRef<int64_t>)> nest = [&](ArrayRef<int64_t> axes) {
     if (axes.empty())

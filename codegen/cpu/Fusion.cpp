@@ -26,7 +26,8 @@ bool repeatsOperand(Operation *user, Value operand) {
   auto store = dyn_cast<StoreOp>(user);
   if (!store && !isa<LoadOp>(user) && !user->hasTrait<Pointwise>())
     return false;
-  return tileType(store ? store.getSource() : user->getResult(0)).getNumElements() > tileType(operand).getNumElements();
+  return tileType(store ? Value(store.getSource()) : user->getResult(0)).getNumElements() >
+         tileType(operand).getNumElements();
 }
 
 class FusionChooser {

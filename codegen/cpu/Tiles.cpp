@@ -92,7 +92,7 @@ void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffe
 
   // The source is read in whole rows, a strip at a time, which keeps its code rolled and its memory streaming.
   Buffer strip = core.allocate(buffer.element, {lanes, length});
-  SmallVector<int64_t> strips(buffer.shape);
+  auto strips = buffer.shape;
   strips[laneAxis] = 1;
   core.sweep(strips, minor, lanes, [&](const Point &first) {
     core.sweep(strip.shape, 1, core.lanesAlong(strip.shape, 1), [&](const Point &inStrip) {
@@ -142,7 +142,7 @@ void Tiles::assign(ArrayRef<Buffer> destinations, ValueRange tiles) {
   };
 
   Core::ScratchScope scope(core);
-  SmallVector<std::pair<Buffer, Buffer>> postponed;
+  std::vector<std::pair<Buffer, Buffer>> postponed;
   for (auto [index, destination, tile] : llvm::enumerate(destinations, tiles)) {
     if (isIn(tile, destination))
       continue;

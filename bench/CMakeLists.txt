@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tile_bench ${sources})
+target_link_libraries(tile_bench PRIVATE tile ${CMAKE_DL_LIBS})
