@@ -11,6 +11,8 @@
 #include "llvm/TargetParser/SubtargetFeature.h"
 
 namespace tilec {
+[[gnu::weak]] LogicalResult lower(KernelOp kernel, const Target &target, Level level);
+
 namespace {
 
 FailureOr<std::string> hostFeatures(Location loc) {
