@@ -11,7 +11,6 @@
 #include "llvm/TargetParser/SubtargetFeature.h"
 
 namespace tilec {
-[[gnu::weak]] LogicalResult lower(KernelOp kernel, const Target &target, Level level);
 
 namespace {
 
