@@ -24,6 +24,9 @@ tile_add_component(codegen MLIR)
 tile_add_component(sim/reference MLIR)
 tile_add_component(jit MLIR)
 tile_add_component(frontend MLIR)
+# These run at every launch, so unlike the compiler they are worth optimising.
+set_source_files_properties(frontend/Call.cpp frontend/Kernel.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_OPTIONS $<$<CONFIG:>:-O2>)
 
 set(programs tools/tilec)
 if(TILE_BUILD_TESTS)

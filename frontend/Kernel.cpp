@@ -1,13 +1,14 @@
 // A kernel's traces, and the way from a call's arguments to a launch.
 #include "tile/kernel.h"
 
-#include "frontend/Trace.h"
-#include "jit/Context.h"
+#include "frontend/Specialization.h"
+#include "frontend/Text.h"
 #include "jit/Program.h"
 #include "runtime/Internals.h"
 #include "runtime/Registry.h"
 #include "sim/reference/Reference.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <list>
@@ -19,48 +20,6 @@ namespace tile {
 namespace {
 
 using runtime::Internals;
-
-/// The program for every call that gives these answers.
-struct Specialization {
-  std::vector<std::pair<Question, Answer>> answers;
-  std::shared_ptr<Program> program;
-
-  bool serves(const Arguments &arguments) const {
-    return llvm::all_of(answers, [&](const auto &entry) { return answer(arguments, entry.first) == entry.second; });
-  }
-};
-
-std::string traceOnce(const std::string &name, const std::function<void()> &body, Call &call) {
-  Context context;
-  Trace trace(&context.mlir, name, call);
-  try {
-    body();
-  } catch (const Error &error) {
-    if (call.standIns.empty())
-      throw;
-    throw Error(join(error.what(), " (static_dim(\"", call.standIns.begin()->first,
-                     "\") has no value until a tensor that is passed is declared with it)"));
-  }
-  if (!call.standIns.empty())
-    throw Error(join("static_dim(\"", call.standIns.begin()->first,
-                     "\") is the size of no tensor that is passed; declare one with it, and pass that"));
-  return printWithLocations(*trace.finish());
-}
-
-Specialization traceFor(const std::string &name, const std::function<void()> &body, const Arguments &arguments) {
-  Call call{arguments};
-  while (true) {
-    std::string text;
-    try {
-      text = traceOnce(name, body, call);
-    } catch (const TraceAgain &) {
-      continue;
-    } catch (const Error &error) {
-      throw Error(name + ": " + error.what());
-    }
-    return {std::move(call.answers), Program::parse(std::move(text), name)};
-  }
-}
 
 /// Bytes seen as the pairs of 4-bit values that they hold.
 Array asNibbles(const Array &bytes, const core::Parameter &parameter, const std::string &kernel) {
@@ -172,7 +131,7 @@ struct Kernel::State {
   }
 
   const Specialization &specializationFor(const Arguments &arguments) {
-    if (Trace::current())
+    if (isTracing())
       throw Error("the kernel " + name + " is called inside a kernel's body; share code through a plain function");
     if (const Specialization *found = find(arguments))
       return *found;

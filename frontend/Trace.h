@@ -15,6 +15,7 @@
 #include "dialect/Dialect.h"
 #include "frontend/Access.h"
 #include "frontend/Call.h"
+#include "frontend/Text.h"
 
 namespace tilec {
 
@@ -22,14 +23,6 @@ using tile::DType;
 using tile::Site;
 using tile::detail::Access;
 using tile::detail::Variable;
-
-/// Prints its arguments one after the other.
-template <typename... Parts> std::string join(const Parts &...parts) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  (stream << ... << parts);
-  return text;
-}
 
 /// "file:line"
 std::string describe(Site site);

@@ -69,7 +69,7 @@ std::shared_ptr<Program> Program::parse(std::string text, const std::string &sou
 Program::Program(std::string source, std::string name) : text(std::move(source)), sourceName(std::move(name)) {
   Context context;
   KernelOp kernel = context.parse(text, sourceName);
-  FailureOr<tile::core::Signature> checked = checkProgram ? checkProgram(kernel) : signatureOf(kernel);
+  FailureOr<tile::core::Signature> checked = checkProgram(kernel);
   context.check(checked, kernel.getKernelName());
   parameters = std::move(*checked);
   advise(context);
@@ -115,8 +115,6 @@ Artifact Program::compile(tile::Device device, const Variant &variant) {
   target.cores = device.cores();
   Context context;
   KernelOp kernel = context.parse(text, sourceName);
-  if (!specialize)
-    throw tile::Error("the passes are not built yet");
   specialize(kernel, variant);
   Artifact artifact = runBackEnd(context, kernel, target, Output::Binary);
   artifact.variant = variant;
@@ -132,8 +130,6 @@ std::string Program::emit(std::string_view stage, std::string_view targetName, c
   Context context;
   KernelOp kernel = context.parse(text, sourceName);
   std::string result;
-  if (stage != "program" && !specialize)
-    throw tile::Error("the passes are not built yet");
   if (stage != "program")
     specialize(kernel, variant);
   if (stage == "threads" || stage == "asm") {

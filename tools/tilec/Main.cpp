@@ -1,11 +1,8 @@
+#include "passes/Opt.h"
 #include "tools/tilec/Commands.h"
 
 #include <algorithm>
 #include <iostream>
-
-namespace tilec {
-[[gnu::weak]] int optMain(int argc, char **argv);
-}
 
 namespace {
 
