@@ -43,6 +43,33 @@ Tile positionOfExtreme(ReduceKind kind, const Operand &tile, int axis) {
   return where(first == kUnlimited, -1, first);
 }
 
+// The scans have no loop, so the compiler spreads them over the device. They rely on a gather from -1 giving 0.
+
+constexpr int kScanBlock = 128;
+
+/// Lays the axis out twice, and sums a triangle.
+Tile scanByPairs(const Tile &x, int axis) {
+  Tile own = positions(x.rank() + 1, axis, x.dim(axis)), other = positions(x.rank() + 1, axis + 1, x.dim(axis));
+  return x + squeeze(reduce_sum(where(other < own, unsqueeze(x, axis), 0), axis + 1), axis + 1);
+}
+
+/// Scans within each block, and then the blocks' totals.
+Tile scanByBlocks(const Tile &x, int axis) {
+  Tile own = positions(x.rank(), axis, x.dim(axis)), paired = unsqueeze(own, axis + 1);
+  Tile other = (paired & -kScanBlock) + positions(x.rank() + 1, axis + 1, kScanBlock);
+  Tile earlier = gather(unsqueeze(x, axis + 1), where(other < paired, other, -1), axis);
+  Tile within = x + squeeze(reduce_sum(earlier, axis + 1), axis + 1);
+  Tile ends = positions(x.rank(), axis, ceil_div(x.dim(axis), kScanBlock)) * kScanBlock - 1;
+  return within + gather(scanByPairs(gather(within, ends, axis), axis), own / kScanBlock, axis);
+}
+
+/// Each round adds the partial sum from twice as far back. It is slower, but needs no axis to spare.
+Tile scanByDoubling(Tile x, int axis, int64_t mostElements) {
+  for (int64_t reach = 1; reach < mostElements; reach *= 2)
+    x += gather(x, positions(x.rank(), axis, x.dim(axis)) - reach, axis);
+  return x;
+}
+
 /// Turns the bits of an f32 into an i32 that has the same order, and back.
 Tile flipNegatives(const Tile &bits) { return bits ^ (bits >> 31 & std::numeric_limits<int32_t>::max()); }
 
@@ -54,23 +81,14 @@ Tile reduce_min(const Operand &tile, int axis) { return reduce(ReduceKind::Min, 
 Tile argmax(const Operand &tile, int axis) { return positionOfExtreme(ReduceKind::Max, tile, axis); }
 Tile argmin(const Operand &tile, int axis) { return positionOfExtreme(ReduceKind::Min, tile, axis); }
 
-// Each round adds the partial sum from twice as far back, and a gather from before the start gives 0.
 Tile cumsum(const Operand &tile, int axis) {
   Statement s(tile);
-  Tile sums = widened(s, tile);
-  axis = static_cast<int>(axisOf(s, axis, sums.rank()));
-  Tile position = positions(sums.rank(), axis, sums.dim(axis));
-  if (int64_t size = shapeOf(s.read(sums))[axis]; ShapedType::isStatic(size)) {
-    for (int64_t reach = 1; reach < size; reach *= 2)
-      sums += gather(sums, position - reach, axis);
-    return sums;
-  }
-  Index size = sums.dim(axis), reach = 1;
-  for ([[maybe_unused]] Index round : loop(0, select(size <= 1 << 8, 8, select(size <= 1 << 20, 20, 48)))) {
-    sums += gather(sums, position - reach, axis);
-    reach *= 2;
-  }
-  return sums;
+  Tile x = widened(s, tile);
+  axis = static_cast<int>(axisOf(s, axis, x.rank()));
+  int64_t size = shapeOf(s.read(x))[axis];
+  if (x.rank() == kMaxTileRank)
+    return scanByDoubling(x, axis, ShapedType::isStatic(size) ? size : int64_t{1} << 40);
+  return ShapedType::isStatic(size) && size <= kScanBlock ? scanByPairs(x, axis) : scanByBlocks(x, axis);
 }
 
 // Each element gets a distinct key: its value above, its position reversed below. A round then picks the largest key

@@ -142,6 +142,8 @@ TEST_P(Operations, Cumsum) {
   EXPECT_TRUE(near(compute({3, 300}, {{"x", x}}, [] { return cumsum(input("x", i32), 1); }), rows));
   EXPECT_TRUE(
       near(compute({3, 300}, {{"x", x}}, [] { return cumsum(view(input("x", i32), {5, all}, {0, 0}), 0); }), columns));
+  Values found = compute({1, 1, 1, 2, 3}, {}, [] { return cumsum(iota({1, 1, 1, 2, 3}, 4) + 1, 4); });
+  EXPECT_TRUE(near(found, {1, 3, 6, 1, 3, 6}));
 }
 
 TEST_P(Operations, TopK) {
