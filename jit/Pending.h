@@ -4,7 +4,5 @@
 #include "codegen/Codegen.h"
 
 namespace tilec {
-[[gnu::weak]] FailureOr<tile::core::Artifact> compileForCpu(KernelOp kernel, const Target &target, Output output);
 [[gnu::weak]] FailureOr<tile::core::Artifact> compileForPtx(KernelOp kernel, const Target &target, Output output);
-[[gnu::weak]] void registerCodegenDialects(DialectRegistry &registry);
 } // namespace tilec

@@ -36,8 +36,7 @@ Artifact runBackEnd(Context &context, KernelOp kernel, const Target &target, Out
     throw tile::Error("the target " + target.name +
                       " is a draft with no back end; it goes as far as the stage buffers");
   DialectRegistry registry;
-  if (registerCodegenDialects)
-    registerCodegenDialects(registry);
+  registerCodegenDialects(registry);
   context.mlir.appendDialectRegistry(registry);
   context.mlir.loadAllAvailableDialects();
   std::string name = kernel.getKernelName().str();

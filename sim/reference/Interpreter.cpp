@@ -97,10 +97,11 @@ void Interpreter::execute(Operation *op) {
     throw tile::Error(op->getName().getStringRef().str() + " is not of the program level");
   } else if (isTile(op->getResult(0))) {
     TileValue result = computeTile(op);
-    // An input never changes, so its view need not be copied to be a snapshot.
+    // Constants and inputs never change, so they need not be copied to be snapshots.
     auto view = dyn_cast<ViewOp>(op);
     auto argument = view ? rootOf(view.getSource()).getDefiningOp<ArgumentOp>() : nullptr;
-    bool defer = mode != Mode::Run || (argument && argument.getRole() == Role::Input);
+    bool defer =
+        mode != Mode::Run || isa<FullOp, SplatOp, IotaOp>(op) || (argument && argument.getRole() == Role::Input);
     results = {std::make_shared<TileValue>(defer ? result : result.evaluated())};
   } else if (isa<GlobalType>(op->getResult(0).getType())) {
     results = {computeTensor(op)};
