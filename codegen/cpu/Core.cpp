@@ -42,10 +42,14 @@ Core::Core(ModuleOp module, LaunchOp launch, StringRef name, const VectorUnit &u
 }
 
 Number Core::constant(int64_t value) {
-  Value &known = constants[value];
+  Value &known = emittedConstants[value];
   if (!known)
     known = Number::index(prologue, value);
   return {b, known};
+}
+
+SmallVector<Value> Core::constants(ArrayRef<int64_t> values) {
+  return llvm::map_to_vector(values, [&](int64_t value) { return constant(value).get(); });
 }
 
 Value Core::slot(int index) {
@@ -109,10 +113,6 @@ void Core::sweep(ValueRange ends, int64_t laneAxis, int64_t lanes, function_ref<
     });
   };
   nest(order);
-}
-
-void Core::sweep(ArrayRef<int64_t> shape, int64_t laneAxis, int64_t lanes, function_ref<void(const Point &)> body) {
-  sweep(llvm::map_to_vector(shape, [&](int64_t size) { return constant(size).get(); }), laneAxis, lanes, body);
 }
 
 Value Core::branch(Value condition, function_ref<Value()> then, function_ref<Value()> otherwise) {

@@ -44,6 +44,7 @@ public:
   const VectorUnit unit;
 
   Number constant(int64_t value);
+  SmallVector<Value> constants(ArrayRef<int64_t> values);
   Value slot(int index);
   /// What a value of the kernel that is no tile has become.
   Number scalar(Value original);
@@ -56,7 +57,7 @@ public:
                           function_ref<SmallVector<Value>(Number, ValueRange)> body);
   /// Visits each vector that starts below `ends`, with the lanes innermost.
   void sweep(ValueRange ends, int64_t laneAxis, int64_t lanes, function_ref<void(const Point &)> body);
-  void sweep(ArrayRef<int64_t> shape, int64_t laneAxis, int64_t lanes, function_ref<void(const Point &)> body);
+
   /// Both give a value, or both null. `otherwise` may be absent then.
   Value branch(Value condition, function_ref<Value()> then, function_ref<Value()> otherwise = nullptr);
 
@@ -105,7 +106,7 @@ private:
   ImplicitLocOpBuilder prologue;
   Value frame, scratch;
   IRMapping scalars;
-  std::map<int64_t, Value> constants, slots;
+  std::map<int64_t, Value> emittedConstants, slots;
   int64_t scratchTop = 0, scratchPeak = 0;
 };
 

@@ -1,6 +1,7 @@
 // A matmul of two tiles. Both are packed as f32, which keeps them in the L2 cache; the right one with its columns
 // minor. The result is then built a **block** at a time, each held in registers for the whole of K: a step loads a few
 // vectors of one row of B, and multiplies them by one broadcast element from each of the block's rows of A.
+#include "codegen/cpu/Padding.h"
 #include "codegen/cpu/Tiles.h"
 
 namespace tilec::cpu {
@@ -11,14 +12,17 @@ constexpr int64_t kExactIntegerDepth = 1024;
 
 class MatmulEmitter {
 public:
-  MatmulEmitter(Tiles &tiles, MatmulOp op) : tiles(tiles), core(tiles.core), op(op), axes(op) {}
+  MatmulEmitter(Tiles &tiles, MatmulOp op)
+      : tiles(tiles), core(tiles.core), op(op), axes(op), rowEnd(emitSpecifiedEnd(core, op.getA(), axes.aRow)),
+        columnEnd(emitSpecifiedEnd(core, op.getB(), axes.bColumn)),
+        depthEnd(emitNonzeroEnd(core, op.getA(), axes.aDepth).atLeast(emitNonzeroEnd(core, op.getB(), axes.bDepth))) {}
 
   void emit() {
     Value accumulator = op.getAccumulator();
     result = accumulator ? tiles.takeOver(accumulator, op) : core.allocate(elementOf(op), shapeOf(op));
     Core::ScratchScope scope(core);
-    lhs = pack(op.getA(), tiles.preferredAxis(op.getA()));
-    rhs = pack(op.getB(), axes.bColumn);
+    lhs = pack(op.getA(), tiles.preferredAxis(op.getA()), axes.aDepth, rowEnd);
+    rhs = pack(op.getB(), axes.bColumn, axes.bDepth, columnEnd);
     lanes = core.lanesAlong(result.shape, 1);
 
     int64_t depth = lhs.shape[axes.aDepth], step = result.element.isF32() ? depth : kExactIntegerDepth;
@@ -34,21 +38,27 @@ private:
     bool adds;
   };
 
-  Buffer pack(Value operand, int64_t minorAxis) {
+  Buffer pack(Value operand, int64_t minorAxis, int64_t depthAxis, Value otherEnd) {
     Type f32 = core.b.getF32Type();
     if (const Buffer *own = tiles.bufferOf(operand); own && own->element == f32 && own->minorAxis == minorAxis)
       return *own;
     Buffer packed = core.allocate(f32, shapeOf(operand), minorAxis);
-    tiles.copy(operand, packed);
+    SmallVector<Value> ends(2, otherEnd);
+    ends[depthAxis] = depthEnd;
+    tiles.copy(operand, packed, ends);
     return packed;
   }
 
-  /// Calls `body(first, count)` for pieces of `size`: whole ones in a loop, and then what is left.
-  void forEachPiece(int64_t size, int64_t piece, function_ref<void(Number, int64_t)> body) {
+  /// Calls `body(first, count)` for the pieces of `size` that start below `end`: whole ones in a loop, and then the
+  /// rest.
+  void forEachPiece(int64_t size, int64_t piece, Number end, function_ref<void(Number, int64_t)> body) {
     int64_t whole = size / piece * piece;
-    core.loop(core.constant(0), core.constant(whole), piece, [&](Number first) { body(first, piece); });
+    core.loop(core.constant(0), end.atMost(whole), piece, [&](Number first) { body(first, piece); });
     if (whole < size)
-      body(core.constant(whole), size - whole);
+      core.branch(end > whole, [&] {
+        body(core.constant(whole), size - whole);
+        return Value();
+      });
   }
 
   void multiply(const Part &part) {
@@ -57,8 +67,8 @@ private:
     int64_t vectors = llvm::divideCeil(result.shape[1], lanes);
     int64_t blockVectors = std::min(vectors, core.unit.registers / 8);
     int64_t blockRows = std::min(core.unit.registers * 3 / 4 / blockVectors, mostRows);
-    forEachPiece(vectors, blockVectors, [&](Number firstVector, int64_t width) {
-      forEachPiece(result.shape[0], blockRows, [&](Number firstRow, int64_t height) {
+    forEachPiece(vectors, blockVectors, (columnEnd + (lanes - 1)) / lanes, [&](Number firstVector, int64_t width) {
+      forEachPiece(result.shape[0], blockRows, rowEnd, [&](Number firstRow, int64_t height) {
         multiplyBlock(part, firstRow, height, firstVector * lanes, width);
       });
     });
@@ -83,7 +93,7 @@ private:
       return next;
     };
     SmallVector<Value> sums(height * width, core.zeros(f32, lanes));
-    sums = core.loop(core.constant(part.begin), core.constant(part.end), 1, sums, step);
+    sums = core.loop(core.constant(part.begin), depthEnd.atMost(part.end), 1, sums, step);
 
     Value corner = core.addressOf(result, {firstRow.get(), firstColumn.get()});
     for (auto [index, value] : llvm::enumerate(sums)) {
@@ -100,6 +110,7 @@ private:
   Core &core;
   MatmulOp op;
   MatmulAxes axes;
+  Number rowEnd, columnEnd, depthEnd;
   Buffer lhs, rhs, result;
   int64_t lanes = 1;
 };

@@ -171,6 +171,18 @@ void TensorAccess::storeElement(Value value, Number offset, bool add) {
   }
 }
 
+void TensorAccess::prefetch(const Point &point, Value indices) {
+  constexpr int64_t rowsAhead = 8;
+  int64_t rowAxis = std::ssize(shape) - 1;
+  while (rowAxis >= 0 && (rowAxis == point.laneAxis || shape[rowAxis] == 1))
+    --rowAxis;
+  if (rowAxis < 0 || access.axes[rowAxis] < 0 || shape[rowAxis] <= rowsAhead || !address.isStrided())
+    return;
+  SmallVector<Value, kMaxTileRank> at = point.at;
+  at[rowAxis] = Number(core.b, at[rowAxis]) + rowsAhead;
+  LLVM::Prefetch::create(core.b, pointerTo(offsetAt(at, indices)), /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
 Value TensorAccess::load(const Point &point, Value indices) {
   Type held = heldTypeOf(element);
   LaneRange range = rangeAt(point, indices);
@@ -198,7 +210,11 @@ Value TensorAccess::load(const Point &point, Value indices) {
   };
   return core.branch(
       isContiguousAt(point, indices) & (range.end >= lanes),
-      [&] { return loadVector(offsetAt(point.at, indices), lanes); }, loadPart);
+      [&] {
+        prefetch(point, indices);
+        return loadVector(offsetAt(point.at, indices), lanes);
+      },
+      loadPart);
 }
 
 void TensorAccess::store(Value value, const Point &point, Value indices, bool add) {

@@ -72,17 +72,19 @@ int64_t Tiles::preferredAxis(Value tile, int64_t otherwise) {
   return llvm::max_element(votes) - votes.begin();
 }
 
-void Tiles::copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis) {
+void Tiles::copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis, ArrayRef<Value> limits) {
+  SmallVector<Value> ends = limits.empty() ? core.constants(buffer.shape) : llvm::to_vector(limits);
   Core::ScratchScope scope(core);
   Reader reader(*this, tile, laneAxis);
   auto read = [&](const Point &point) { return emitCast(core.b, reader.at(point), elementOf(tile), buffer.element); };
   if (laneAxis != buffer.minorAxis)
-    return copyTransposing(read, buffer, laneAxis);
-  core.sweep(buffer.shape, laneAxis, core.lanesAlong(buffer.shape, laneAxis),
+    return copyTransposing(read, buffer, laneAxis, ends);
+  core.sweep(ends, laneAxis, core.lanesAlong(buffer.shape, laneAxis),
              [&](const Point &point) { core.write(read(point), buffer, point); });
 }
 
-void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis) {
+void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis,
+                            ArrayRef<Value> ends) {
   int64_t minor = buffer.minorAxis, length = buffer.shape[laneAxis];
   int64_t lanes = std::min(core.lanesAlong(buffer.shape, laneAxis), core.lanesAlong(buffer.shape, minor));
   // A block that passes the end of an axis repeats the last position on it.
@@ -92,16 +94,16 @@ void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffe
 
   // The source is read in whole rows, a strip at a time, which keeps its code rolled and its memory streaming.
   Buffer strip = core.allocate(buffer.element, {lanes, length});
-  auto strips = buffer.shape;
-  strips[laneAxis] = 1;
+  SmallVector<Value> strips(ends), stripEnds{core.constant(lanes), ends[laneAxis]};
+  strips[laneAxis] = core.constant(1);
   core.sweep(strips, minor, lanes, [&](const Point &first) {
-    core.sweep(strip.shape, 1, core.lanesAlong(strip.shape, 1), [&](const Point &inStrip) {
+    core.sweep(stripEnds, 1, core.lanesAlong(strip.shape, 1), [&](const Point &inStrip) {
       Point point{first.at, laneAxis, inStrip.lanes};
       point.at[minor] = within(Number(core.b, first.at[minor]) + inStrip.at[0], minor);
       point.at[laneAxis] = inStrip.at[1];
       core.write(read(point), strip, inStrip);
     });
-    core.loop(core.constant(0), core.constant(length), lanes, [&](Number column) {
+    core.loop(core.constant(0), ends[laneAxis], lanes, [&](Number column) {
       SmallVector<Value> block;
       for (int64_t row = 0; row < lanes; ++row)
         block.push_back(core.toMemory(core.read(strip, {{core.constant(row).get(), column.get()}, 1, lanes})));
@@ -116,7 +118,7 @@ void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffe
 }
 
 void Tiles::copyBuffer(const Buffer &source, const Buffer &destination) {
-  core.sweep(source.shape, source.minorAxis, core.lanesAlong(source.shape, source.minorAxis),
+  core.sweep(core.constants(source.shape), source.minorAxis, core.lanesAlong(source.shape, source.minorAxis),
              [&](const Point &point) { core.write(core.read(source, point), destination, point); });
 }
 

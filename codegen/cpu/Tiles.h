@@ -26,8 +26,11 @@ public:
 
   /// The axis along which the tile is quickest to read; -1 if it has one element.
   int64_t preferredAxis(Value tile);
-  /// Computes a tile into a buffer of its shape, casting it to the buffer's type.
-  void copy(Value tile, const Buffer &buffer) { copyAlong(tile, buffer, preferredAxis(tile, buffer.minorAxis)); }
+  /// Computes a tile into a buffer of its shape, casting it to the buffer's type; with `ends`, at least that far along
+  /// each axis.
+  void copy(Value tile, const Buffer &buffer, ArrayRef<Value> ends = {}) {
+    copyAlong(tile, buffer, preferredAxis(tile, buffer.minorAxis), ends);
+  }
   /// A buffer, with the last long axis minor, that starts with the tile's value and that `user` may overwrite. It is
   /// the tile's own if nothing else needs that.
   Buffer takeOver(Value tile, Operation *user);
@@ -70,8 +73,9 @@ private:
   int64_t preferredAxis(Value tile, int64_t otherwise);
   TensorAccess &accessOf(LoadOp load);
 
-  void copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis);
-  void copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis);
+  void copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis, ArrayRef<Value> limits = {});
+  void copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis,
+                       ArrayRef<Value> ends);
   void copyBuffer(const Buffer &source, const Buffer &destination);
 
   DenseSet<Value> fused;
