@@ -31,7 +31,7 @@ set_source_files_properties(frontend/Call.cpp frontend/Kernel.cpp PROPERTIES SKI
 set(programs tools/tilec)
 if(TILE_BUILD_TESTS)
   enable_testing()
-  list(APPEND programs examples bench tests)
+  list(APPEND programs examples bench tests tools/lint)
 endif()
 foreach(folder IN LISTS programs)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

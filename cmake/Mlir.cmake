@@ -2,7 +2,7 @@
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 
 # Debian's MLIR archives ask for the shared LLVM, which could not sit in a process beside PyTorch's or Triton's.
-foreach(library IN LISTS MLIR_ALL_LIBS)
+foreach(library IN LISTS MLIR_EXPORTED_TARGETS)
   get_target_property(needs ${library} INTERFACE_LINK_LIBRARIES)
   if(needs)
     list(REMOVE_ITEM needs LLVM)
