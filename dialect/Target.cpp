@@ -28,8 +28,8 @@ Target cpu() {
 
 Target hopper() {
   return {.cores = 132,
-          .matrixInstructions = {{DType::bf16, 16},
-                                 {DType::f16, 16},
+          .matrixInstructions = {{DType::bf16, 16, 0, true, true},
+                                 {DType::f16, 16, 0, true, true},
                                  {DType::f8e4m3, 32, 128, false},
                                  {DType::f8e5m2, 32, 128, false},
                                  {DType::i8, 32, 0, false}},
@@ -41,10 +41,9 @@ Target hopper() {
           .depthBytes = 128,
           .vectorElements = 4096,
           .decodesAhead = true,
-          .bufferBytes = 227 * 1024,
+          // Of 227 KiB. The back end keeps the rest for barriers and for staging stores.
+          .bufferBytes = 194 * 1024,
           .maxChannelDepth = 8,
-          .leftOperandInRegisters = true,
-          .bulkCopies = true,
           .maxClusterSize = 2,
           .vectorSharesPerCore = 1 << 16};
 }
@@ -55,16 +54,18 @@ Target blackwellDraft() {
   for (MatrixInstruction &instruction : target.matrixInstructions) {
     instruction.promoteEvery = 0;
     instruction.transposes = true;
+    instruction.leftInRegisters = false;
   }
   target.rowMultiple = 128;
   target.accumulatorElements = 128 * 512;
-  target.leftOperandInRegisters = false;
   return target;
 }
 
 Target metalDraft() {
   return {.cores = 40,
-          .matrixInstructions = {{DType::bf16, 8}, {DType::f16, 8}, {DType::f32, 8}},
+          .matrixInstructions = {{DType::bf16, 8, 0, true, true},
+                                 {DType::f16, 8, 0, true, true},
+                                 {DType::f32, 8, 0, true, true}},
           .rowMultiple = 8,
           .columnMultiple = 8,
           .maxRows = 32,
@@ -73,7 +74,6 @@ Target metalDraft() {
           .depthBytes = 64,
           .vectorElements = 2048,
           .bufferBytes = 32 * 1024,
-          .leftOperandInRegisters = true,
           .vectorSharesPerCore = 1 << 16,
           .matrixSharesPerCore = 1 << 16};
 }
@@ -90,8 +90,7 @@ Target ascendDraft(int64_t cores, int64_t accumulatorBytes) {
           .vectorElements = 8192,
           .decodesAhead = true,
           .bufferBytes = 512 * 1024,
-          .maxChannelDepth = 2,
-          .bulkCopies = true};
+          .maxChannelDepth = 2};
 }
 
 } // namespace

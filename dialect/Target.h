@@ -16,6 +16,8 @@ struct MatrixInstruction {
   int64_t promoteEvery = 0;
   /// Whether it can read an operand whose K is not the contiguous axis.
   bool transposes = true;
+  /// Whether it can take its left operand from where results are kept, without going through a buffer.
+  bool leftInRegisters = false;
 };
 
 /// All that the shared passes know of a target. They never look at its name.
@@ -42,11 +44,7 @@ struct Target {
   int64_t bufferBytes = 0;
   /// The most buffers in a channel. With 1, nothing overlaps and one stage does all the work.
   int64_t maxChannelDepth = 1;
-  /// Whether a matmul can take its left operand from where results are kept, without going through a buffer.
-  bool leftOperandInRegisters = false;
-  /// Whether an engine copies whole boxes between tensors and buffers.
-  bool bulkCopies = false;
-  /// The most cores that can share one bulk copy.
+  /// The most cores that can share one copy into their buffers.
   int64_t maxClusterSize = 1;
 
   /// How many shares of a launch's work to make for each core, when the launch has no matmul and when it has one. More

@@ -6,5 +6,6 @@ include "dialect/KernelOps.td"
 include "dialect/TileOps.td"
 include "dialect/ProgramOps.td"
 include "dialect/ScheduledOps.td"
+include "dialect/BufferOps.td"
 
 #endif

@@ -10,9 +10,9 @@ namespace {
 /// accumulator once its store is gone.
 class Liveness {
 public:
-  explicit Liveness(Region &region) : region(region) {
+  Liveness(Region &region, function_ref<bool(Operation *)> isWanted) : region(region) {
     region.walk([&](Operation *op) {
-      if (op->getNumRegions() == 0 && !isa<scf::YieldOp>(op) && !wouldOpBeTriviallyDead(op))
+      if (op->getNumRegions() == 0 && !isa<scf::YieldOp>(op) && isWanted(op))
         mark(op);
     });
     while (!pending.empty())
@@ -107,7 +107,11 @@ private:
 
 } // namespace
 
-void removeUnused(Region &region) { Liveness(region).sweep(); }
+void keepOnly(Region &region, function_ref<bool(Operation *)> isWanted) { Liveness(region, isWanted).sweep(); }
+
+void removeUnused(Region &region) {
+  keepOnly(region, [](Operation *op) { return !wouldOpBeTriviallyDead(op); });
+}
 
 void removeRedundancy(KernelOp kernel) {
   IRRewriter rewriter(kernel.getContext());

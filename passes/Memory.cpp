@@ -26,6 +26,26 @@ bool isWrittenBetween(Value tensor, Operation *from, Operation *to) {
   return last != to && Footprint(last).writes.contains(root);
 }
 
+bool isIsolated(StoreOp store) {
+  Operation *op = store->getParentOp();
+  for (; !isa<LaunchOp>(op); op = op->getParentOp())
+    if (isa<scf::ForOp>(op) && !op->hasAttr(kParallelAttr))
+      return false;
+  Value root = rootOf(store.getTensor());
+  WalkResult others = op->walk([&](Operation *other) {
+    bool touches = llvm::any_of(other->getOperands(), [&](Value operand) { return rootOf(operand) == root; });
+    return touches && other != store ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return !others.wasInterrupted();
+}
+
+int64_t fastAxisOf(Value tensor) {
+  auto argument = tensor.getDefiningOp<ArgumentOp>();
+  if (argument && argument.getStorage() == Storage::Plain && argument.getContiguousAxis())
+    return *argument.getContiguousAxis();
+  return std::ssize(shapeOf(tensor)) - 1;
+}
+
 SmallVector<int64_t> sourceAxesOf(Operation *op) {
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return SmallVector<int64_t>(transpose.getOrder());

@@ -20,6 +20,12 @@ inline bool isStatement(Operation *op) { return !Footprint(op).writes.empty(); }
 /// Whether a tensor may be written after `from` runs and before `to` does, where `from` dominates `to`.
 bool isWrittenBetween(Value tensor, Operation *from, Operation *to);
 
+/// Whether a store is the only access of its launch to its tensor, and never writes one place twice.
+bool isIsolated(StoreOp store);
+
+/// The axis of a tensor along which neighbours are, or are most likely to be, adjacent in memory.
+int64_t fastAxisOf(Value tensor);
+
 /// A tile's size along an axis, as an index that the host knows. It needs explicit extents.
 Value sizeOf(IndexBuilder &indices, Value tile, int64_t axis);
 SmallVector<Value> allSizesOf(IndexBuilder &indices, Value tile);

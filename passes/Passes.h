@@ -38,7 +38,16 @@ LogicalResult foldLoads(KernelOp kernel, const Target &target);
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);
 
-/// Removes each op and carried value of a region that no effect and no declaration depends on.
+/// Puts the operands of matmuls in buffers. Those that are plain loads come through channels from a stage of their own,
+/// which runs ahead as far as on-chip memory allows.
+LogicalResult formStages(KernelOp kernel, const Target &target);
+
+/// Orders the accesses that different threads of a stage may make to the same buffer or tensor.
+LogicalResult placeBarriers(KernelOp kernel, const Target &target);
+
+/// Removes each op and carried value of a region that no wanted op depends on.
+void keepOnly(Region &region, function_ref<bool(Operation *)> isWanted);
+/// That, where effects and declarations are what is wanted.
 void removeUnused(Region &region);
 /// That, after folding ops that do nothing and merging equal ones.
 void removeRedundancy(KernelOp kernel);

@@ -28,6 +28,8 @@ constexpr std::array steps{
     Step{"tile-tile-and-fuse", tileAndFuse, Level::Scheduled},
     Step{"tile-fold-loads", foldLoads, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
+    Step{"tile-form-stages", formStages, Level::Buffers},
+    Step{"tile-place-barriers", placeBarriers, Level::Buffers},
 };
 
 /// Runs one step, or a whole pipeline, on each kernel of a module.
@@ -89,9 +91,9 @@ LogicalResult lower(KernelOp kernel, const Target &target, Level level) {
   for (const Step &step : steps) {
     if (step.level > level)
       break;
-    // LLVM is built without assertions, so this is all that stands between a faulty pass and a wrong answer.
     if (failed(step.run(kernel, target)))
       return failure();
+    // LLVM is built without assertions, so this is all that stands between a faulty pass and a wrong answer.
     if (failed(verify(kernel)))
       return emitError(kernel.getLoc()) << "internal error: " << step.name << " left the kernel invalid";
   }
