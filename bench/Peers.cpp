@@ -120,7 +120,7 @@ Peer gatherRows(const Array &source, const Array &indices, const Array &pageTabl
   constexpr int blockThreads = 256;
   auto threads = static_cast<int64_t>(out.size_bytes() / 16);
   std::string body = kGatherBody;
-  for (auto [name, value] : std::initializer_list<std::pair<std::string, int64_t>>{
+  for (const auto &[name, value] : std::initializer_list<std::pair<std::string, int64_t>>{
            {"THREADS", threads},
            {"CHUNKS", threads / out.shape()[0]},
            {"PAGE", pageSize},

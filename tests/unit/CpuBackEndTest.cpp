@@ -167,7 +167,7 @@ TEST_P(CpuBackEnd, ReshapesStridedTensors) {
 }
 
 TEST_P(CpuBackEnd, MultipliesInEveryForm) {
-  for (auto [type, form] : {std::pair(f32, 0), {bf16, 1}, {i8, 2}, {f4e2m1, 3}}) {
+  for (const auto &[type, form] : {std::pair(f32, 0), {bf16, 1}, {i8, 2}, {f4e2m1, 3}}) {
     constexpr int64_t m = 271, n = 83, k = 530;
     MatmulOptions options{.a_trans = form % 2 == 1, .b_trans = form >= 2};
     DType sum = type == i8 ? i32 : f32;
