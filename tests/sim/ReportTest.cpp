@@ -140,7 +140,7 @@ TEST(Reports, NothingUnknownIsSkipped) {
 
 TEST(Reports, MangledTextNeverCrashes) {
   std::string good = readPtx("cluster_gemm.ptx");
-  std::mt19937 random(1);
+  std::mt19937 random(good.size());
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {
     std::string text = good;

@@ -50,8 +50,8 @@ struct FloatCodec {
 
 /// PTX's min and max: -0 is below +0, and a NaN loses to a number unless it is to be propagated.
 template <class T> T floatExtreme(T a, T b, bool largest, bool propagatesNaN) {
-  if (a != a || b != b)
-    return propagatesNaN == (a != a) ? a : b;
+  if (std::isnan(a) || std::isnan(b))
+    return propagatesNaN == std::isnan(a) ? a : b;
   bool below = a < b || (a == b && std::bit_cast<StorageOf<T>>(a) > std::bit_cast<StorageOf<T>>(b));
   return below == largest ? b : a;
 }

@@ -4,6 +4,7 @@
 
 #include "sim/ptx/instructions/Families.h"
 
+#include <cmath>
 #include <type_traits>
 
 namespace tile::sim {
@@ -25,7 +26,7 @@ template <class T> T fromStorage(StorageOf<T> bits) {
 
 template <class T> StorageOf<T> toStorage(T value) {
   if constexpr (std::is_same_v<T, float>)
-    return value != value ? 0x7FFFFFFF : std::bit_cast<uint32_t>(value); // The GPU has one NaN result.
+    return std::isnan(value) ? 0x7FFFFFFF : std::bit_cast<uint32_t>(value); // The GPU has one NaN result.
   else if constexpr (std::is_same_v<T, double>)
     return std::bit_cast<uint64_t>(value);
   else
@@ -50,16 +51,10 @@ template <class Result, class... Sources, class Function> Action lanewise(Decode
 
 /// Calls `decode` with a value of the unsigned host type that is as wide as `type`.
 template <class Decode> Action forWidth(Decoder &d, Type type, Decode decode) {
-  switch (bitsOf(type)) {
-  case 16:
-    return decode(uint16_t());
-  case 32:
-    return decode(uint32_t());
-  case 64:
-    return decode(uint64_t());
-  default:
+  unsigned bits = bitsOf(type);
+  if (bits < 16)
     d.fail("this type is not supported here");
-  }
+  return bits == 16 ? decode(uint16_t()) : bits == 32 ? decode(uint32_t()) : decode(uint64_t());
 }
 
 /// As `forWidth`, with the type's own signedness.

@@ -11,7 +11,7 @@ constexpr uint64_t kLongestTurn = 4096;
 /// After this many rounds a cluster makes way for the next, and even unwanted signals are delivered.
 constexpr unsigned kRoundsPerVisit = 1024;
 /// Warps that poll this often, while nothing is stored and nobody arrives anywhere, will poll for ever.
-constexpr uint64_t kFruitlessPolls = 200000;
+constexpr uint64_t kFruitlessPolls = 100000;
 
 class Scheduler {
 public:

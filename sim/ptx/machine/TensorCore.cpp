@@ -107,7 +107,7 @@ TILE_SIM_VECTORIZED void multiplyFloats(MatrixProduct &product, Widener widenA, 
       }
       for (unsigned n = 0; n < kStrip; ++n) {
         float result = std::bit_cast<double>(std::bit_cast<uint64_t>(sum[n]) & keptOfSum);
-        c[n] = result != result ? 0x7FFFFFFF : std::bit_cast<uint32_t>(result);
+        c[n] = std::isnan(result) ? 0x7FFFFFFF : std::bit_cast<uint32_t>(result);
       }
     }
   }

@@ -120,7 +120,10 @@ Warp::Turn Warp::run(uint64_t budget) {
     return Turn::Stuck;
   if (!live)
     block.retire(*this);
-  return polled && executed < turnEnd ? Turn::Polled : Turn::Worked;
+  // A short turn can end between two polls of one loop.
+  constexpr uint64_t kLongestPollingLoop = 256;
+  polled |= executed >= turnEnd && lastPoll && executed - lastPoll < kLongestPollingLoop;
+  return polled && live ? Turn::Polled : Turn::Worked;
 }
 
 uint64_t Warp::uniform(Register reg, LaneMask active) const {
@@ -184,6 +187,7 @@ void Warp::retryAfter(const Waitable &event) {
 }
 
 void Warp::poll() {
+  lastPoll = executed;
   paths[current].polled = interrupted = true;
   paths[current].waitPc = pc;
 }

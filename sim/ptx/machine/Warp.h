@@ -200,7 +200,8 @@ private:
   size_t current = 0;
   uint32_t nextPc = 0;
   bool interrupted = false;
-  uint64_t turnEnd = 0;
+  /// In instructions executed.
+  uint64_t turnEnd = 0, lastPoll = 0;
   FailedWait failedWait;
 };
 

@@ -99,14 +99,14 @@ private:
     }
     if (digits.ends_with('U'))
       digits.remove_suffix(1);
-    const char *end = digits.data() + digits.size();
+    const char *begin = std::to_address(digits.begin()), *end = begin + digits.size();
     std::from_chars_result parsed;
     if (base != 16 && digits.find_first_of(".eE") != std::string_view::npos) {
       double value = 0;
-      parsed = std::from_chars(digits.data(), end, value);
+      parsed = std::from_chars(begin, end, value);
       number = {.kind = Operand::Float64, .value = std::bit_cast<uint64_t>(value)};
     } else {
-      parsed = std::from_chars(digits.data(), end, number.value, base);
+      parsed = std::from_chars(begin, end, number.value, base);
     }
     if (parsed.ec != std::errc() || parsed.ptr != end)
       expected("a number");
@@ -173,7 +173,8 @@ private:
     variable.bytes = elementBytes;
     while (accept("[")) {
       uint64_t count = token.text == "]" ? 0 : integer();
-      if (count > kLargestVariable || (variable.bytes *= count) > kLargestVariable)
+      variable.bytes *= count;
+      if (count > kLargestVariable || variable.bytes > kLargestVariable)
         fail(concat("'", variable.name, "' is too large"));
       expect("]");
     }
@@ -296,7 +297,7 @@ private:
   }
 
   void parseLabelOrStatement(Entry &entry, uint32_t scope, Origin origin) {
-    const char *start = token.text.data();
+    auto start = token.text.begin();
     Statement statement{.scope = scope, .origin = origin};
     if (accept("@")) {
       bool negated = accept("!");
@@ -309,7 +310,7 @@ private:
       return parseLabel(entry.scopes[scope], statement.opcode, entry.statements.size());
     if (token.text != ";")
       statement.operands = parseOperands(0);
-    statement.origin.text = {start, token.text.data()};
+    statement.origin.text = {start, token.text.begin()};
     expect(";");
     entry.statements.push_back(std::move(statement));
   }
