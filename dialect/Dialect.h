@@ -23,6 +23,9 @@ constexpr int64_t kMaxTileRank = 5;
 constexpr llvm::StringLiteral kParallelAttr = "tile.parallel";
 constexpr llvm::StringLiteral kLoopNameAttr = "tile.name";
 
+/// An attribute of tile.load; see tile.launch.
+constexpr llvm::StringLiteral kSharedAttr = "tile.shared";
+
 Type typeOf(MLIRContext *context, tile::DType type);
 /// Nothing, for a type that is no element type.
 std::optional<tile::DType> dtypeOf(Type type);

@@ -70,8 +70,11 @@ def Tile_LaunchOp : Tile_Op<"launch", [NoTerminator, SingleBlock, RecursiveMemor
     The block's argument is the core's number. Cores run in any order and never wait for each other; a launch sees all
     that earlier ones wrote. Every tile inside has a static shape. From outside, the body uses only tensors, scalar
     arguments, and indices computed from named sizes and constants, as `cores` is.
+
+    Each run of `cluster` cores takes the same path through the body, and its loads that are marked `tile.shared` read
+    the same elements, so a target may make one copy for all of them.
   }];
-  let arguments = (ins I64:$cores);
+  let arguments = (ins I64:$cores, DefaultValuedAttr<I64Attr, "1">:$cluster);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$cores attr-dict-with-keyword $region";
   let hasVerifier = 1;

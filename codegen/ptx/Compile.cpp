@@ -1,0 +1,223 @@
+// Each launch becomes one kernel function, in which warps take their stage.
+#include "codegen/Codegen.h"
+#include "codegen/common/Llvm.h"
+#include "codegen/ptx/Stages.h"
+#include "passes/Pipeline.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "passes/Signature.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace tilec {
+namespace ptx {
+namespace {
+
+constexpr llvm::StringLiteral kSharedMemory = "shared_memory";
+
+/// A warpgroup for each 64 rows of a multiply; with none, as many threads as have 16 elements each of the largest tile.
+int64_t computeThreadsOf(StageOp stage) {
+  int64_t rows = 0, elements = 1;
+  stage.walk([&](Operation *op) {
+    for (Value tile : llvm::make_filter_range(op->getResults(), isTile)) {
+      elements = std::max(elements, tileType(tile).getNumElements());
+      rows = std::max(rows, isa<MultiplyOp>(op) ? shapeOf(tile)[0] : 0);
+    }
+  });
+  return rows ? rows / 64 * kWarpgroup : std::clamp<int64_t>(llvm::PowerOf2Ceil(elements) / 16, Layout::kWarpSize, 256);
+}
+
+class EntryEmitter {
+public:
+  EntryEmitter(ModuleOp module, LaunchOp launch, StringRef name, int frameSlots)
+      : launch(launch), b(ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), module.getBody())), frameSlots(frameSlots) {
+    for (StageOp stage : launch.getOps<StageOp>())
+      (stage.getEngine() == Engine::Load ? loader : computer) = stage;
+    computeThreads = computeThreadsOf(computer);
+    threaded = loadsWithThreads(launch);
+    entry.plan = {.entry = name.str(),
+                  .cores = hostExprOf(launch.getCores()),
+                  .threads = static_cast<int>(computeThreads + (loader ? kWarpgroup : 0)),
+                  .clusterSize = static_cast<int>(launch.getCluster())};
+    launch.walk([&](Operation *op) {
+      if (auto channel = dyn_cast<ChannelOp>(op))
+        entry.barrierOffset = std::max<int64_t>(entry.barrierOffset, channel.getAddress() + channel.getSlotBytes() * channel.getDepth());
+      else if (auto buffer = dyn_cast<BufferOp>(op))
+        entry.barrierOffset = std::max<int64_t>(entry.barrierOffset, buffer.getAddress() + buffer.getType().getBytes());
+    });
+    entry.scratchOffset = entry.barrierOffset + (loader ? BufferType::kAlignment : 0);
+  }
+
+  tile::core::Launch emit() {
+    open();
+    PtxMachine all(b, entry, 0, entry.plan.threads, 0);
+    for (Operation &op : *launch->getBlock())
+      if (op.isBeforeInBlock(launch))
+        emitScalarOp(all, &op, scalars, /*readOnly=*/true);
+    if (loader) {
+      initializeBarriers(all);
+      emitIf(b, all.warp() < computeThreads / Layout::kWarpSize, [&] { compute(); }, [&] { load(); });
+      // No block may leave while another can still signal it.
+      if (launch.getCluster() > 1)
+        all.execute("barrier.cluster.arrive;\nbarrier.cluster.wait;");
+    } else {
+      compute();
+    }
+    close();
+    return std::move(entry.plan);
+  }
+
+private:
+  void open() {
+    auto pointer = LLVM::LLVMPointerType::get(b.getContext());
+    entry.function = LLVM::LLVMFuncOp::create(b, entry.plan.entry, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), pointer));
+    b.setInsertionPointToEnd(entry.function.addEntryBlock(b));
+    entry.thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
+    Number block(b, NVVM::BlockIdXOp::create(b, b.getI32Type()));
+    entry.clusterRank = block & (launch.getCluster() - 1);
+    Value shared = LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), 3), kSharedMemory);
+    entry.shared = LLVM::PtrToIntOp::create(b, b.getI32Type(), shared);
+    scalars.map(launch.getBody()->getArgument(0), block.resize(64, false).get());
+  }
+
+  void initializeBarriers(PtxMachine &all) {
+    emitIf(b, all.thread().equals(0), [&] {
+      for (ChannelOp channel : launch.getOps<ChannelOp>())
+        for (int64_t slot = 0, depth = channel.getDepth(); slot < 2 * depth; ++slot) {
+          int64_t arrivals = slot < depth ? 1 + (threaded ? kWarpgroup : 0) : computeThreads / Layout::kWarpSize * launch.getCluster();
+          all.execute(llvm::formatv("mbarrier.init.shared::cta.b64 [$0], {0};", arrivals),
+                      all.sharedAt(entry.barrierOffset + barrierOffsetOf(channel) + slot * kBarrierBytes).get());
+        }
+      all.execute("fence.mbarrier_init.release.cluster;");
+    });
+    if (launch.getCluster() > 1)
+      all.execute("barrier.cluster.arrive;\nbarrier.cluster.wait;");
+    else
+      all.barrier();
+  }
+
+  /// Three warpgroups start with 168 registers each, so the one that loads gives most of its own away.
+  bool movesRegisters() const { return loader && computeThreads == 2 * kWarpgroup; }
+
+  void compute() {
+    PtxMachine gpu(b, entry, 0, computeThreads, 1);
+    if (movesRegisters())
+      gpu.execute(llvm::formatv("setmaxnreg.inc.sync.aligned.u32 {0};", threaded ? 216 : 232));
+    ComputeStage(gpu, computer, scalars).run();
+    // Shared memory must outlive the copies that read it.
+    if (entry.storesInBulk)
+      gpu.execute("cp.async.bulk.wait_group.read 0;");
+  }
+
+  void load() {
+    PtxMachine gpu(b, entry, computeThreads, kWarpgroup, 2);
+    if (movesRegisters())
+      gpu.execute(llvm::formatv("setmaxnreg.dec.sync.aligned.u32 {0};", threaded ? 72 : 40));
+    auto run = [&] { LoadStage(gpu, loader, scalars).run(); };
+    if (!threaded)
+      return emitIf(b, gpu.warp().equals(0), [&] { emitIf(b, gpu.elect(), run); });
+    run();
+    gpu.execute("cp.async.wait_all;");
+  }
+
+  void close() {
+    LLVM::ReturnOp::create(b, ValueRange());
+    LLVM::LLVMFuncOp function = entry.function;
+    function.setFunctionType(LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), SmallVector<Type>(function.front().getArgumentTypes())));
+    for (unsigned i = 0; i < function.getNumArguments(); ++i) {
+      Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), i == 0 ? 8 * frameSlots : 128);
+      function.setArgAttr(i, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes));
+      function.setArgAttr(i, LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(i == 0 ? 8 : 64));
+      function.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr());
+    }
+    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
+    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr({entry.plan.threads}));
+    if (loader)
+      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+    entry.plan.sharedBytes = static_cast<int>(entry.scratchOffset + entry.scratchBytes);
+  }
+
+  LaunchOp launch;
+  ImplicitLocOpBuilder b;
+  int frameSlots;
+  StageOp loader, computer;
+  int64_t computeThreads;
+  bool threaded;
+  Entry entry;
+  IRMapping scalars;
+};
+
+/// Any name that a user gives becomes an identifier.
+std::string entryName(StringRef kernel, size_t number) {
+  std::string name = "tile_";
+  for (char letter : kernel.take_front(64))
+    name += llvm::isAlnum(letter) ? letter : '_';
+  return name + "_" + std::to_string(number);
+}
+
+/// Hoisting out of loops is left to the assembler, which knows how many registers there are.
+constexpr llvm::StringLiteral kPasses = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,loop(loop-rotate),adce)";
+
+FailureOr<std::string> assemble(ModuleOp module) {
+  PassManager lines(module.getContext());
+  lines.enableVerifier(false);
+  lines.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
+  auto machine = createTargetMachine(module.getLoc(), "nvptx64-nvidia-cuda", "sm_90a", "+ptx83");
+  if (!machine || failed(lines.run(module)))
+    return failure();
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> translated = translateToLlvm(module, context, *machine);
+  if (!translated)
+    return failure();
+  // Barriers, shuffles and multiplies need whole warps, so LLVM must not copy them into the arms of a branch.
+  for (llvm::Function &function : *translated)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = dyn_cast<llvm::CallInst>(&instruction); call && call->isInlineAsm()) {
+        auto *assembly = cast<llvm::InlineAsm>(call->getCalledOperand());
+        call->setDoesNotThrow();
+        if (assembly->hasSideEffects() || assembly->getAsmString().contains(".sync"))
+          call->setConvergent();
+        if (!assembly->hasSideEffects()) {
+          call->setDoesNotAccessMemory();
+          call->addFnAttr(llvm::Attribute::WillReturn);
+        }
+      }
+  if (failed(optimizeLlvm(module.getLoc(), *translated, *machine, kPasses)))
+    return failure();
+  return emitMachineCode(module.getLoc(), *translated, *machine, llvm::CodeGenFileType::AssemblyFile);
+}
+
+} // namespace
+} // namespace ptx
+
+FailureOr<tile::core::Artifact> compileForPtx(KernelOp kernel, const Target &target, Output output) {
+  if (failed(lower(kernel, target, Level::Buffers)))
+    return failure();
+  kernel.getContext()->loadDialect<LLVM::LLVMDialect, NVVM::NVVMDialect, math::MathDialect, vector::VectorDialect>();
+  tile::core::Artifact artifact = planArtifact(kernel);
+  artifact.target = target.name;
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), module->getBody());
+  LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), false, LLVM::Linkage::External,
+                         ptx::kSharedMemory, nullptr, BufferType::kAlignment, 3);
+  for (LaunchOp launch : kernel.getOps<LaunchOp>())
+    artifact.launches.push_back(ptx::EntryEmitter(*module, launch, ptx::entryName(kernel.getKernelName(), artifact.launches.size()),
+                                                  artifact.frameSlots()).emit());
+  if (output == Output::Threads) {
+    llvm::raw_string_ostream stream(artifact.code);
+    module->print(stream);
+    return artifact;
+  }
+  FailureOr<std::string> code = ptx::assemble(*module);
+  if (failed(code))
+    return failure();
+  artifact.code = std::move(*code);
+  return artifact;
+}
+
+} // namespace tilec

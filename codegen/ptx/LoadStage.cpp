@@ -1,0 +1,146 @@
+#include "codegen/ptx/Bulk.h"
+#include "codegen/ptx/Stages.h"
+#include "passes/Memory.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
+
+namespace tilec::ptx {
+namespace {
+
+LoadOp loadOf(WriteOp op) { return op.getSource().getDefiningOp<LoadOp>(); }
+
+} // namespace
+
+CopyKind copyKindOf(WriteOp op) {
+  Access access(loadOf(op));
+  SharedMatrix matrix(op.getBuffer().getType());
+  if (isBulkAddressable(access, matrix.contiguousAxis) && llvm::all_of(access.strictAxes, [&](int64_t axis) {
+        return isCutOnlyByTensor(access, shapeOf(op.getSource()), axis);
+      }))
+    return CopyKind::Bulk;
+  bool linesMatch = access.axes[matrix.contiguousAxis] == TensorAddress(access.tensor).contiguousAxis();
+  return linesMatch && vectorRunOf(access, /*wholeRuns=*/false) * matrix.elementBytes == 16 ? CopyKind::Async : CopyKind::Plain;
+}
+
+bool loadsWithThreads(LaunchOp launch) {
+  return launch.walk([](WriteOp op) {
+    return op.getBuffer().getDefiningOp<AcquireOp>() && copyKindOf(op) != CopyKind::Bulk ? WalkResult::interrupt() : WalkResult::advance();
+  }).wasInterrupted();
+}
+
+LoadStage::LoadStage(PtxMachine &machine, StageOp stage, IRMapping scalars)
+    : PtxStage(machine, stage, std::move(scalars)), threaded(loadsWithThreads(launch())) {}
+
+void LoadStage::once(function_ref<void()> body) {
+  if (threaded)
+    emitIf(b, gpu.warp().equals(0), [&] { emitIf(b, gpu.elect(), body); });
+  else
+    body();
+}
+
+bool LoadStage::emitTargetOp(Operation *op) {
+  if (auto take = dyn_cast<AcquireOp>(op)) {
+    acquire(take);
+  } else if (auto give = dyn_cast<CommitOp>(op)) {
+    commit(give);
+  } else {
+    auto write = cast<WriteOp>(op);
+    CopyKind kind = copyKindOf(write);
+    if (kind == CopyKind::Bulk)
+      once([&] { copyInBulk(write); });
+    else if (kind == CopyKind::Async)
+      copyAsync(write);
+    else
+      copyPlainly(write);
+  }
+  return true;
+}
+
+void LoadStage::acquire(AcquireOp op) {
+  const Cursor &cursor = cursors.at(op.getChannel());
+  cursor.awaitEmpty();
+  placeBuffers(op, cursor);
+  int64_t bytes = 0;
+  kinds.clear();
+  for (Operation *user : op->getUsers()) {
+    auto write = cast<WriteOp>(user);
+    SharedMatrix matrix(write.getBuffer().getType());
+    kinds.push_back(copyKindOf(write));
+    bytes += kinds.back() == CopyKind::Bulk ? matrix.lines * matrix.lineBytes : 0;
+  }
+  once([&] { gpu.execute(llvm::formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes), cursor.fullBarrier().get()); });
+}
+
+void LoadStage::commit(CommitOp op) {
+  const Cursor &cursor = cursors.at(op.getChannel());
+  bool async = llvm::is_contained(kinds, CopyKind::Async), plain = llvm::is_contained(kinds, CopyKind::Plain);
+  Value barrier = cursor.fullBarrier();
+  if (async)
+    gpu.execute(llvm::formatv("cp.async.mbarrier.arrive{0}.shared::cta.b64 [$0];", plain ? "" : ".noinc"), barrier);
+  if (plain)
+    gpu.fenceForAsyncReads();
+  if (threaded && (plain || !async))
+    gpu.execute("mbarrier.arrive.shared::cta.b64 _, [$0];", barrier);
+  cursor.advance(gpu.boolean(true));
+}
+
+void LoadStage::copyInBulk(WriteOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  // Each block of a cluster fetches its share of the lines, for all of them.
+  int64_t sharers = loadOf(op)->hasAttr(kSharedAttr) ? launch().getCluster() : 1, lines = matrix.lines / sharers;
+  Number firstLine = sharers > 1 ? Number(b, gpu.entry.clusterRank) * lines : gpu.i32(0);
+  BulkAccess bulk(gpu, Access(loadOf(op)), [&](Value value) { return scalar(value); }, matrix, lines);
+  Value barrier = cursors.at(op.getBuffer().getDefiningOp<AcquireOp>().getChannel()).fullBarrier();
+  Value receivers = gpu.i32((1 << sharers) - 1).resize(16);
+  for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
+    SmallVector<Value> operands{scalar(op.getBuffer()) + firstLine * matrix.width + slab * matrix.slabBytes(), barrier, receivers};
+    std::string box = bulk.appendBox(operands, firstLine, slab);
+    gpu.execute(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
+                              bulk.rank(), sharers > 1 ? ".multicast::cluster" : "", box, sharers > 1 ? ", $2" : ""), operands);
+  }
+}
+
+void LoadStage::copyAsync(WriteOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  Access access(loadOf(op));
+  int64_t run = 16 / matrix.elementBytes, across = matrix.width / 16, along = matrix.contiguousAxis;
+  int64_t down = std::gcd(matrix.lines, gpu.threads / across);
+  Layout layout(2, {{run, along, 1}, {matrix.slabs(), along, matrix.slabElements()}, {matrix.lines / down, 1 - along, down}},
+                {{across, along, run}, {down, 1 - along, 1}, {gpu.threads / across / down, Layout::kNoAxis, 0}});
+  ThreadAccess source = threadAccess(access, layout, /*isStore=*/false);
+  Number destination = scalar(op.getBuffer()) + matrix.offsetOf(threadCoordinates(gpu, layout));
+  Number copier = isFirstHolder(gpu, layout);
+  bool wholeRuns = source.run() == run;
+  for (int64_t first = 0; first < layout.registerCount(); first += run) {
+    Layout::Point point = layout.ofRegister(first);
+    // What lies past the bytes that are read is filled with zeros.
+    Number bytes = wholeRuns ? gpu.i32(16) : source.remaining(first).atMost(run) * matrix.elementBytes;
+    gpu.execute("@$0 cp.async.cg.shared.global.L2::256B [$1], [$2], 16, $3;",
+                {copier, destination + (matrix.bytesTo(0, point[0]) + matrix.bytesTo(1, point[1])), source.address(first),
+                 gpu.i32(0).unless(source.exists(first), bytes)});
+  }
+}
+
+void LoadStage::copyPlainly(WriteOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  Access access(loadOf(op));
+  ArrayRef<int64_t> shape = shapeOf(op.getSource());
+  // A piece at a time, in loops, since this stage has few registers. Indices are in registers, so no loop can go along them.
+  int64_t fast = access.tileAxisOf(fastAxisOf(access.tensor)) == 0 ? 0 : 1, run = std::min<int64_t>(vectorRunOf(access, true), 8);
+  SmallVector<int64_t, 2> piece(2);
+  for (int64_t axis : {fast, 1 - fast})
+    piece[axis] = access.indices && shapeOf(access.indices)[axis] != 1 ? shape[axis]
+                  : std::gcd(shape[axis], axis == fast ? (access.indices ? 4 : 32) * run : 8 * gpu.threads / llvm::bit_floor<uint64_t>(piece[fast]) * run);
+  Layout layout = Layout::blocked(piece, gpu.threads, fast, run);
+  emitLoop(b, gpu.i32(0), shape[0], piece[0], {}, [&](Number row, ValueRange) {
+    return emitLoop(b, gpu.i32(0), shape[1], piece[1], {}, [&](Number column, ValueRange) {
+      Fragment elements = threadAccess(access, layout, /*isStore=*/false, {row, column}).load(/*readOnly=*/true);
+      writeShared(gpu, matrix, scalar(op.getBuffer()), elementOf(op.getSource()), layout, elements, {row, column});
+      return Fragment();
+    });
+  });
+}
+
+} // namespace tilec::ptx

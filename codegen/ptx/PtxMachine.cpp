@@ -1,0 +1,204 @@
+#include "codegen/ptx/PtxMachine.h"
+
+#include "codegen/common/Arithmetic.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numbers>
+
+namespace tilec::ptx {
+namespace {
+
+using llvm::formatv;
+
+char constraintOf(Type type) {
+  if (type.isF32())
+    return 'f';
+  unsigned bits = type.getIntOrFloatBitWidth();
+  return bits == 1 ? 'b' : bits == 16 ? 'h' : bits == 32 ? 'r' : 'l';
+}
+
+/// The suffix and the registers of an access of so many bits.
+struct Transfer {
+  std::string suffix;
+  SmallVector<Type> types;
+
+  Transfer(Builder &b, int64_t bits)
+      : suffix(bits > 32 ? formatv("v{0}.b32", bits / 32).str() : formatv("u{0}", bits).str()),
+        types(std::max<int64_t>(bits / 32, 1), b.getIntegerType(bits <= 16 ? 16 : 32)) {}
+  std::string registers(size_t first) const { return types.size() == 1 ? formatv("${0}", first).str() : operandList(first, types.size()); }
+};
+
+} // namespace
+
+std::string operandList(size_t first, size_t count) {
+  std::string list = "{";
+  for (size_t i = 0; i < count; ++i)
+    list += (i ? ", $" : "$") + std::to_string(first + i);
+  return list + "}";
+}
+
+Value Entry::addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map) {
+  plan.tensorMaps.push_back(std::move(map));
+  Value parameter = function.front().addArgument(LLVM::LLVMPointerType::get(b.getContext()), b.getLoc());
+  return LLVM::PtrToIntOp::create(b, b.getI64Type(), parameter);
+}
+
+PtxMachine::PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThread, int64_t threads, int barrierId)
+    : Machine(b, threads), entry(entry), barrierId(barrierId), ownThread(Number(b, entry.thread) - firstThread) {
+  ownWarp = evaluate("shfl.sync.idx.b32 $0, $1, 0, 31, 0xffffffff;", (thread() >> 5).get(), b.getI32Type())[0];
+}
+
+SmallVector<Value> PtxMachine::assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied, bool hasEffects) {
+  SmallVector<std::string> constraints;
+  for (Type type : results)
+    constraints.push_back({'=', constraintOf(type)});
+  // The tied operands go last, so that the others' numbers follow the results'.
+  SmallVector<Value> ordered(operands.drop_front(tied));
+  for (Value operand : ordered)
+    constraints.push_back({constraintOf(operand.getType())});
+  for (size_t i = 0; i < tied; ++i) {
+    ordered.push_back(operands[i]);
+    constraints.push_back(std::to_string(i));
+  }
+  if (hasEffects)
+    constraints.push_back("~{memory}");
+  SmallVector<Type> types(results);
+  if (types.size() > 1)
+    types = {LLVM::LLVMStructType::getLiteral(b.getContext(), types)};
+  auto op = LLVM::InlineAsmOp::create(b, types, ordered, text.str(), llvm::join(constraints, ","), hasEffects, false,
+                                      LLVM::TailCallKind::None, nullptr, nullptr);
+  if (results.size() <= 1)
+    return op.getResults();
+  SmallVector<Value> values;
+  for (int64_t i = 0; i < std::ssize(results); ++i)
+    values.push_back(LLVM::ExtractValueOp::create(b, op.getRes(), i));
+  return values;
+}
+
+SmallVector<Value> PtxMachine::execute(const Twine &text, ValueRange operands, TypeRange results, size_t tied) {
+  return assemble(text, operands, results, tied, /*hasEffects=*/true);
+}
+
+SmallVector<Value> PtxMachine::evaluate(const Twine &text, ValueRange operands, TypeRange results) {
+  return assemble(text, operands, results, 0, /*hasEffects=*/false);
+}
+
+Value PtxMachine::readSlot(int slot) {
+  Value &value = entry.slots[slot];
+  if (!value) {
+    auto top = ImplicitLocOpBuilder::atBlockBegin(entry.function.getLoc(), &entry.function.front());
+    Value frame = entry.function.front().getArgument(0);
+    Value address = LLVM::GEPOp::create(top, frame.getType(), b.getI64Type(), frame, ArrayRef<LLVM::GEPArg>{slot});
+    value = LLVM::LoadOp::create(top, b.getI64Type(), address, 8);
+  }
+  return value;
+}
+
+void PtxMachine::barrier() { execute(formatv("bar.sync {0}, {1};", barrierId, threads)); }
+
+Value PtxMachine::shuffleXor(Value word, int64_t mask) {
+  return execute(formatv("shfl.sync.bfly.b32 $0, $1, {0}, 31, 0xffffffff;", mask), word, word.getType())[0];
+}
+
+Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) {
+  Transfer transfer(b, bits);
+  size_t count = transfer.types.size();
+  SmallVector<Value> operands(count, arith::ConstantIntOp::create(b, transfer.types[0], 0));
+  operands.append({wanted, address});
+  return assemble(formatv("@${0} ld.global{1}.{2} {3}, [${4}];", count, readOnly ? ".nc" : "", transfer.suffix, transfer.registers(0), count + 1),
+                  operands, transfer.types, count, /*hasEffects=*/!readOnly);
+}
+
+void PtxMachine::store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted) {
+  Transfer transfer(b, bits);
+  SmallVector<Value> operands{wanted, address};
+  llvm::append_range(operands, words);
+  execute(formatv("@$0 st.{0}.{1} [$1], {2};", space, transfer.suffix, transfer.registers(2)), operands);
+}
+
+void PtxMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) { store("global", address, bits, words, wanted); }
+void PtxMachine::storeShared(Value address, int64_t bits, ValueRange words, Value wanted) { store("shared", address, bits, words, wanted); }
+
+void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
+  char type = kind != BinaryKind::Add ? 'b' : operand.getType().isF32() ? 'f' : 'u';
+  execute(formatv("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type, operand.getType().getIntOrFloatBitWidth()),
+          {wanted, address, operand});
+}
+
+Words PtxMachine::loadShared(Value address, int64_t bits) {
+  Transfer transfer(b, bits);
+  return execute(formatv("ld.shared.{0} {1}, [${2}];", transfer.suffix, transfer.registers(0), transfer.types.size()), address, transfer.types);
+}
+
+Number PtxMachine::scratch(int64_t bytes) {
+  entry.scratchBytes = std::max(entry.scratchBytes, bytes);
+  if (entry.storesInBulk)
+    execute("cp.async.bulk.wait_group.read 0;");
+  return sharedAt(entry.scratchOffset);
+}
+
+void PtxMachine::doneWithScratch() {
+  // A warp stages its bulk stores there without asking the others.
+  if (entry.storesInBulk)
+    barrier();
+}
+
+Layout PtxMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
+  int64_t warpgroups = rows / 64;
+  return {2,
+          {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}},
+          {{4, 1, 2}, {8, 0, 1}, {4, 0, 16}, {warpgroups, 0, 64}, {threads / kWarpgroup / warpgroups, Layout::kNoAxis, 0}}};
+}
+
+Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
+  Type from = elementOf(op.getSource()), to = elementOf(op), f32 = b.getF32Type();
+  auto nameOf = [](Type type) { return isa<Float8E4M3FNType>(type) ? "e4m3x2" : isa<Float8E5M2Type>(type) ? "e5m2x2" : nullptr; };
+  auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
+  Fragment result;
+  for (size_t i = 0; i < source.size(); i += 2) {
+    std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
+    if (nameOf(from) && isWideFloat(to)) {
+      auto halves = evaluate(formatv("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());
+      for (Value half : unpack(b, halves, b.getF16Type(), 2))
+        result.push_back(emitCast(b, half, b.getF16Type(), to));
+    } else if (op.getRounding() != Rounding::NearestEven || !isWideFloat(from)) {
+      return {};
+    } else if (nameOf(to)) {
+      auto codes = evaluate(formatv("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
+                            {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
+      result.append(unpack(b, codes, to, 2));
+    } else if (to.isInteger(8) || to.isInteger(32)) {
+      // The conversion saturates, and gives 0 for NaN.
+      std::string text = formatv("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
+      for (Value value : pair)
+        result.push_back(Number(b, evaluate(text, emitCast(b, value, from, f32), b.getI32Type())[0]).resize(storageBits(to)));
+    } else {
+      return {};
+    }
+  }
+  result.truncate(source.size());
+  return result;
+}
+
+Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
+  if (auto cast = dyn_cast<CastOp>(op))
+    return nativeCast(cast, operands[0]);
+  auto unary = dyn_cast<UnaryOp>(op);
+  if (!unary || !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid}, unary.getKind()))
+    return {};
+  Type element = elementOf(unary), f32 = b.getF32Type();
+  auto apply = [&](StringRef name, Value x) { return Number(b, evaluate(name + ".approx.ftz.f32 $0, $1;", x, f32)[0]); };
+  Fragment result;
+  for (Value source : operands[0]) {
+    Number x(b, emitCast(b, source, element, f32));
+    if (unary.getKind() == UnaryKind::Sigmoid)
+      x = apply("rcp", apply("ex2", x * -std::numbers::log2e) + 1.0);
+    else
+      x = apply("ex2", unary.getKind() == UnaryKind::Exp ? x * std::numbers::log2e : x);
+    result.push_back(emitCast(b, x, f32, element));
+  }
+  return result;
+}
+
+} // namespace tilec::ptx

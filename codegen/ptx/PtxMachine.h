@@ -1,0 +1,78 @@
+#pragma once
+
+#include "codegen/threads/Machine.h"
+#include "core/Artifact.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace tilec::ptx {
+
+constexpr int64_t kWarpgroup = 128;
+
+/// What the stages of one kernel function share. It grows as they are written.
+struct Entry {
+  LLVM::LLVMFuncOp function;
+  tile::core::Launch plan;
+  /// Values at the top of the function.
+  Value thread, shared, clusterRank;
+  DenseMap<int, Value> slots;
+  /// Shared memory holds the buffers, then the barriers, then the scratch memory.
+  int64_t barrierOffset = 0, scratchOffset = 0, scratchBytes = 0;
+  /// Whether a bulk store may still be reading the scratch memory.
+  bool storesInBulk = false;
+
+  /// Adds a parameter, and gives its address.
+  Value addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map);
+};
+
+/// The threads of one stage on an NVIDIA GPU.
+class PtxMachine final : public Machine {
+public:
+  /// The stage's threads start at `firstThread`. `barrierId` is the named barrier that is theirs.
+  PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThread, int64_t threads, int barrierId);
+
+  Entry &entry;
+
+  /// Inline PTX, in which $0 and on are the results and then the operands. The first `tied` operands are the results'
+  /// values on entry, and have no number of their own. It stays in order with all other such PTX.
+  SmallVector<Value> execute(const Twine &text, ValueRange operands = {}, TypeRange results = {}, size_t tied = 0);
+  /// PTX with no effect, which may be moved, merged or dropped.
+  SmallVector<Value> evaluate(const Twine &text, ValueRange operands, TypeRange results);
+
+  Number lane() { return thread() & 31; }
+  /// This thread's warp within the stage, in a way that lets the assembler keep it in a uniform register.
+  Number warp() { return {b, ownWarp}; }
+  /// True in one thread of a converged warp, the same one each time.
+  Number elect() { return {b, execute("elect.sync _|$0, 0xffffffff;", {}, b.getI1Type())[0]}; }
+  void syncWarp() { execute("bar.warp.sync 0xffffffff;"); }
+  /// Makes this thread's writes to shared memory visible to the tensor cores and the copy engine.
+  void fenceForAsyncReads() { execute("fence.proxy.async.shared::cta;"); }
+  Number sharedAt(int64_t offset) { return Number(b, entry.shared) + offset; }
+
+  Number thread() override { return {b, ownThread}; }
+  Value readSlot(int slot) override;
+  void barrier() override;
+  Value shuffleXor(Value word, int64_t mask) override;
+  Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) override;
+  void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) override;
+  void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) override;
+  Words loadShared(Value address, int64_t bits) override;
+  void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) override;
+  Number scratch(int64_t bytes) override;
+  void doneWithScratch() override;
+  Layout accumulatorLayout(int64_t rows, int64_t columns) const override;
+  Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) override;
+
+private:
+  SmallVector<Value> assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied, bool hasEffects);
+  void store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted);
+  Fragment nativeCast(CastOp op, ArrayRef<Value> source);
+
+  int barrierId;
+  Value ownThread, ownWarp;
+};
+
+/// "{$first, ..., $(first + count - 1)}"
+std::string operandList(size_t first, size_t count);
+
+} // namespace tilec::ptx

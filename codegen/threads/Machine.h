@@ -1,0 +1,66 @@
+#pragma once
+
+#include "codegen/common/Number.h"
+#include "dialect/Layout.h"
+
+namespace tilec {
+
+/// One thread's elements of a tile, in the order of a layout's registers, each in its register type.
+using Fragment = SmallVector<Value>;
+
+/// Elements as they lie in memory: `i32` words, or one `i16` for 16 bits or fewer.
+using Words = SmallVector<Value, 4>;
+
+/// What the threads of one stage need of a GPU. Tensor addresses are `i64`, on-chip addresses `i32`, both in bytes.
+class Machine {
+public:
+  Machine(ImplicitLocOpBuilder &b, int64_t threads) : b(b), threads(threads) {}
+  virtual ~Machine() = default;
+
+  ImplicitLocOpBuilder &b;
+  const int64_t threads;
+
+  Number i32(int64_t value) const { return {b, arith::ConstantIntOp::create(b, value, 32)}; }
+  Number boolean(bool value) const { return {b, arith::ConstantIntOp::create(b, value, 1)}; }
+
+  /// This thread's number in its stage, an `i32`.
+  virtual Number thread() = 0;
+  virtual Value readSlot(int slot) = 0;
+  virtual void barrier() = 0;
+  /// The word of the thread whose lane differs from this one's in the bits of `mask`.
+  virtual Value shuffleXor(Value word, int64_t mask) = 0;
+
+  /// Gives zeros where `wanted` is false. `readOnly` says that nothing writes there during the launch.
+  virtual Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) = 0;
+  virtual void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
+  /// `kind` is Add, And or Or.
+  virtual void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) = 0;
+  virtual Words loadShared(Value address, int64_t bits) = 0;
+  virtual void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
+
+  /// On-chip memory for one exchange between threads. It is theirs from the next barrier until they are done with it.
+  static constexpr int64_t kScratchBytes = 32 * 1024;
+  virtual Number scratch(int64_t bytes) = 0;
+  virtual void doneWithScratch() = 0;
+
+  /// Where a multiply leaves its result.
+  virtual Layout accumulatorLayout(int64_t rows, int64_t columns) const = 0;
+  /// A pointwise op's result by the machine's own instructions, or nothing to leave it to the shared rules.
+  virtual Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) = 0;
+};
+
+/// `elements` make up 4, 8, 16, 32, 64 or 128 bits.
+Words pack(ImplicitLocOpBuilder &b, ValueRange elements, Type element);
+Fragment unpack(ImplicitLocOpBuilder &b, ValueRange words, Type element, int64_t count);
+
+/// The part of each coordinate that depends on the thread, as `i32`s.
+SmallVector<Number> threadCoordinates(Machine &machine, const Layout &layout);
+/// Whether this is the first of the threads that hold the same elements.
+Number isFirstHolder(Machine &machine, const Layout &layout);
+
+/// `for (i = begin; i < end; i += step)` over `i32`, carrying a fragment.
+Fragment emitLoop(ImplicitLocOpBuilder &b, Value begin, int64_t end, int64_t step, ValueRange initial,
+                  function_ref<Fragment(Number, ValueRange)> body);
+void emitIf(ImplicitLocOpBuilder &b, Value condition, function_ref<void()> then, function_ref<void()> otherwise = nullptr);
+
+} // namespace tilec
