@@ -2,7 +2,6 @@
 
 #include "codegen/Codegen.h"
 #include "jit/Context.h"
-#include "jit/Pending.h"
 #include "passes/Pipeline.h"
 #include "sim/reference/Reference.h"
 

@@ -63,9 +63,9 @@ public:
       for (auto [term, factor] : form.terms)
         if (SmallVector<Value, 2> cases = casesOf(term, factor > 0); !cases.empty())
           return --fuel > 0 && llvm::all_of(cases, [&, term = term](Value choice) {
-                   return anyNonNegative(
-                       llvm::map_to_vector<2>(forms, [&](const Linear &each) { return each.substitute(term, choice); }));
-                 });
+            return anyNonNegative(
+                llvm::map_to_vector<2>(forms, [&](const Linear &each) { return each.substitute(term, choice); }));
+          });
     return llvm::any_of(forms, [&](const Linear &form) { return nonNegativeByBounds(form); });
   }
 
@@ -91,11 +91,12 @@ private:
     if (form.terms.empty())
       return form.constant >= 0;
     constexpr Linear::Wide tooLarge = Linear::Wide(1) << 40;
-    if (--fuel <= 0 || llvm::any_of(form.terms, [](auto term) { return term.second > tooLarge || term.second < -tooLarge; }))
+    if (--fuel <= 0 ||
+        llvm::any_of(form.terms, [](auto term) { return term.second > tooLarge || term.second < -tooLarge; }))
       return false;
     // The term that was computed last goes first, so that what it was computed from can cancel.
-    auto [term, factor] = *llvm::max_element(
-        form.terms, [&](auto lhs, auto rhs) { return depthOf(lhs.first) < depthOf(rhs.first); });
+    auto [term, factor] =
+        *llvm::max_element(form.terms, [&](auto lhs, auto rhs) { return depthOf(lhs.first) < depthOf(rhs.first); });
     for (const Bound &bound : boundsOf(term, factor > 0)) {
       Linear rest = form.substitute(term, 0);
       if (nonNegative(rest * bound.scale + bound.value * factor + (bound.scale - 1)))
@@ -141,8 +142,8 @@ private:
     if (argument == loop.getInductionVar()) {
       if (fromBelow)
         return {{loop.getLowerBound()}};
-      int64_t lattice = std::min({knownDivisor(loop.getLowerBound()), knownDivisor(loop.getUpperBound()),
-                                  knownDivisor(loop.getStep())});
+      int64_t lattice = std::min(
+          {knownDivisor(loop.getLowerBound()), knownDivisor(loop.getUpperBound()), knownDivisor(loop.getStep())});
       auto first = getConstantIntValue(loop.getLowerBound()), end = getConstantIntValue(loop.getUpperBound());
       if (auto step = getConstantIntValue(loop.getStep()); step && first && end && *first < *end)
         return {{*first + (*end - *first - 1) / *step * *step}};
@@ -182,7 +183,8 @@ constexpr int64_t kLargestDivisor = 1 << 30;
 
 int64_t divisorOf(Value index, int depth) {
   if (std::optional<int64_t> constant = getConstantIntValue(index))
-    return *constant == kUnlimited ? kLargestDivisor : int64_t(1) << llvm::countr_zero<uint64_t>(*constant | kLargestDivisor);
+    return *constant == kUnlimited ? kLargestDivisor
+                                   : int64_t(1) << llvm::countr_zero<uint64_t>(*constant | kLargestDivisor);
   if (depth == 0)
     return 1;
   auto of = [&](Value operand) { return divisorOf(operand, depth - 1); };

@@ -31,8 +31,8 @@ inline bool provablyEqual(const Linear &lhs, const Linear &rhs) {
   return provablyAtMost(lhs, rhs) && provablyAtMost(rhs, lhs);
 }
 
-/// The largest power of two, up to 2^30, that is known to divide an index. kUnlimited counts as a multiple of all, since
-/// it only ever stands for "no limit".
+/// The largest power of two, up to 2^30, that is known to divide an index. kUnlimited counts as a multiple of all,
+/// since it only ever stands for "no limit".
 int64_t knownDivisor(Value index);
 
 } // namespace tilec

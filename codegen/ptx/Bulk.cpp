@@ -55,7 +55,9 @@ std::string BulkAccess::appendBox(SmallVectorImpl<Value> &operands, Number line,
   size_t first = operands.size();
   operands.push_back(map);
   for (auto [axis, coordinate] : llvm::enumerate(origin))
-    operands.push_back(axis == 0 ? coordinate + slab * slabElements : axis == lineAxis ? coordinate + line : coordinate);
+    operands.push_back(axis == 0          ? coordinate + slab * slabElements
+                       : axis == lineAxis ? coordinate + line
+                                          : coordinate);
   return "[$" + std::to_string(first) + ", " + operandList(first + 1, rank()) + "]";
 }
 

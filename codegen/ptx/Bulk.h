@@ -9,14 +9,15 @@ namespace tilec::ptx {
 /// Whether the engine can address an access's box, with the tile's `contiguousAxis` as its lines.
 bool isBulkAddressable(const Access &access, int64_t contiguousAxis);
 
-/// Whether, along a tensor axis, the access's extent provably cuts the tile nowhere but at the end of the tensor, which is
-/// all that the engine knows of.
+/// Whether, along a tensor axis, the access's extent provably cuts the tile nowhere but at the end of the tensor, which
+/// is all that the engine knows of.
 bool isCutOnlyByTensor(const Access &access, ArrayRef<int64_t> shape, int64_t axis);
 
 /// An access as the engine sees it. Each copy moves one slab of `lines` lines.
 class BulkAccess {
 public:
-  BulkAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars, const SharedMatrix &matrix, int64_t lines);
+  BulkAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars, const SharedMatrix &matrix,
+             int64_t lines);
 
   /// Appends the map and the coordinates of the box at this line and slab, and returns the PTX that names them.
   std::string appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t slab) const;

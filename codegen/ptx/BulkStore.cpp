@@ -1,5 +1,5 @@
-// A warp's 16 rows of an accumulator leave a slab at a time, through two buffers of its own, so warps never wait for each
-// other, and the last slabs drain while the next tile is being multiplied.
+// A warp's 16 rows of an accumulator leave a slab at a time, through two buffers of its own, so warps never wait for
+// each other, and the last slabs drain while the next tile is being multiplied.
 #include "codegen/ptx/Bulk.h"
 #include "codegen/ptx/Stages.h"
 #include "passes/Memory.h"
@@ -16,8 +16,9 @@ constexpr int64_t kSlabBytes = kWarpRows * 128;
 
 bool canStoreInBulk(StoreOp op) {
   ArrayRef<int64_t> shape = shapeOf(op.getSource());
-  return shape.size() == 2 && shape[0] % 64 == 0 && shape[1] % 16 == 0 && shape[1] * storageBits(elementOf(op.getSource())) % 256 == 0 &&
-         !op.getAdd() && isIsolated(op) && isBulkAddressable(Access(op), 1);
+  return shape.size() == 2 && shape[0] % 64 == 0 && shape[1] % 16 == 0 &&
+         shape[1] * storageBits(elementOf(op.getSource())) % 256 == 0 && !op.getAdd() && isIsolated(op) &&
+         isBulkAddressable(Access(op), 1);
 }
 
 void ComputeStage::stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements) {
@@ -70,11 +71,16 @@ bool ComputeStage::storeInBulk(StoreOp op) {
     gpu.syncWarp();
     SmallVector<Value> operands{gpu.elect() & engineClips, address};
     std::string box = bulk.appendBox(operands, firstRow, slab);
-    gpu.execute(llvm::formatv("@$0 cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group {1}, [$1];\ncp.async.bulk.commit_group;", bulk.rank(), box), operands);
+    gpu.execute(
+        llvm::formatv(
+            "@$0 cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group {1}, [$1];\ncp.async.bulk.commit_group;",
+            bulk.rank(), box),
+        operands);
     if (alwaysClips)
       continue;
     emitIf(b, engineClips ^ 1, [&] {
-      int64_t run = std::min(vectorRunOf(access, /*wholeRuns=*/true), 16 / matrix.elementBytes), across = matrix.slabElements() / run;
+      int64_t run = std::min(vectorRunOf(access, /*wholeRuns=*/true), 16 / matrix.elementBytes),
+              across = matrix.slabElements() / run;
       Layout oneRun(2, {{run, 1, 1}}, {});
       emitLoop(b, gpu.lane(), kWarpRows * across, Layout::kWarpSize, {}, [&](Number item, ValueRange) {
         Number row = item >> llvm::Log2_64(across), column = (item & (across - 1)) * run;

@@ -33,8 +33,9 @@ Number Cursor::fullBarrier() const {
 Number Cursor::emptyBarrier() const { return fullBarrier() + channel.getDepth() * kBarrierBytes; }
 
 void Cursor::await(Number barrier, Number parity) const {
-  machine->execute("{\n.reg .pred done;\nretry:\nmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n@!done bra retry;\n}",
-                   {barrier, parity});
+  machine->execute(
+      "{\n.reg .pred done;\nretry:\nmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n@!done bra retry;\n}",
+      {barrier, parity});
 }
 
 void Cursor::advance(Number condition) const {

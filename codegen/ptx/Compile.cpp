@@ -46,7 +46,8 @@ public:
                   .clusterSize = static_cast<int>(launch.getCluster())};
     launch.walk([&](Operation *op) {
       if (auto channel = dyn_cast<ChannelOp>(op))
-        entry.barrierOffset = std::max<int64_t>(entry.barrierOffset, channel.getAddress() + channel.getSlotBytes() * channel.getDepth());
+        entry.barrierOffset =
+            std::max<int64_t>(entry.barrierOffset, channel.getAddress() + channel.getSlotBytes() * channel.getDepth());
       else if (auto buffer = dyn_cast<BufferOp>(op))
         entry.barrierOffset = std::max<int64_t>(entry.barrierOffset, buffer.getAddress() + buffer.getType().getBytes());
     });
@@ -75,7 +76,8 @@ public:
 private:
   void open() {
     auto pointer = LLVM::LLVMPointerType::get(b.getContext());
-    entry.function = LLVM::LLVMFuncOp::create(b, entry.plan.entry, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), pointer));
+    entry.function = LLVM::LLVMFuncOp::create(
+        b, entry.plan.entry, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), pointer));
     b.setInsertionPointToEnd(entry.function.addEntryBlock(b));
     entry.thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
     Number block(b, NVVM::BlockIdXOp::create(b, b.getI32Type()));
@@ -89,7 +91,8 @@ private:
     emitIf(b, all.thread().equals(0), [&] {
       for (ChannelOp channel : launch.getOps<ChannelOp>())
         for (int64_t slot = 0, depth = channel.getDepth(); slot < 2 * depth; ++slot) {
-          int64_t arrivals = slot < depth ? 1 + (threaded ? kWarpgroup : 0) : computeThreads / Layout::kWarpSize * launch.getCluster();
+          int64_t arrivals =
+              slot < depth ? 1 + (threaded ? kWarpgroup : 0) : computeThreads / Layout::kWarpSize * launch.getCluster();
           all.execute(llvm::formatv("mbarrier.init.shared::cta.b64 [$0], {0};", arrivals),
                       all.sharedAt(entry.barrierOffset + barrierOffsetOf(channel) + slot * kBarrierBytes).get());
         }
@@ -128,7 +131,8 @@ private:
   void close() {
     LLVM::ReturnOp::create(b, ValueRange());
     LLVM::LLVMFuncOp function = entry.function;
-    function.setFunctionType(LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), SmallVector<Type>(function.front().getArgumentTypes())));
+    function.setFunctionType(LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                                         SmallVector<Type>(function.front().getArgumentTypes())));
     for (unsigned i = 0; i < function.getNumArguments(); ++i) {
       Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), i == 0 ? 8 * frameSlots : 128);
       function.setArgAttr(i, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes));
@@ -161,7 +165,8 @@ std::string entryName(StringRef kernel, size_t number) {
 }
 
 /// Hoisting out of loops is left to the assembler, which knows how many registers there are.
-constexpr llvm::StringLiteral kPasses = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,loop(loop-rotate),adce)";
+constexpr llvm::StringLiteral kPasses =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,loop(loop-rotate),adce)";
 
 FailureOr<std::string> assemble(ModuleOp module) {
   PassManager lines(module.getContext());
@@ -206,8 +211,10 @@ FailureOr<tile::core::Artifact> compileForPtx(KernelOp kernel, const Target &tar
   LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), false, LLVM::Linkage::External,
                          ptx::kSharedMemory, nullptr, BufferType::kAlignment, 3);
   for (LaunchOp launch : kernel.getOps<LaunchOp>())
-    artifact.launches.push_back(ptx::EntryEmitter(*module, launch, ptx::entryName(kernel.getKernelName(), artifact.launches.size()),
-                                                  artifact.frameSlots()).emit());
+    artifact.launches.push_back(ptx::EntryEmitter(*module, launch,
+                                                  ptx::entryName(kernel.getKernelName(), artifact.launches.size()),
+                                                  artifact.frameSlots())
+                                    .emit());
   if (output == Output::Threads) {
     llvm::raw_string_ostream stream(artifact.code);
     module->print(stream);

@@ -43,7 +43,8 @@ void ComputeStage::release(Value channel, Number condition) {
   if (cluster == 1)
     gpu.execute("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {arrives, cursor.emptyBarrier()});
   else
-    gpu.execute("{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, $1, $2;\n@$0 mbarrier.arrive.shared::cluster.b64 _, [remote];\n}",
+    gpu.execute("{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, $1, $2;\n@$0 "
+                "mbarrier.arrive.shared::cluster.b64 _, [remote];\n}",
                 {arrives, cursor.emptyBarrier(), gpu.lane() & (cluster - 1)});
   cursor.advance(condition);
 }

@@ -21,13 +21,17 @@ CopyKind copyKindOf(WriteOp op) {
       }))
     return CopyKind::Bulk;
   bool linesMatch = access.axes[matrix.contiguousAxis] == TensorAddress(access.tensor).contiguousAxis();
-  return linesMatch && vectorRunOf(access, /*wholeRuns=*/false) * matrix.elementBytes == 16 ? CopyKind::Async : CopyKind::Plain;
+  return linesMatch && vectorRunOf(access, /*wholeRuns=*/false) * matrix.elementBytes == 16 ? CopyKind::Async
+                                                                                            : CopyKind::Plain;
 }
 
 bool loadsWithThreads(LaunchOp launch) {
-  return launch.walk([](WriteOp op) {
-    return op.getBuffer().getDefiningOp<AcquireOp>() && copyKindOf(op) != CopyKind::Bulk ? WalkResult::interrupt() : WalkResult::advance();
-  }).wasInterrupted();
+  return launch
+      .walk([](WriteOp op) {
+        return op.getBuffer().getDefiningOp<AcquireOp>() && copyKindOf(op) != CopyKind::Bulk ? WalkResult::interrupt()
+                                                                                             : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 LoadStage::LoadStage(PtxMachine &machine, StageOp stage, IRMapping scalars)
@@ -70,7 +74,10 @@ void LoadStage::acquire(AcquireOp op) {
     kinds.push_back(copyKindOf(write));
     bytes += kinds.back() == CopyKind::Bulk ? matrix.lines * matrix.lineBytes : 0;
   }
-  once([&] { gpu.execute(llvm::formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes), cursor.fullBarrier().get()); });
+  once([&] {
+    gpu.execute(llvm::formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes),
+                cursor.fullBarrier().get());
+  });
 }
 
 void LoadStage::commit(CommitOp op) {
@@ -95,10 +102,14 @@ void LoadStage::copyInBulk(WriteOp op) {
   Value barrier = cursors.at(op.getBuffer().getDefiningOp<AcquireOp>().getChannel()).fullBarrier();
   Value receivers = gpu.i32((1 << sharers) - 1).resize(16);
   for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
-    SmallVector<Value> operands{scalar(op.getBuffer()) + firstLine * matrix.width + slab * matrix.slabBytes(), barrier, receivers};
+    SmallVector<Value> operands{scalar(op.getBuffer()) + firstLine * matrix.width + slab * matrix.slabBytes(), barrier,
+                                receivers};
     std::string box = bulk.appendBox(operands, firstLine, slab);
-    gpu.execute(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
-                              bulk.rank(), sharers > 1 ? ".multicast::cluster" : "", box, sharers > 1 ? ", $2" : ""), operands);
+    gpu.execute(
+        llvm::formatv(
+            "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
+            bulk.rank(), sharers > 1 ? ".multicast::cluster" : "", box, sharers > 1 ? ", $2" : ""),
+        operands);
   }
 }
 
@@ -107,8 +118,9 @@ void LoadStage::copyAsync(WriteOp op) {
   Access access(loadOf(op));
   int64_t run = 16 / matrix.elementBytes, across = matrix.width / 16, along = matrix.contiguousAxis;
   int64_t down = std::gcd(matrix.lines, gpu.threads / across);
-  Layout layout(2, {{run, along, 1}, {matrix.slabs(), along, matrix.slabElements()}, {matrix.lines / down, 1 - along, down}},
-                {{across, along, run}, {down, 1 - along, 1}, {gpu.threads / across / down, Layout::kNoAxis, 0}});
+  Layout layout(
+      2, {{run, along, 1}, {matrix.slabs(), along, matrix.slabElements()}, {matrix.lines / down, 1 - along, down}},
+      {{across, along, run}, {down, 1 - along, 1}, {gpu.threads / across / down, Layout::kNoAxis, 0}});
   ThreadAccess source = threadAccess(access, layout, /*isStore=*/false);
   Number destination = scalar(op.getBuffer()) + matrix.offsetOf(threadCoordinates(gpu, layout));
   Number copier = isFirstHolder(gpu, layout);
@@ -118,8 +130,8 @@ void LoadStage::copyAsync(WriteOp op) {
     // What lies past the bytes that are read is filled with zeros.
     Number bytes = wholeRuns ? gpu.i32(16) : source.remaining(first).atMost(run) * matrix.elementBytes;
     gpu.execute("@$0 cp.async.cg.shared.global.L2::256B [$1], [$2], 16, $3;",
-                {copier, destination + (matrix.bytesTo(0, point[0]) + matrix.bytesTo(1, point[1])), source.address(first),
-                 gpu.i32(0).unless(source.exists(first), bytes)});
+                {copier, destination + (matrix.bytesTo(0, point[0]) + matrix.bytesTo(1, point[1])),
+                 source.address(first), gpu.i32(0).unless(source.exists(first), bytes)});
   }
 }
 
@@ -127,12 +139,17 @@ void LoadStage::copyPlainly(WriteOp op) {
   SharedMatrix matrix(op.getBuffer().getType());
   Access access(loadOf(op));
   ArrayRef<int64_t> shape = shapeOf(op.getSource());
-  // A piece at a time, in loops, since this stage has few registers. Indices are in registers, so no loop can go along them.
-  int64_t fast = access.tileAxisOf(fastAxisOf(access.tensor)) == 0 ? 0 : 1, run = std::min<int64_t>(vectorRunOf(access, true), 8);
+  // A piece at a time, in loops, since this stage has few registers. Indices are in registers, so no loop can go along
+  // them.
+  int64_t fast = access.tileAxisOf(fastAxisOf(access.tensor)) == 0 ? 0 : 1,
+          run = std::min<int64_t>(vectorRunOf(access, true), 8);
   SmallVector<int64_t, 2> piece(2);
   for (int64_t axis : {fast, 1 - fast})
-    piece[axis] = access.indices && shapeOf(access.indices)[axis] != 1 ? shape[axis]
-                  : std::gcd(shape[axis], axis == fast ? (access.indices ? 4 : 32) * run : 8 * gpu.threads / llvm::bit_floor<uint64_t>(piece[fast]) * run);
+    piece[axis] =
+        access.indices && shapeOf(access.indices)[axis] != 1
+            ? shape[axis]
+            : std::gcd(shape[axis], axis == fast ? (access.indices ? 4 : 32) * run
+                                                 : 8 * gpu.threads / llvm::bit_floor<uint64_t>(piece[fast]) * run);
   Layout layout = Layout::blocked(piece, gpu.threads, fast, run);
   emitLoop(b, gpu.i32(0), shape[0], piece[0], {}, [&](Number row, ValueRange) {
     return emitLoop(b, gpu.i32(0), shape[1], piece[1], {}, [&](Number column, ValueRange) {

@@ -76,14 +76,16 @@ Fragment ComputeStage::multiplyOnTensorCores(MultiplyOp op, Fragment sum) {
     modifiers += left->contiguousAxis == aDepth ? ", 0" : ", 1";
   if (right.elementBytes == 2)
     modifiers += right.contiguousAxis == bDepth ? ", 0" : ", 1";
-  std::string text = "{\n.reg .b64 left, right;\n.reg .pred keep, drop;\nsetp.eq.u32 keep, 0, 0;\nsetp.ne.u32 drop, 0, 0;\nwgmma.fence.sync.aligned;\n";
+  std::string text = "{\n.reg .b64 left, right;\n.reg .pred keep, drop;\nsetp.eq.u32 keep, 0, 0;\nsetp.ne.u32 drop, 0, "
+                     "0;\nwgmma.fence.sync.aligned;\n";
   for (int64_t k = 0; k < depth; k += step) {
     text += llvm::formatv("add.s64 right, ${0}, {1};\n", registers, right.bytesTo(bDepth, k) >> 4);
     if (left)
       text += llvm::formatv("add.s64 left, ${0}, {1};\n", registers + 1, left->bytesTo(aDepth, k) >> 4);
-    text += llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5}, right, {6}{7};\n", columns, step,
-                          isa<FloatType>(element) ? "f32" : "s32", operandName(op), operandList(0, registers),
-                          left ? "left" : operandList(registers + 1 + k / 4, 4), accumulates || k ? "keep" : "drop", modifiers);
+    text += llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5}, right, {6}{7};\n", columns,
+                          step, isa<FloatType>(element) ? "f32" : "s32", operandName(op), operandList(0, registers),
+                          left ? "left" : operandList(registers + 1 + k / 4, 4), accumulates || k ? "keep" : "drop",
+                          modifiers);
   }
   text += "wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned ";
   text += overlappedMultiplyOf(op->getParentOp()) ? "1;\n}" : "0;\n}";

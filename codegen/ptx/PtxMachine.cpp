@@ -26,7 +26,9 @@ struct Transfer {
   Transfer(Builder &b, int64_t bits)
       : suffix(bits > 32 ? formatv("v{0}.b32", bits / 32).str() : formatv("u{0}", bits).str()),
         types(std::max<int64_t>(bits / 32, 1), b.getIntegerType(bits <= 16 ? 16 : 32)) {}
-  std::string registers(size_t first) const { return types.size() == 1 ? formatv("${0}", first).str() : operandList(first, types.size()); }
+  std::string registers(size_t first) const {
+    return types.size() == 1 ? formatv("${0}", first).str() : operandList(first, types.size());
+  }
 };
 
 } // namespace
@@ -49,7 +51,8 @@ PtxMachine::PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThrea
   ownWarp = evaluate("shfl.sync.idx.b32 $0, $1, 0, 31, 0xffffffff;", (thread() >> 5).get(), b.getI32Type())[0];
 }
 
-SmallVector<Value> PtxMachine::assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied, bool hasEffects) {
+SmallVector<Value> PtxMachine::assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied,
+                                        bool hasEffects) {
   SmallVector<std::string> constraints;
   for (Type type : results)
     constraints.push_back({'=', constraintOf(type)});
@@ -106,7 +109,8 @@ Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool rea
   size_t count = transfer.types.size();
   SmallVector<Value> operands(count, arith::ConstantIntOp::create(b, transfer.types[0], 0));
   operands.append({wanted, address});
-  return assemble(formatv("@${0} ld.global{1}.{2} {3}, [${4}];", count, readOnly ? ".nc" : "", transfer.suffix, transfer.registers(0), count + 1),
+  return assemble(formatv("@${0} ld.global{1}.{2} {3}, [${4}];", count, readOnly ? ".nc" : "", transfer.suffix,
+                          transfer.registers(0), count + 1),
                   operands, transfer.types, count, /*hasEffects=*/!readOnly);
 }
 
@@ -117,18 +121,24 @@ void PtxMachine::store(StringRef space, Value address, int64_t bits, ValueRange 
   execute(formatv("@$0 st.{0}.{1} [$1], {2};", space, transfer.suffix, transfer.registers(2)), operands);
 }
 
-void PtxMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) { store("global", address, bits, words, wanted); }
-void PtxMachine::storeShared(Value address, int64_t bits, ValueRange words, Value wanted) { store("shared", address, bits, words, wanted); }
+void PtxMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) {
+  store("global", address, bits, words, wanted);
+}
+void PtxMachine::storeShared(Value address, int64_t bits, ValueRange words, Value wanted) {
+  store("shared", address, bits, words, wanted);
+}
 
 void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
   char type = kind != BinaryKind::Add ? 'b' : operand.getType().isF32() ? 'f' : 'u';
-  execute(formatv("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type, operand.getType().getIntOrFloatBitWidth()),
+  execute(formatv("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type,
+                  operand.getType().getIntOrFloatBitWidth()),
           {wanted, address, operand});
 }
 
 Words PtxMachine::loadShared(Value address, int64_t bits) {
   Transfer transfer(b, bits);
-  return execute(formatv("ld.shared.{0} {1}, [${2}];", transfer.suffix, transfer.registers(0), transfer.types.size()), address, transfer.types);
+  return execute(formatv("ld.shared.{0} {1}, [${2}];", transfer.suffix, transfer.registers(0), transfer.types.size()),
+                 address, transfer.types);
 }
 
 Number PtxMachine::scratch(int64_t bytes) {
@@ -146,14 +156,17 @@ void PtxMachine::doneWithScratch() {
 
 Layout PtxMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
   int64_t warpgroups = rows / 64;
-  return {2,
-          {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}},
-          {{4, 1, 2}, {8, 0, 1}, {4, 0, 16}, {warpgroups, 0, 64}, {threads / kWarpgroup / warpgroups, Layout::kNoAxis, 0}}};
+  return {
+      2,
+      {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}},
+      {{4, 1, 2}, {8, 0, 1}, {4, 0, 16}, {warpgroups, 0, 64}, {threads / kWarpgroup / warpgroups, Layout::kNoAxis, 0}}};
 }
 
 Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
   Type from = elementOf(op.getSource()), to = elementOf(op), f32 = b.getF32Type();
-  auto nameOf = [](Type type) { return isa<Float8E4M3FNType>(type) ? "e4m3x2" : isa<Float8E5M2Type>(type) ? "e5m2x2" : nullptr; };
+  auto nameOf = [](Type type) {
+    return isa<Float8E4M3FNType>(type) ? "e4m3x2" : isa<Float8E5M2Type>(type) ? "e5m2x2" : nullptr;
+  };
   auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
   Fragment result;
   for (size_t i = 0; i < source.size(); i += 2) {
@@ -172,7 +185,8 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
       // The conversion saturates, and gives 0 for NaN.
       std::string text = formatv("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
       for (Value value : pair)
-        result.push_back(Number(b, evaluate(text, emitCast(b, value, from, f32), b.getI32Type())[0]).resize(storageBits(to)));
+        result.push_back(
+            Number(b, evaluate(text, emitCast(b, value, from, f32), b.getI32Type())[0]).resize(storageBits(to)));
     } else {
       return {};
     }
@@ -188,7 +202,9 @@ Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands)
   if (!unary || !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid}, unary.getKind()))
     return {};
   Type element = elementOf(unary), f32 = b.getF32Type();
-  auto apply = [&](StringRef name, Value x) { return Number(b, evaluate(name + ".approx.ftz.f32 $0, $1;", x, f32)[0]); };
+  auto apply = [&](StringRef name, Value x) {
+    return Number(b, evaluate(name + ".approx.ftz.f32 $0, $1;", x, f32)[0]);
+  };
   Fragment result;
   for (Value source : operands[0]) {
     Number x(b, emitCast(b, source, element, f32));

@@ -6,9 +6,9 @@ namespace tilec::ptx {
 
 /// How a matrix lies in shared memory, so that both the copy engine and the tensor cores can use it.
 ///
-/// A **line** is a run along the contiguous axis. Lines are cut into **slabs** as wide as the swizzle: the widest of 128,
-/// 64 and 32 bytes that divides them. The slabs follow one another, and within each, 16-byte pieces of a line trade places
-/// by the line's number, which spreads a column over all the banks.
+/// A **line** is a run along the contiguous axis. Lines are cut into **slabs** as wide as the swizzle: the widest of
+/// 128, 64 and 32 bytes that divides them. The slabs follow one another, and within each, 16-byte pieces of a line
+/// trade places by the line's number, which spreads a column over all the banks.
 struct SharedMatrix {
   explicit SharedMatrix(BufferType type);
 

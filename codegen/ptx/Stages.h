@@ -1,8 +1,8 @@
 // The two stages of a Hopper kernel.
 //
-// A channel's slot has two mbarriers. `full` completes when the loading stage has arrived and every byte that it announced
-// has landed. `empty` completes when each computing warp has arrived, in every block of the cluster, since a shared copy
-// writes to them all.
+// A channel's slot has two mbarriers. `full` completes when the loading stage has arrived and every byte that it
+// announced has landed. `empty` completes when each computing warp has arrived, in every block of the cluster, since a
+// shared copy writes to them all.
 #pragma once
 
 #include "codegen/ptx/SharedMatrix.h"

@@ -19,15 +19,17 @@ SmallVector<Number> placesOf(Machine &machine, const Layout &layout, ArrayRef<in
   return places;
 }
 
-/// Writes values to an array of `size` elements on chip, and reads others back. An array that is larger than the scratch
-/// memory passes through it a window at a time.
+/// Writes values to an array of `size` elements on chip, and reads others back. An array that is larger than the
+/// scratch memory passes through it a window at a time.
 Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
                   Number writer, ArrayRef<Number> reads) {
   ImplicitLocOpBuilder &b = machine.b;
   int64_t bytes = std::max(storageBits(element) / 8, 1), window = Machine::kScratchBytes / bytes;
   Number scratch = machine.scratch(std::min(size, window) * bytes);
   auto pass = [&](Number first, ValueRange earlier) {
-    auto inWindow = [&](Number place) { return size <= window ? machine.boolean(true) : (place & -window).equals(first); };
+    auto inWindow = [&](Number place) {
+      return size <= window ? machine.boolean(true) : (place & -window).equals(first);
+    };
     auto addressOf = [&](Number place) { return scratch + (size <= window ? place : place & (window - 1)) * bytes; };
     machine.barrier();
     for (auto [value, place] : llvm::zip(values, writes))
@@ -41,7 +43,7 @@ Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> 
     return result;
   };
   Fragment result = size <= window ? pass(machine.i32(0), {})
-     : emitLoop(b, machine.i32(0), size, window, Fragment(reads.size(), values[0]), pass);
+                                   : emitLoop(b, machine.i32(0), size, window, Fragment(reads.size(), values[0]), pass);
   machine.doneWithScratch();
   return result;
 }
@@ -55,11 +57,13 @@ Value shuffle(Machine &machine, Value value, int64_t mask) {
 
 } // namespace
 
-Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from, const Layout &to) {
+Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
+                       const Layout &to) {
   if (std::vector<int64_t> numbers = to.registersIn(from, type.getShape()); !numbers.empty())
     return llvm::map_to_vector<6>(numbers, [&](int64_t number) { return fragment[number]; });
-  return exchange(machine, type.getElementType(), type.getNumElements(), fragment, placesOf(machine, from, type.getShape()),
-                  isFirstHolder(machine, from), placesOf(machine, to, type.getShape()));
+  return exchange(machine, type.getElementType(), type.getNumElements(), fragment,
+                  placesOf(machine, from, type.getShape()), isFirstHolder(machine, from),
+                  placesOf(machine, to, type.getShape()));
 }
 
 Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, const Layout &layout) {
@@ -103,7 +107,8 @@ Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, co
     for (int64_t each = 0; each < parts; ++each)
       reads.push_back(place + each * size);
   }
-  Fragment all = exchange(machine, element, size * parts, result, writes, (machine.thread() & (copyBits & ~partBits)).equals(0), reads);
+  Fragment all = exchange(machine, element, size * parts, result, writes,
+                          (machine.thread() & (copyBits & ~partBits)).equals(0), reads);
   for (auto [number, value] : llvm::enumerate(result))
     value = combine(Fragment(ArrayRef(all).slice(number * parts, parts)));
   return result;

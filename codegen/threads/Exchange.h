@@ -6,7 +6,8 @@
 namespace tilec {
 
 /// A tile's fragment in another layout. It is free where each thread already holds what it needs.
-Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from, const Layout &to);
+Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
+                       const Layout &to);
 
 /// The result has the source's layout, collapsed.
 Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, const Layout &layout);

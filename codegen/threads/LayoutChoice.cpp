@@ -15,7 +15,8 @@ SmallVector<Value> alignedSourcesOf(Value tile) {
     return SmallVector<Value>(llvm::reverse(carriedAs(cast<OpResult>(tile))));
   if (!op->hasTrait<Pointwise>() && !isa<MaskOp>(op))
     return {};
-  return llvm::filter_to_vector<6>(op->getOperands(), [&](Value operand) { return isTile(operand) && shapeOf(operand) == shapeOf(tile); });
+  return llvm::filter_to_vector<6>(op->getOperands(),
+                                   [&](Value operand) { return isTile(operand) && shapeOf(operand) == shapeOf(tile); });
 }
 
 int64_t fastAxisOfLoads(Value tile, int64_t otherwise) {
@@ -60,7 +61,10 @@ std::optional<Layout> LayoutChoice::findAnchor(Value tile, DenseSet<Value> &seen
   if (isa_and_nonnull<ReduceOp, TransposeOp, ReshapeOp>(op)) {
     std::optional<Layout> source = findAnchor(op->getOperand(0), seen);
     if (isa<ReduceOp>(op))
-      return (source ? *source : Layout::blocked(shapeOf(op->getOperand(0)), machine.threads, fastAxisOfLoads(op->getOperand(0), -1), run)).collapsedTo(shapeOf(tile));
+      return (source ? *source
+                     : Layout::blocked(shapeOf(op->getOperand(0)), machine.threads,
+                                       fastAxisOfLoads(op->getOperand(0), -1), run))
+          .collapsedTo(shapeOf(tile));
     return source ? std::optional(source->rearranged(sourceAxesOf(op))) : std::nullopt;
   }
   for (Value source : alignedSourcesOf(tile))

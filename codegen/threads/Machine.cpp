@@ -55,7 +55,8 @@ SmallVector<Number> threadCoordinates(Machine &machine, const Layout &layout) {
   int64_t shift = 0;
   for (const Layout::Digit &digit : layout.threadDigits()) {
     if (digit.axis != Layout::kNoAxis)
-      coordinates[digit.axis] = coordinates[digit.axis] + ((machine.thread() >> shift) & (digit.size - 1)) * digit.stride;
+      coordinates[digit.axis] =
+          coordinates[digit.axis] + ((machine.thread() >> shift) & (digit.size - 1)) * digit.stride;
     shift += llvm::Log2_64(digit.size);
   }
   return coordinates;
@@ -73,7 +74,8 @@ Number isFirstHolder(Machine &machine, const Layout &layout) {
 Fragment emitLoop(ImplicitLocOpBuilder &b, Value begin, int64_t end, int64_t step, ValueRange initial,
                   function_ref<Fragment(Number, ValueRange)> body) {
   Number first(b, begin);
-  auto loop = scf::ForOp::create(b, begin, first.like(end), first.like(step), initial, [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop = scf::ForOp::create(b, begin, first.like(end), first.like(step), initial,
+                                 [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToEnd(loop.getBody());
   scf::YieldOp::create(b, body(Number(b, loop.getInductionVar()), loop.getRegionIterArgs()));

@@ -61,6 +61,7 @@ Number isFirstHolder(Machine &machine, const Layout &layout);
 /// `for (i = begin; i < end; i += step)` over `i32`, carrying a fragment.
 Fragment emitLoop(ImplicitLocOpBuilder &b, Value begin, int64_t end, int64_t step, ValueRange initial,
                   function_ref<Fragment(Number, ValueRange)> body);
-void emitIf(ImplicitLocOpBuilder &b, Value condition, function_ref<void()> then, function_ref<void()> otherwise = nullptr);
+void emitIf(ImplicitLocOpBuilder &b, Value condition, function_ref<void()> then,
+            function_ref<void()> otherwise = nullptr);
 
 } // namespace tilec

@@ -18,8 +18,8 @@ Value emitRead(Machine &machine, ReadOp op, IRMapping &scalars, bool readOnly) {
   for (auto [coordinate, size] : llvm::zip(coordinates, tensor.sizes()))
     inside = inside & (Number(b, coordinate) >= 0) & (Number(b, coordinate) < emitExpr(b, size, readSlot));
   Type element = elementOf(op.getSource());
-  Value loaded = loadElements(machine, tensor.emitBase(readSlot), Number(b, tensor.emitOffset(b, coordinates, readSlot)),
-                              element, 1, inside, readOnly)[0];
+  Value loaded = loadElements(machine, tensor.emitBase(readSlot),
+                              Number(b, tensor.emitOffset(b, coordinates, readSlot)), element, 1, inside, readOnly)[0];
   return emitCast(b, loaded, element, b.getI64Type());
 }
 
@@ -76,7 +76,8 @@ void StageEmitter::emitBlock(Block &block) {
       emitControl(&op);
     } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
       Layout layout = layouts.naturalLayoutOf(reduce.getSource());
-      define(reduce, layout.collapsedTo(shapeOf(reduce)), emitReduction(machine, reduce, get(reduce.getSource(), layout), layout));
+      define(reduce, layout.collapsedTo(shapeOf(reduce)),
+             emitReduction(machine, reduce, get(reduce.getSource(), layout), layout));
     } else if (op.getNumResults() == 1 && isTile(op.getResult(0)) && !isa<MultiplyOp>(op)) {
       mark(op.getResult(0));
     } else if (isa<BarrierOp>(op)) {
@@ -161,12 +162,19 @@ Fragment StageEmitter::getBroadcast(Value tile, const Layout &layout) {
   Fragment fragment = get(tile, collapsed);
   if (collapsed == layout)
     return fragment;
-  return llvm::map_to_vector<6>(layout.registersIn(collapsed, shapeOf(tile)), [&](int64_t number) { return fragment[number]; });
+  return llvm::map_to_vector<6>(layout.registersIn(collapsed, shapeOf(tile)),
+                                [&](int64_t number) { return fragment[number]; });
 }
 
-ThreadAccess StageEmitter::threadAccess(const Access &access, const Layout &layout, bool isStore, ArrayRef<Number> shift) {
-  return {machine, access, [&](Value value) { return scalars.lookup(value); }, layout,
-          access.indices ? getBroadcast(access.indices, layout) : Fragment(), isStore, shift};
+ThreadAccess StageEmitter::threadAccess(const Access &access, const Layout &layout, bool isStore,
+                                        ArrayRef<Number> shift) {
+  return {machine,
+          access,
+          [&](Value value) { return scalars.lookup(value); },
+          layout,
+          access.indices ? getBroadcast(access.indices, layout) : Fragment(),
+          isStore,
+          shift};
 }
 
 Fragment StageEmitter::compute(Operation *op, const Layout &layout) {
@@ -191,10 +199,12 @@ Fragment StageEmitter::compute(Operation *op, const Layout &layout) {
 }
 
 Fragment StageEmitter::computePointwise(Operation *op, const Layout &layout) {
-  auto operands = llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return getBroadcast(operand, layout); });
+  auto operands =
+      llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return getBroadcast(operand, layout); });
   Fragment result = machine.nativePointwise(op, operands);
   while (std::ssize(result) < layout.registerCount())
-    result.push_back(emitPointwise(b, op, llvm::map_to_vector<3>(operands, [&](const Fragment &each) { return each[result.size()]; })));
+    result.push_back(emitPointwise(
+        b, op, llvm::map_to_vector<3>(operands, [&](const Fragment &each) { return each[result.size()]; })));
   return result;
 }
 

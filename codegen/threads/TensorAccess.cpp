@@ -13,7 +13,8 @@ Number byteAddress(Value base, Number offset, Type element) {
 
 } // namespace
 
-Fragment loadElements(Machine &machine, Value base, Number offset, Type element, int64_t count, Value wanted, bool readOnly) {
+Fragment loadElements(Machine &machine, Value base, Number offset, Type element, int64_t count, Value wanted,
+                      bool readOnly) {
   int64_t bits = storageBits(element) * count;
   Words words = machine.loadGlobal(byteAddress(base, offset, element), std::max<int64_t>(bits, 8), wanted, readOnly);
   if (bits == 4)
@@ -33,8 +34,8 @@ int64_t vectorRunOf(const Access &access, bool wholeRuns) {
 
 ThreadAccess::ThreadAccess(Machine &machine, const Access &access, function_ref<Value(Value)> scalars,
                            const Layout &layout, Fragment indices, bool isStore, ArrayRef<Number> shift)
-    : machine(machine), b(machine.b), access(access), tensor(access.tensor), layout(layout), indices(std::move(indices)),
-      element(elementOf(access.tensor)), isStore(isStore),
+    : machine(machine), b(machine.b), access(access), tensor(access.tensor), layout(layout),
+      indices(std::move(indices)), element(elementOf(access.tensor)), isStore(isStore),
       fast(tensor.contiguousAxis() < 0 ? -1 : access.tileAxisOf(tensor.contiguousAxis())),
       threadPart(threadCoordinates(machine, layout)) {
   for (auto [coordinate, by] : llvm::zip(threadPart, shift))
@@ -114,7 +115,9 @@ Number ThreadAccess::offset(int64_t number) const {
     else
       coordinates.push_back(position + origins[axis]);
   }
-  return tensor.isStrided() ? total : Number(b, tensor.emitOffset(b, coordinates, [&](int slot) { return machine.readSlot(slot); }));
+  return tensor.isStrided()
+             ? total
+             : Number(b, tensor.emitOffset(b, coordinates, [&](int slot) { return machine.readSlot(slot); }));
 }
 
 Number ThreadAccess::addressOf(Number offset) const { return byteAddress(base, offset, element); }

@@ -7,7 +7,8 @@
 namespace tilec {
 
 /// `count` elements from `offset` elements past `base`, as one vector; zeros where `wanted` is false.
-Fragment loadElements(Machine &machine, Value base, Number offset, Type element, int64_t count, Value wanted, bool readOnly);
+Fragment loadElements(Machine &machine, Value base, Number offset, Type element, int64_t count, Value wanted,
+                      bool readOnly);
 
 /// How many elements along the tile's contiguous axis can move as one aligned vector, up to 16 bytes. With
 /// `wholeRuns`, an extent never ends inside one.
