@@ -35,7 +35,7 @@ int64_t vectorRunOf(const Access &access, bool wholeRuns) {
 ThreadAccess::ThreadAccess(Machine &machine, const Access &access, function_ref<Value(Value)> scalars,
                            const Layout &layout, Fragment indices, bool isStore, ArrayRef<Number> shift)
     : machine(machine), b(machine.b), access(access), tensor(access.tensor), layout(layout),
-      indices(std::move(indices)), element(elementOf(access.tensor)), isStore(isStore),
+      indices(std::move(indices)), element(elementOf(access.tensor)),
       fast(tensor.contiguousAxis() < 0 ? -1 : access.tileAxisOf(tensor.contiguousAxis())),
       threadPart(threadCoordinates(machine, layout)) {
   for (auto [coordinate, by] : llvm::zip(threadPart, shift))

@@ -51,7 +51,6 @@ private:
   Layout layout;
   Fragment indices;
   Type element;
-  bool isStore;
   int64_t fast;
   SmallVector<Number> threadPart;
   /// By tensor axis: this thread's origin, and the range of positions from there that exist.
