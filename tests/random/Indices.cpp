@@ -1,0 +1,104 @@
+// Random indices. They stay far from overflowing.
+#include "tests/random/Generator.h"
+
+#include <algorithm>
+
+namespace tile::random {
+namespace {
+
+Index apply(int64_t kind, const Index &a, const Index &b) {
+  switch (kind) {
+  case 0:
+    return a + b;
+  case 1:
+    return a - b;
+  case 2:
+    return a * clamp(b, -2, 3);
+  case 3:
+    return min(a, b);
+  case 4:
+    return max(a, b);
+  case 5:
+    return a / b;
+  case 6:
+    return a % b;
+  case 7:
+    return floor_div(a, b);
+  case 8:
+    return ceil_div(a, b);
+  case 9:
+    return select(a < b, a + 1, b);
+  case 10:
+    return a * 2 + (a != b && b >= 1);
+  default:
+    return -a + (a == b || !b);
+  }
+}
+
+} // namespace
+
+Position Generator::anyPosition(Choices c, int depth) {
+  Choices first = c.fork(), second = c.fork();
+  enum Kind : uint8_t { Number, Known, Counter, Scalar, NamedSize, FromTensor, FromTile, Computed };
+  switch (c.weighted({3, scope.positions.empty() ? 0 : 8, scope.counters.empty() ? 0 : 5, 2, 1, 3, depth > 0 ? 2 : 0,
+                      depth > 0 ? 6 : 0})) {
+  case Known:
+    return scope.positions[scope.positions.size() - 1 - c.below(std::ssize(scope.positions))];
+  case Counter: {
+    Position counter = scope.counters[c.below(std::ssize(scope.counters))].first;
+    return makePosition(scope.level, [=] { return *counter; });
+  }
+  case Scalar: {
+    std::string name = "p" + std::to_string(program.scalars.size());
+    program.scalars[name] = 1 + c.below(8) - (c.chance(15) ? 4 : 0);
+    return makePosition(0, [=] { return scalar_index(name); });
+  }
+  case NamedSize: {
+    Size size = sized(palette[c.below(std::ssize(palette))].second.value, true);
+    return makePosition(0, [=] { return dim(size.name()); });
+  }
+  case FromTensor: {
+    std::optional<Memory> old = pickMemory(c, [](const Memory &memory) { return !is_float(memory.type); });
+    Memory source = old && old->most <= kAccumulated && c.chance(50)
+                        ? *old
+                        : declare(first, Use::Read, {{5}}, c.pick({i32, i64, i8, u8, i4, boolean}), -1, 7);
+    std::vector<Position> at;
+    for (Size size : source.shape)
+      at.push_back(depth > 0 ? offsetUpTo(second.fork(), size.value - 1) : constant(c.below(size.value)));
+    return makePosition(scope.level, [=] { return read_index(*source, offsetsOf(at)); });
+  }
+  case FromTile: {
+    Sizes shape = {anySize(c.fork(), std::min<int64_t>(room(), 40))};
+    Value source = limit(c.fork(), tile(first, {shape, i32, 1}), 64);
+    if (c.chance(30))
+      return makePosition(scope.level, [=] { return valid_extent(*source, 0); });
+    Position at = offsetUpTo(second, shape[0].value - 1);
+    return makePosition(scope.level, [=] { return read_index(*source, {*at}); });
+  }
+  case Computed: {
+    Position a = anyPosition(first, depth - 1);
+    if (!c.always())
+      return a;
+    Position b = anyPosition(second, depth - 1);
+    int64_t kind = c.below(12);
+    return makePosition(std::max(a.level, b.level), [=] { return apply(kind, *a, *b); });
+  }
+  default:
+    return constant(1 + c.below(5));
+  }
+}
+
+Position Generator::offsetUpTo(Choices c, int64_t most) {
+  most = std::max<int64_t>(most, 0);
+  Choices first = c.fork();
+  if (rough && c.chance(10))
+    return c.chance(50) ? anyPosition(first, 1) : constant(c.pick<int64_t>({-1, -3, most + 1, most + 40}));
+  if (most == 0 || fuel <= 0 || !c.chance(35))
+    return constant(c.below(most + 1));
+  --fuel;
+  Position x = anyPosition(first, 1);
+  bool wraps = c.chance(60);
+  return makePosition(x.level, [=] { return wraps ? max(*x, 0) % (most + 1) : clamp(*x, 0, most); });
+}
+
+} // namespace tile::random

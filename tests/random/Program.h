@@ -1,0 +1,33 @@
+#pragma once
+
+#include "tests/random/Choices.h"
+#include "tile/tile.h"
+
+#include <map>
+
+namespace tile::random {
+
+/// An array to pass: where its elements lie in an allocation of its own, and the whole numbers that they hold.
+struct ArrayPlan {
+  std::string name;
+  DType type = f32;
+  std::vector<int64_t> shape, strides;
+  int64_t offset = 0, allocated = 0;
+  int64_t least = 0, most = 0;
+  bool hasNan = false;
+  uint64_t seed = 0;
+};
+
+/// A valid kernel with its arguments. Every device must give exactly the same values for it.
+struct Program {
+  std::function<void()> body;
+  std::vector<ArrayPlan> arrays;
+  std::map<std::string, int64_t> scalars;
+  /// The decisions that shaped it, the broadest first.
+  std::vector<Key> keys;
+};
+
+/// Only plans: nothing of Tile runs until the body does.
+Program generate(const Case &which);
+
+} // namespace tile::random
