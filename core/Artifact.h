@@ -6,9 +6,12 @@ namespace tile::core {
 
 /// The fields of a tiled TMA descriptor. Axis 0 is the contiguous one. Reads outside the sizes give zeros.
 struct TensorMap {
+  /// Coordinates have 32 bits, and a box may start this far along an axis.
+  static constexpr int64_t kMaxSize = (1LL << 31) - 4096;
+
   Expr address;
   int elementBytes = 1;
-  std::vector<Expr> sizes;       ///< May evaluate to 0, in which case the code does not use the map.
+  std::vector<Expr> sizes;       ///< From 1 to kMaxSize.
   std::vector<Expr> byteStrides; ///< Of axes 1 and up.
   std::vector<int> box;
   int swizzleBytes = 0; ///< 0, 32, 64 or 128.

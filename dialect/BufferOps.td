@@ -77,6 +77,14 @@ def Tile_WriteOp : Tile_Op<"write"> {
   let hasVerifier = 1;
 }
 
+def Tile_FetchOp : Tile_Op<"fetch"> {
+  let summary = "Reads a tile from a buffer";
+  let description = [{ Along an axis on which the tile is longer than the buffer, each element is repeated to fill it. }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+}
+
 def Tile_MultiplyOp : Tile_Op<"multiply", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A `matmul` whose right operand, and perhaps its left, is in a buffer";
   let arguments = (ins AnyTypeOf<[Tile_Buffer, Tile_Tile]>:$a, Tile_Buffer:$b, Optional<Tile_Tile>:$accumulator,

@@ -12,7 +12,8 @@ struct MatrixInstruction {
   tile::DType operand;
   /// A tile's K is a multiple of this.
   int64_t depthMultiple = 1;
-  /// Partial sums must be added to a separate f32 accumulator after this much K; 0 if the unit sums in f32 itself.
+  /// The most K that the unit may sum, after which the back end adds the result to the accumulator in f32; 0 if the
+  /// unit sums in f32 itself.
   int64_t promoteEvery = 0;
   /// Whether it can read an operand whose K is not the contiguous axis.
   bool transposes = true;

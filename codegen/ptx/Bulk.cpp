@@ -4,13 +4,15 @@
 #include "passes/IndexAnalysis.h"
 
 namespace tilec::ptx {
+using tile::core::Expr;
 
 bool isBulkAddressable(const Access &access, int64_t contiguousAxis) {
   TensorAddress tensor(access.tensor);
   int64_t bits = storageBits(elementOf(access.tensor));
-  return !access.indices && tensor.isStrided() && access.offsets.size() <= 5 && bits >= 8 && bits <= 32 &&
+  return !access.indices && tensor.isStrided() && access.offsets.size() <= 5 && bits <= 32 &&
          !llvm::is_contained(access.axes, -1) && access.axes[contiguousAxis] == tensor.contiguousAxis() &&
-         vectorRunOf(access, /*wholeRuns=*/false) * bits == 128;
+         vectorRunOf(access, /*wholeRuns=*/false) * bits == 128 &&
+         (bits >= 8 || knownDivisor(sizesOf(access.tensor)[tensor.contiguousAxis()]) >= 2);
 }
 
 bool isCutOnlyByTensor(const Access &access, ArrayRef<int64_t> shape, int64_t axis) {
@@ -28,11 +30,18 @@ bool isCutOnlyByTensor(const Access &access, ArrayRef<int64_t> shape, int64_t ax
 
 BulkAccess::BulkAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars,
                        const SharedMatrix &matrix, int64_t lines)
-    : slabElements(matrix.slabElements()) {
+    : slabUnits(matrix.width * 8 / std::max<int64_t>(matrix.bits, 8)) {
   TensorAddress tensor(access.tensor);
-  tile::core::TensorMap fields{.address = tensor.base(),
-                               .elementBytes = static_cast<int>(matrix.elementBytes),
-                               .swizzleBytes = static_cast<int>(matrix.width)};
+  // No map describes an empty tensor, so it gets one of some other size, and every box lies outside that.
+  auto atLeast = [](const Expr &expr, int64_t least) { return Expr::combine(tile::core::IntegerOp::Max, expr, least); };
+  Number isEmpty = machine.boolean(false);
+  if (auto argument = access.tensor.getDefiningOp<ArgumentOp>(); !argument || !argument.getAligned())
+    for (const Expr &size : tensor.sizes())
+      isEmpty = isEmpty |
+                (Number(machine.b, emitExpr(machine.b, size, [&](int slot) { return machine.readSlot(slot); })) <= 0);
+  tile::core::TensorMap fields{.address = atLeast(tensor.base(), 16),
+                               .elementBytes = static_cast<int>(std::max<int64_t>(matrix.bits / 8, 1)),
+                               .swizzleBytes = static_cast<int>(matrix.width > 16 ? matrix.width : 0)};
   SmallVector<int64_t> order{tensor.contiguousAxis()};
   for (int64_t axis = std::ssize(access.offsets) - 1; axis >= 0; --axis)
     if (axis != order[0])
@@ -40,13 +49,17 @@ BulkAccess::BulkAccess(PtxMachine &machine, const Access &access, function_ref<V
   for (int64_t axis : order) {
     bool holdsLines = axis == access.axes[1 - matrix.contiguousAxis];
     lineAxis = holdsLines ? origin.size() : lineAxis;
-    fields.sizes.push_back(tensor.sizes()[axis]);
-    fields.box.push_back(origin.empty() ? slabElements : holdsLines ? lines : 1);
+    // The engine moves 4-bit elements as bytes.
+    int64_t packing = origin.empty() && matrix.bits == 4 ? 2 : 1;
+    fields.sizes.push_back(atLeast(Expr::combine(tile::core::IntegerOp::Div, tensor.sizes()[axis], packing), 1));
+    fields.box.push_back(origin.empty() ? slabUnits : holdsLines ? lines : 1);
     if (!origin.empty())
-      fields.byteStrides.push_back(tensor.strides()[axis] * matrix.elementBytes);
+      fields.byteStrides.push_back(
+          atLeast(Expr::combine(tile::core::IntegerOp::Div, tensor.strides()[axis] * matrix.bits, 8), 16));
     // Coordinates have 32 bits. One that is far outside the tensor must stay outside it.
-    Number offset(machine.b, scalars(access.offsets[axis]));
-    origin.push_back(offset.atLeast(-1024).atMost((1LL << 31) - 1024).resize(32));
+    Number offset = Number(machine.b, scalars(access.offsets[axis])).shiftRightSigned(packing / 2);
+    constexpr int64_t outside = tile::core::TensorMap::kMaxSize;
+    origin.push_back(offset.atLeast(-1024).atMost(outside).resize(32).unless(isEmpty, outside));
   }
   map = machine.entry.addTensorMap(machine.b, std::move(fields));
 }
@@ -55,9 +68,7 @@ std::string BulkAccess::appendBox(SmallVectorImpl<Value> &operands, Number line,
   size_t first = operands.size();
   operands.push_back(map);
   for (auto [axis, coordinate] : llvm::enumerate(origin))
-    operands.push_back(axis == 0          ? coordinate + slab * slabElements
-                       : axis == lineAxis ? coordinate + line
-                                          : coordinate);
+    operands.push_back(axis == 0 ? coordinate + slab * slabUnits : axis == lineAxis ? coordinate + line : coordinate);
   return "[$" + std::to_string(first) + ", " + operandList(first + 1, rank()) + "]";
 }
 

@@ -27,7 +27,7 @@ private:
   Value map;
   SmallVector<Number> origin;
   size_t lineAxis = 0;
-  int64_t slabElements;
+  int64_t slabUnits;
 };
 
 } // namespace tilec::ptx

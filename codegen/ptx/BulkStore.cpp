@@ -17,12 +17,12 @@ constexpr int64_t kSlabBytes = kWarpRows * 128;
 bool canStoreInBulk(StoreOp op) {
   ArrayRef<int64_t> shape = shapeOf(op.getSource());
   return shape.size() == 2 && shape[0] % 64 == 0 && shape[1] % 16 == 0 &&
-         shape[1] * storageBits(elementOf(op.getSource())) % 256 == 0 && !op.getAdd() && isIsolated(op) &&
-         isBulkAddressable(Access(op), 1);
+         shape[1] * storageBits(elementOf(op.getSource())) % 256 == 0 && storageBits(elementOf(op.getSource())) >= 8 &&
+         !op.getAdd() && isIsolated(op) && isBulkAddressable(Access(op), 1);
 }
 
 void ComputeStage::stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements) {
-  if (slab.elementBytes != 2) {
+  if (slab.bits != 16) {
     Layout layout(2, {{2, 1, 1}, {2, 0, 8}, {slab.slabElements() / 8, 1, 8}}, {{4, 1, 2}, {8, 0, 1}});
     return writeShared(gpu, slab, address, element, layout, elements);
   }
@@ -44,6 +44,9 @@ bool ComputeStage::storeInBulk(StoreOp op) {
   Access access(op);
   SharedMatrix matrix(BufferType::get(b.getContext(), kWarpRows, shape[1], element, 1));
   Fragment fragment = get(op.getSource(), layout);
+  // Pairs are packed before the first branch, past which LLVM would convert each element alone.
+  if (matrix.bits == 16)
+    fragment = unpack(b, pack(b, fragment, element), element, std::ssize(fragment));
   Number firstRow = gpu.warp() * kWarpRows;
 
   // The engine clips at the end of the tensor alone. A tile that ends elsewhere is copied out by the warp itself.
@@ -79,12 +82,12 @@ bool ComputeStage::storeInBulk(StoreOp op) {
     if (alwaysClips)
       continue;
     emitIf(b, engineClips ^ 1, [&] {
-      int64_t run = std::min(vectorRunOf(access, /*wholeRuns=*/true), 16 / matrix.elementBytes),
+      int64_t run = std::min(vectorRunOf(access, /*wholeRuns=*/true), 128 / matrix.bits),
               across = matrix.slabElements() / run;
       Layout oneRun(2, {{run, 1, 1}}, {});
       emitLoop(b, gpu.lane(), kWarpRows * across, Layout::kWarpSize, {}, [&](Number item, ValueRange) {
         Number row = item >> llvm::Log2_64(across), column = (item & (across - 1)) * run;
-        Words words = gpu.loadShared(address + matrix.offsetOf({row, column}), 8 * run * matrix.elementBytes);
+        Words words = gpu.loadShared(address + matrix.offsetOf({row, column}), run * matrix.bits);
         threadAccess(access, oneRun, /*isStore=*/true, {firstRow + row, column + slab * matrix.slabElements()})
             .store(unpack(b, words, element, run), /*add=*/false);
         return Fragment();

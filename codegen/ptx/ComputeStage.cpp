@@ -21,7 +21,7 @@ bool ComputeStage::emitTargetOp(Operation *op) {
   } else if (auto give = dyn_cast<ReleaseOp>(op)) {
     // With a multiply still running, it is the last trip's slot that is free.
     auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
-    release(give.getChannel(), overlappedMultiplyOf(op->getParentOp())
+    release(give.getChannel(), !overlappedMultipliesOf(op->getParentOp()).empty()
                                    ? scalar(loop.getInductionVar()).differs(scalar(loop.getLowerBound()))
                                    : gpu.boolean(true));
   } else if (auto buffer = dyn_cast<BufferOp>(op)) {
@@ -49,17 +49,45 @@ void ComputeStage::release(Value channel, Number condition) {
   cursor.advance(condition);
 }
 
-void ComputeStage::leaveLoop(scf::ForOp loop) {
-  MultiplyOp product = overlappedMultiplyOf(loop);
-  if (!product)
-    return;
-  Value result = loop.getTiedLoopResult(cast<BlockArgument>(product.getAccumulator()));
-  Layout layout = layouts.naturalLayoutOf(result);
+void ComputeStage::emitControl(Operation *op) {
+  if (overlappedMultipliesOf(op).empty())
+    return StageEmitter::emitControl(op);
+  // The assembler serialises the multiplies if any path joins between the last of them and the wait.
+  auto loop = cast<scf::ForOp>(op);
+  auto flatten = [&](ValueRange tiles) {
+    Fragment flat;
+    for (auto [tile, result] : llvm::zip(tiles, loop.getResults()))
+      flat.append(get(tile, layouts.naturalLayoutOf(result)));
+    return flat;
+  };
+  Fragment initial = flatten(loop.getInitArgs());
+  TypeRange types = ValueRange(initial).getTypes();
+  auto runs = scf::IfOp::create(b, types, scalar(loop.getLowerBound()) < scalar(loop.getUpperBound()), true, true);
+  b.setInsertionPointToEnd(runs.elseBlock());
+  scf::YieldOp::create(b, initial);
+  b.setInsertionPointToEnd(runs.thenBlock());
+  StageEmitter::emitControl(op);
   // The accumulators pass through the wait, or LLVM would be free to use them before it.
-  Fragment sum = get(result, layout);
-  define(result, layout, gpu.execute("wgmma.wait_group.sync.aligned 0;", sum, ValueRange(sum).getTypes(), sum.size()));
+  Fragment sums = gpu.execute("wgmma.wait_group.sync.aligned 0;", flatten(loop.getResults()), types, initial.size());
   for (ReleaseOp last : loop.getOps<ReleaseOp>())
-    release(last.getChannel(), scalar(loop.getLowerBound()) < scalar(loop.getUpperBound()));
+    release(last.getChannel(), gpu.boolean(true));
+  scf::YieldOp::create(b, sums);
+  b.setInsertionPointAfter(runs);
+  ValueRange flat = runs.getResults();
+  for (Value result : loop.getResults()) {
+    Layout layout = layouts.naturalLayoutOf(result);
+    define(result, layout, flat.take_front(layout.registerCount()));
+    flat = flat.drop_front(layout.registerCount());
+  }
+}
+
+Fragment ComputeStage::compute(Operation *op, const Layout &layout) {
+  auto fetch = dyn_cast<FetchOp>(op);
+  if (!fetch)
+    return StageEmitter::compute(op, layout);
+  BufferType type = fetch.getBuffer().getType();
+  return readShared(gpu, SharedMatrix(type), scalar(fetch.getBuffer()), type.getElementType(), layout,
+                    {shapeOf(fetch)[0] / type.getRows(), shapeOf(fetch)[1] / type.getColumns()});
 }
 
 void ComputeStage::write(WriteOp op) {

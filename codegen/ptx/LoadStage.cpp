@@ -16,13 +16,14 @@ LoadOp loadOf(WriteOp op) { return op.getSource().getDefiningOp<LoadOp>(); }
 CopyKind copyKindOf(WriteOp op) {
   Access access(loadOf(op));
   SharedMatrix matrix(op.getBuffer().getType());
-  if (isBulkAddressable(access, matrix.contiguousAxis) && llvm::all_of(access.strictAxes, [&](int64_t axis) {
-        return isCutOnlyByTensor(access, shapeOf(op.getSource()), axis);
-      }))
+  if (matrix.lines <= 256 && isBulkAddressable(access, matrix.contiguousAxis) &&
+      llvm::all_of(access.strictAxes,
+                   [&](int64_t axis) { return isCutOnlyByTensor(access, shapeOf(op.getSource()), axis); }))
     return CopyKind::Bulk;
   bool linesMatch = access.axes[matrix.contiguousAxis] == TensorAddress(access.tensor).contiguousAxis();
-  return linesMatch && vectorRunOf(access, /*wholeRuns=*/false) * matrix.elementBytes == 16 ? CopyKind::Async
-                                                                                            : CopyKind::Plain;
+  return linesMatch && matrix.bits >= 8 && vectorRunOf(access, /*wholeRuns=*/false) * matrix.bits == 128
+             ? CopyKind::Async
+             : CopyKind::Plain;
 }
 
 bool loadsWithThreads(LaunchOp launch) {
@@ -96,7 +97,10 @@ void LoadStage::commit(CommitOp op) {
 void LoadStage::copyInBulk(WriteOp op) {
   SharedMatrix matrix(op.getBuffer().getType());
   // Each block of a cluster fetches its share of the lines, for all of them.
-  int64_t sharers = loadOf(op)->hasAttr(kSharedAttr) ? launch().getCluster() : 1, lines = matrix.lines / sharers;
+  int64_t sharers = loadOf(op)->hasAttr(kSharedAttr) && matrix.lines % (8 * launch().getCluster()) == 0
+                        ? launch().getCluster()
+                        : 1,
+          lines = matrix.lines / sharers;
   Number firstLine = sharers > 1 ? Number(b, gpu.entry.clusterRank) * lines : gpu.i32(0);
   BulkAccess bulk(gpu, Access(loadOf(op)), [&](Value value) { return scalar(value); }, matrix, lines);
   Value barrier = cursors.at(op.getBuffer().getDefiningOp<AcquireOp>().getChannel()).fullBarrier();
@@ -116,7 +120,7 @@ void LoadStage::copyInBulk(WriteOp op) {
 void LoadStage::copyAsync(WriteOp op) {
   SharedMatrix matrix(op.getBuffer().getType());
   Access access(loadOf(op));
-  int64_t run = 16 / matrix.elementBytes, across = matrix.width / 16, along = matrix.contiguousAxis;
+  int64_t run = 128 / matrix.bits, across = matrix.width / 16, along = matrix.contiguousAxis;
   int64_t down = std::gcd(matrix.lines, gpu.threads / across);
   Layout layout(
       2, {{run, along, 1}, {matrix.slabs(), along, matrix.slabElements()}, {matrix.lines / down, 1 - along, down}},
@@ -128,7 +132,7 @@ void LoadStage::copyAsync(WriteOp op) {
   for (int64_t first = 0; first < layout.registerCount(); first += run) {
     Layout::Point point = layout.ofRegister(first);
     // What lies past the bytes that are read is filled with zeros.
-    Number bytes = wholeRuns ? gpu.i32(16) : source.remaining(first).atMost(run) * matrix.elementBytes;
+    Number bytes = wholeRuns ? gpu.i32(16) : source.remaining(first).atMost(run) * (matrix.bits / 8);
     gpu.execute("@$0 cp.async.cg.shared.global.L2::256B [$1], [$2], 16, $3;",
                 {copier, destination + (matrix.bytesTo(0, point[0]) + matrix.bytesTo(1, point[1])),
                  source.address(first), gpu.i32(0).unless(source.exists(first), bytes)});
@@ -142,7 +146,7 @@ void LoadStage::copyPlainly(WriteOp op) {
   // A piece at a time, in loops, since this stage has few registers. Indices are in registers, so no loop can go along
   // them.
   int64_t fast = access.tileAxisOf(fastAxisOf(access.tensor)) == 0 ? 0 : 1,
-          run = std::min<int64_t>(vectorRunOf(access, true), 8);
+          run = std::clamp<int64_t>(vectorRunOf(access, true), matrix.bits == 4 ? 2 : 1, 8);
   SmallVector<int64_t, 2> piece(2);
   for (int64_t axis : {fast, 1 - fast})
     piece[axis] =

@@ -89,11 +89,19 @@ public:
 
 private:
   bool emitTargetOp(Operation *op) override;
-  void leaveLoop(scf::ForOp loop) override;
+  void emitControl(Operation *op) override;
+  Fragment compute(Operation *op, const Layout &layout) override;
   void release(Value channel, Number condition);
   void write(WriteOp op);
   void multiply(MultiplyOp op);
   Fragment multiplyOnTensorCores(MultiplyOp op, Fragment sum);
+  Fragment multiplyAndPromote(MultiplyOp op, Fragment sum);
+  /// Part of a multiply: ranges of its columns and of its depth.
+  struct Piece {
+    int64_t firstColumn, columns, firstDepth, depth;
+  };
+  /// Starts a piece, and then runs `ending`. With no `sum` it starts from zero.
+  Fragment issue(MultiplyOp op, const Piece &piece, const Fragment &sum, StringRef ending);
   Fragment multiplyPlainly(MultiplyOp op, const Layout &layout, Fragment sum);
   bool storeInBulk(StoreOp op);
   void stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements);
@@ -103,7 +111,7 @@ private:
   bool needsProxyFence = false;
 };
 
-/// The multiply of a loop that does nothing else, which can start each one before the last has finished; or null.
-MultiplyOp overlappedMultiplyOf(Operation *loop);
+/// The multiplies of a loop that does nothing else, so that each trip can start before the last has finished; or none.
+SmallVector<MultiplyOp> overlappedMultipliesOf(Operation *loop);
 
 } // namespace tilec::ptx

@@ -3,9 +3,41 @@
 #include "codegen/common/Arithmetic.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace tilec {
+
+namespace {
+
+/// The word that `unpack` took an element from, and how far up it the element lies.
+std::pair<Value, int64_t> originOf(Value element) {
+  if (auto cast = element.getDefiningOp<arith::BitcastOp>())
+    element = cast.getIn();
+  if (auto mask = element.getDefiningOp<arith::AndIOp>(); mask && getConstantIntValue(mask.getRhs()) == 15)
+    element = mask.getLhs();
+  if (auto narrowed = element.getDefiningOp<arith::TruncIOp>())
+    element = narrowed.getIn();
+  if (auto shift = element.getDefiningOp<arith::ShRUIOp>())
+    if (std::optional<int64_t> count = getConstantIntValue(shift.getRhs()))
+      return {shift.getLhs(), *count};
+  return {element, 0};
+}
+
+/// The word that these elements were unpacked from, if they fill whole bytes of one, side by side. LLVM does not see
+/// that much, and packed arithmetic depends on it.
+Value repacked(ImplicitLocOpBuilder &b, ValueRange elements, int64_t bits, int64_t wordBits) {
+  auto [word, first] = originOf(elements[0]);
+  if (elements.size() < 2 || !word.getType().isInteger())
+    return nullptr;
+  for (auto [position, element] : llvm::enumerate(elements))
+    if (originOf(element) != std::pair<Value, int64_t>(word, first + position * bits) ||
+        (bits != 4 && element.getDefiningOp<arith::AndIOp>()) || element.getType().isInteger(1))
+      return nullptr;
+  return (Number(b, word) >> first).resize(bits * elements.size()).resize(wordBits, /*isSigned=*/false);
+}
+
+} // namespace
 
 Words pack(ImplicitLocOpBuilder &b, ValueRange elements, Type element) {
   int64_t bits = storageBits(element), total = bits * elements.size(), wordBits = total <= 16 ? 16 : 32;
@@ -18,6 +50,10 @@ Words pack(ImplicitLocOpBuilder &b, ValueRange elements, Type element) {
   size_t perWord = std::min<size_t>(wordBits / bits, elements.size());
   for (size_t first = 0; first < elements.size(); first += perWord) {
     ValueRange group = elements.slice(first, perWord);
+    if (Value word = repacked(b, group, bits, wordBits)) {
+      words.push_back(word);
+      continue;
+    }
     // As a vector, so that two conversions can become one that gives a pair.
     if (bits == 16 && perWord == 2) {
       Value pair = vector::FromElementsOp::create(b, VectorType::get(2, element), group);

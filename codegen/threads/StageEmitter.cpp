@@ -2,6 +2,7 @@
 
 #include "codegen/common/Arithmetic.h"
 #include "codegen/threads/Exchange.h"
+#include "passes/IndexAnalysis.h"
 #include "passes/Memory.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -23,6 +24,11 @@ Value emitRead(Machine &machine, ReadOp op, IRMapping &scalars, bool readOnly) {
   return emitCast(b, loaded, element, b.getI64Type());
 }
 
+/// Whether the signs and the zero that a division must allow for provably cannot occur.
+bool isNatural(DivideOp op) {
+  return op.getKind() != Division::Ceil && provablyAtMost(1, op.getRhs()) && provablyAtMost(0, op.getLhs());
+}
+
 } // namespace
 
 bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool readOnly) {
@@ -30,6 +36,9 @@ bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool read
   Value result;
   if (isa<arith::ArithDialect>(op->getDialect())) {
     result = b.clone(*op, scalars)->getResult(0);
+  } else if (auto divide = dyn_cast<DivideOp>(op); divide && isNatural(divide)) {
+    Number lhs(b, scalars.lookup(divide.getLhs())), rhs(b, scalars.lookup(divide.getRhs()));
+    result = divide.getKind() == Division::Remainder ? lhs.apply<arith::RemUIOp>(rhs) : lhs.apply<arith::DivUIOp>(rhs);
   } else if (isa<DivideOp, GuardOp>(op)) {
     result = emitIndexOp(b, op, scalars.lookup(op->getOperand(0)), scalars.lookup(op->getOperand(1)));
   } else if (auto read = dyn_cast<ReadOp>(op)) {
@@ -137,8 +146,6 @@ void StageEmitter::emitControl(Operation *op) {
   }
   b.setInsertionPointAfter(copy);
   bind(op->getResults(), copy->getResults());
-  if (loop)
-    leaveLoop(loop);
 }
 
 Fragment StageEmitter::get(Value tile, const Layout &layout) {
@@ -202,9 +209,14 @@ Fragment StageEmitter::computePointwise(Operation *op, const Layout &layout) {
   auto operands =
       llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return getBroadcast(operand, layout); });
   Fragment result = machine.nativePointwise(op, operands);
-  while (std::ssize(result) < layout.registerCount())
-    result.push_back(emitPointwise(
-        b, op, llvm::map_to_vector<3>(operands, [&](const Fragment &each) { return each[result.size()]; })));
+  // Broadcasts and block scales put one value in many registers.
+  std::map<SmallVector<void *, 3>, Value> computed;
+  while (std::ssize(result) < layout.registerCount()) {
+    auto elements = llvm::map_to_vector<3>(operands, [&](const Fragment &each) { return each[result.size()]; });
+    Value &value = computed[llvm::map_to_vector<3>(elements, [](Value each) { return each.getAsOpaquePointer(); })];
+    value = value ? value : emitPointwise(b, op, elements);
+    result.push_back(value);
+  }
   return result;
 }
 
@@ -230,13 +242,20 @@ Fragment StageEmitter::computeMask(MaskOp op, const Layout &layout) {
   if (source.size() < 16)
     return cut();
   // Nearly every tile is whole, and all the threads agree on that.
-  auto branch = scf::IfOp::create(b, ValueRange(source).getTypes(), whole, true, true);
-  OpBuilder::InsertionGuard guard(b);
+  // Pairs of 16 bits cross the branch as words, so that they stay packed.
+  Type element = elementOf(op);
+  bool paired = storageBits(element) == 16 && source.size() % 2 == 0;
+  auto carry = [&](const Fragment &fragment) { return paired ? Fragment(pack(b, fragment, element)) : fragment; };
+  Fragment uncut = carry(source);
+  auto branch = scf::IfOp::create(b, ValueRange(uncut).getTypes(), whole, true, true);
   b.setInsertionPointToEnd(branch.thenBlock());
-  scf::YieldOp::create(b, source);
+  scf::YieldOp::create(b, uncut);
   b.setInsertionPointToEnd(branch.elseBlock());
-  scf::YieldOp::create(b, cut());
-  return branch.getResults();
+  if (paired)
+    source = unpack(b, uncut, element, std::ssize(source));
+  scf::YieldOp::create(b, carry(cut()));
+  b.setInsertionPointAfter(branch);
+  return paired ? unpack(b, branch.getResults(), element, std::ssize(source)) : Fragment(branch.getResults());
 }
 
 } // namespace tilec

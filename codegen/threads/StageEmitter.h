@@ -23,8 +23,10 @@ public:
 protected:
   /// Returns whether it wrote the op. It is asked of every op that is not a tile computed on demand.
   virtual bool emitTargetOp(Operation *op) = 0;
-  /// Called right after a loop, whose results it may replace with `define`.
-  virtual void leaveLoop(scf::ForOp loop) {}
+  /// Writes a loop or a branch, and defines its results.
+  virtual void emitControl(Operation *op);
+  /// A tile that is made on demand. A target adds `tile.fetch`, if its description asks for that.
+  virtual Fragment compute(Operation *op, const Layout &layout);
 
   Fragment get(Value tile, const Layout &layout);
   /// With an element for each register of a tile that this one broadcasts to.
@@ -50,9 +52,7 @@ private:
   };
 
   void emitBlock(Block &block);
-  void emitControl(Operation *op);
   void mark(Value tile);
-  Fragment compute(Operation *op, const Layout &layout);
   Fragment computePointwise(Operation *op, const Layout &layout);
   Fragment computeMask(MaskOp op, const Layout &layout);
   bool isReadOnly(Value tensor) const { return !written.contains(rootOf(tensor)); }

@@ -57,7 +57,7 @@ private:
 void chooseTiles(KernelOp kernel, Axes &axes, const Target &target, bool remark);
 
 /// Rewrites the kernel over hardware tiles. No axis may be split where `tileAndFuse` does not allow it.
-void emitTiled(KernelOp kernel, const Axes &axes, const Target &target);
+void emitTiled(KernelOp kernel, const Axes &axes);
 
 /// Whether a loop or a branch runs where it stands. Any other only computes tiles, and is computed where they are
 /// wanted.

@@ -134,12 +134,8 @@ private:
   /// For each component, how many tiles of an accumulator's size may be live at once.
   DenseMap<int, int64_t> countAccumulators() {
     DenseMap<int, int64_t> counts;
-    for (MatmulOp op : matmuls) {
-      Axis *depth = axesOf(op)[1];
-      const MatrixInstruction *instruction = instructionOf(op);
-      counts[depth->component] +=
-          instruction && instruction->promoteEvery && depth->bound > instruction->promoteEvery ? 2 : 1;
-    }
+    for (MatmulOp op : matmuls)
+      ++counts[axesOf(op)[1]->component];
     kernel.walk([&](scf::ForOp loop) {
       for (Value carried : llvm::make_filter_range(loop.getYieldedValues(), isTile)) {
         SmallVector<Axis *> own = axes.of(carried);

@@ -25,7 +25,7 @@ struct Scope {
 
 class TiledEmitter {
 public:
-  TiledEmitter(KernelOp kernel, const Axes &axes, const Target &target) : axes(axes), target(target), indices(kernel) {}
+  TiledEmitter(KernelOp kernel, const Axes &axes) : axes(axes), indices(kernel) {}
 
   void emitStatements(Scope &scope) {
     SmallVector<StoreOp> group;
@@ -309,7 +309,6 @@ private:
     Axis *axis = axes.at(op.getA(), positions.aDepth);
     Value depth = scalars.lookup(op.getDepth());
     RankedTensorType whole = axes.hardwareType(op), type = whole.clone(whole.getShape().take_back(2));
-    const MatrixInstruction *instruction = target.instructionFor(*dtypeOf(elementOf(op.getA())));
 
     auto operand = [&](Value tile, int64_t position, Scope &inner) {
       Value piece = emit(tile, inner);
@@ -321,11 +320,8 @@ private:
     auto step = [&](Scope &inner, function_ref<Value()> makeSum) -> Value {
       Value lhs = operand(op.getA(), positions.aDepth, inner), rhs = operand(op.getB(), positions.bDepth, inner);
       Value sum = makeSum();
-      bool promotes = sum && instruction && instruction->promoteEvery;
       auto b = builderIn(inner, op);
-      Value product = MatmulOp::create(b, type, lhs, rhs, promotes ? nullptr : sum, nullptr, op.getATrans(),
-                                       op.getBTrans(), op.getTf32(), nullptr);
-      return promotes ? BinaryOp::create(b, type, BinaryKind::Add, sum, product) : product;
+      return MatmulOp::create(b, type, lhs, rhs, sum, nullptr, op.getATrans(), op.getBTrans(), op.getTf32(), nullptr);
     };
     auto first = [&] { return addend ? emit(addend, scope) : Value(); };
     Value result;
@@ -394,7 +390,6 @@ private:
   }
 
   const Axes &axes;
-  const Target &target;
   IndexBuilder indices;
   /// The newest copy of each value that is not a tile.
   IRMapping scalars;
@@ -402,11 +397,11 @@ private:
 
 } // namespace
 
-void emitTiled(KernelOp kernel, const Axes &axes, const Target &target) {
+void emitTiled(KernelOp kernel, const Axes &axes) {
   OwningOpRef<KernelOp> original = cast<KernelOp>(kernel->cloneWithoutRegions());
   original->getRegion().takeBody(kernel.getRegion());
   Scope top{nullptr, &kernel.getRegion().emplaceBlock(), original->getBody()};
-  TiledEmitter(kernel, axes, target).emitStatements(top);
+  TiledEmitter(kernel, axes).emitStatements(top);
 }
 
 } // namespace tilec

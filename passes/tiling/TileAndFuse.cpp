@@ -172,7 +172,7 @@ LogicalResult tileAndFuse(KernelOp kernel, const Target &target) {
   }
   Axes axes(kernel);
   chooseTiles(kernel, axes, target, /*remark=*/true);
-  emitTiled(kernel, axes, target);
+  emitTiled(kernel, axes);
   return success();
 }
 

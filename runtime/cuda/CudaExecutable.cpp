@@ -17,8 +17,8 @@ public:
     Fields now{.address = static_cast<Address>(plan.address.evaluate(frame))};
     for (size_t axis = 0; axis < plan.sizes.size(); ++axis) {
       int64_t size = plan.sizes[axis].evaluate(frame);
-      if (size <= 0) // The driver would refuse it, and the code does not use it.
-        return &encoded;
+      if (size > core::TensorMap::kMaxSize)
+        throw Error("an axis of " + std::to_string(size) + " elements is more than a matmul's tensor may have");
       now.sizes.at(axis) = size;
       if (axis > 0)
         now.byteStrides[axis - 1] = plan.byteStrides[axis - 1].evaluate(frame);

@@ -36,9 +36,6 @@ std::array<std::byte, TensorMap::kBytes> encode(const core::TensorMap &plan, std
                 .swizzleBytes = uint32_t(plan.swizzleBytes)};
   for (unsigned axis = 0; axis < std::min(map.rank, TensorMap::kMaxRank); ++axis) {
     map.sizes[axis] = plan.sizes[axis].evaluate(frame);
-    // The code does not use the map of an empty tensor, and is reported if it does.
-    if (map.sizes[axis] == 0)
-      return {};
     map.box[axis] = plan.box.at(axis);
     if (axis > 0)
       map.strides[axis - 1] = plan.byteStrides.at(axis - 1).evaluate(frame);
