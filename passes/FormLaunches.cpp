@@ -236,7 +236,8 @@ private:
           apply<arith::MaxSIOp>(divide(Division::Ceil, span, mapped(loop.getStep())), indices.constant(0)));
       items = apply<arith::MulIOp>(items, counts.back());
     }
-    auto work = scf::ForOp::create(b, next, items, cores);
+    // A launch with no cores never runs, but a step must still be positive.
+    auto work = scf::ForOp::create(b, next, items, isZeroInteger(cores) ? indices.constant(1) : cores);
     work->setAttr(kParallelAttr, b.getUnitAttr());
     b.setInsertionPointToStart(work.getBody());
     for (auto [loop, position] : llvm::zip(box, positionsOf(work.getInductionVar(), counts)))

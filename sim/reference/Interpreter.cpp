@@ -239,7 +239,7 @@ void Interpreter::assemble(AssembleOp op) const {
     Point place = offsets;
     for (size_t axis = 0; axis < point.size(); ++axis) {
       int64_t along = positions && axis == scattered ? positions->integer(positions->meeting(point)) : point[axis];
-      if (llvm::AddOverflow(place[dropped + axis], along, place[dropped + axis]))
+      if (along < 0 || llvm::AddOverflow(place[dropped + axis], along, place[dropped + axis]))
         return;
     }
     if (!contains(target.shape, place))

@@ -91,6 +91,8 @@ struct Want {
 /// The bound of a variable or a tensor that is added to. What is assigned and what is added each stay well under it.
 constexpr double kAccumulated = 0x1p22, kAssigned = 0x1p20, kAdded = 0x1p17;
 constexpr int kMaxRank = 5;
+/// Out of range, unless it is cut to 32 bits.
+constexpr int64_t kPast32Bits = int64_t{1} << 32;
 
 /// The type holds every whole number up to this.
 double exactIn(DType type);

@@ -92,7 +92,7 @@ Position Generator::offsetUpTo(Choices c, int64_t most) {
   most = std::max<int64_t>(most, 0);
   Choices first = c.fork();
   if (rough && c.chance(10))
-    return c.chance(50) ? anyPosition(first, 1) : constant(c.pick<int64_t>({-1, -3, most + 1, most + 40}));
+    return c.chance(50) ? anyPosition(first, 1) : constant(c.pick<int64_t>({-1, -3, most + 1, most + 40, kPast32Bits, -kPast32Bits}));
   if (most == 0 || fuel <= 0 || !c.chance(35))
     return constant(c.below(most + 1));
   --fuel;

@@ -191,6 +191,8 @@ Value Generator::indicesBelow(Choices c, const Sizes &shape, int64_t count) {
     return viewOfNew(first, shape, c.pick({i32, i64}), c.chance(50) ? -1 : 0, count);
   Value x = tile(first, {shape, i32, 1});
   int64_t factor = c.pick({1, 3, 7});
+  if (rough && c.chance(30))
+    return combine({x}, i64, 0x1p63, [=] { return cast(*x, i64) + cast(*x == 1, i64) * kPast32Bits; });
   return combine({x}, i32, count + 1, [=] { return abs(*x * factor) % (count + 1); });
 }
 
