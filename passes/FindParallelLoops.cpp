@@ -114,13 +114,26 @@ bool carriesOnlyWalkableIndices(scf::ForOp loop, const Footprint &footprint) {
   return loop->use_empty();
 }
 
+/// Whether each core can have a slice of every temporary that the loop declares. A reshape to fewer elements would not
+/// find its core's.
+bool temporariesCanBeSliced(scf::ForOp loop, IndexBuilder &indices) {
+  SmallVector<ReshapeTensorOp> reshapes;
+  loop.walk([&](ReshapeTensorOp op) { reshapes.push_back(op); });
+  return llvm::all_of(reshapes, [&](ReshapeTensorOp op) {
+    return loop.isDefinedOutsideOfLoop(rootOf(op)) ||
+           provablyEqual(indices.product(op.getSizes()), indices.product(sizesOf(op.getSource())));
+  });
+}
+
 } // namespace
 
 LogicalResult findParallelLoops(KernelOp kernel, const Target &) {
+  IndexBuilder indices(kernel);
   kernel.walk([&](scf::ForOp loop) {
     Footprint footprint(loop);
     bool promised = static_cast<bool>(loop->removeAttr(kParallelAttr));
-    if (footprint.writes.empty() || !carriesOnlyWalkableIndices(loop, footprint))
+    if (footprint.writes.empty() || !carriesOnlyWalkableIndices(loop, footprint) ||
+        !temporariesCanBeSliced(loop, indices))
       return;
     if (promised || llvm::all_of(footprint.writes, [&](Value root) {
           return !loop.isDefinedOutsideOfLoop(root) || areDisjointAcrossIterations(loop, touchesOf(loop, root));

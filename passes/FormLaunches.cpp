@@ -263,7 +263,7 @@ private:
         return WalkResult::advance();
       op->moveBefore(launch);
       auto reshape = dyn_cast<ReshapeTensorOp>(op);
-      if (reshape && !sliced.contains(reshape.getSource()))
+      if (nest.empty() || (reshape && !sliced.contains(reshape.getSource())))
         return WalkResult::advance();
       if (reshape && !provablyEqual(indices.product(reshape.getSizes()),
                                     indices.product(sizesOf(reshape.getSource()).drop_front()))) {

@@ -8,12 +8,14 @@
 #include "passes/Memory.h"
 #include "passes/Passes.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace tilec {
 namespace {
 
 using Box = SmallVector<Value, 4>;
+using Terms = llvm::SmallSetVector<Value, 8>;
 
 class ExtentResolver {
 public:
@@ -370,6 +372,33 @@ private:
     return replacements[index] = result;
   }
 
+  /// Adds the simple terms that an extent is the minimum of.
+  void collectTerms(Value extent, Terms &terms) {
+    auto guard = extent.getDefiningOp<GuardOp>();
+    if (auto least = extent.getDefiningOp<arith::MinSIOp>()) {
+      collectTerms(least.getLhs(), terms);
+      collectTerms(least.getRhs(), terms);
+    } else if (guard && isZeroInteger(guard.getPosition())) {
+      Terms inner;
+      collectTerms(guard.getSize(), inner);
+      for (Value term : inner)
+        terms.insert(term.getDefiningOp<GuardOp>() ? term : repeated(term));
+    } else {
+      terms.insert(extent);
+    }
+  }
+
+  /// The lesser of two extents. Cutting that by the second again changes nothing, however hard it would be to prove.
+  Value cutBy(Value extent, Value other) {
+    Terms own, others;
+    collectTerms(extent, own);
+    collectTerms(other, others);
+    for (Value term : others)
+      if (!own.contains(term))
+        extent = indices.min(extent, term);
+    return extent;
+  }
+
   /// The body is resolved with an unknown for each carried extent. The unknowns then start at the first values' extents
   /// and are cut by what the body gives for them, until nothing changes.
   LogicalResult resolve(scf::ForOp op) {
@@ -396,7 +425,7 @@ private:
         replacements[unknown] = value;
       Box next;
       for (auto [value, later] : llvm::zip(solution, yielded))
-        next.push_back(indices.min(value, substitute(later, replacements)));
+        next.push_back(cutBy(value, substitute(later, replacements)));
       if (next == solution)
         break;
       if (round > 2 * unknowns.size() + 2)

@@ -62,6 +62,9 @@ Value Generator::combine(const std::vector<Value> &operands, DType type, double 
     for (int own = 0, axis = rank - operand.rank(); axis < rank; ++own, ++axis) {
       shape[axis] = operand.shape[own] == kUnit ? shape[axis] : operand.shape[own];
       levels[axis] = std::max(levels[axis], operand.levels[own]);
+      // When the rank changes, an empty axis of size 1 empties the first.
+      if (operand.rank() < rank && operand.shape[own] == kUnit)
+        levels[0] = std::max(levels[0], operand.levels[own]);
     }
   return make(shape, type, most, levels, build);
 }
@@ -109,9 +112,8 @@ Value Generator::limit(Choices c, const Value &x, double most) {
 Value Generator::widen(const Value &x, const Sizes &shape) {
   if (x.shape == shape)
     return x;
-  std::vector<int> levels(shape.size() - x.rank());
-  levels.insert(levels.end(), x.levels.begin(), x.levels.end());
-  return make(shape, x.type, x.most, levels, [=] { return broadcast(*x, shapeOf(shape)); });
+  Value blank{{}, shape, x.type, 0, std::vector<int>(shape.size())};
+  return combine({x, blank}, x.type, x.most, [=] { return broadcast(*x, shapeOf(shape)); });
 }
 
 Value Generator::steady(const Value &x, int level) {

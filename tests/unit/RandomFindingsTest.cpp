@@ -1,0 +1,54 @@
+// Faults that random programs found, each cut down to its cause.
+#include "tests/unit/OnDevice.h"
+
+namespace tile::test {
+namespace {
+
+TILE_DEVICE_SUITE(RandomFindings);
+
+TEST_P(RandomFindings, ANegativeIndexScattersNothingWhateverTheOffset) {
+  Array out = filled(f32, {4}, 0);
+  run({{"at", array(i32, {2}, {-1, 1})}, {"out", out}},
+      [] { scatter(full({2}, 7, f32), input("at", i32, {2}), 0, {2}, output("out", f32, {4})); });
+  EXPECT_TRUE(holds(out, {0, 0, 0, 7}));
+}
+
+TEST_P(RandomFindings, ALoopMayHaveNoTripsInItsText) {
+  Array out = filled(f32, {2}, 3);
+  run({{"out", out}}, [] {
+    Tensor target = output("out", f32, {2});
+    for (Index i : loop(0, 0))
+      assemble(full({1}, 7, f32), {i}, target);
+  });
+  EXPECT_TRUE(holds(out, {3, 3}));
+}
+
+TEST_P(RandomFindings, ALoopMayReshapeThePrefixOfItsTemporary) {
+  Array out = blank(f32, {5, 2, 2});
+  run({{"x", array(f32, {5, 6}, sequence(30))}, {"out", out}}, [] {
+    Tensor x = input("x", f32, {5, 6}), target = output("out", f32, {5, 2, 2});
+    for (Index i : loop(0, 5)) {
+      Tensor row = temporary(f32, {6});
+      assemble(view(x, {6}, {i, 0}), row);
+      assemble(reshape(row, {2, 2}), {i, 0, 0}, target);
+    }
+  });
+  EXPECT_TRUE(holds(out, {0, 1, 2, 3, 6, 7, 8, 9, 12, 13, 14, 15, 18, 19, 20, 21, 24, 25, 26, 27}));
+}
+
+TEST_P(RandomFindings, ACarriedBoxMayBeHardToReasonAbout) {
+  Array out = blank(f32, {3});
+  run({{"x", filled(f32, {1, 1}, 2)}, {"y", filled(f32, {3}, 1)}, {"out", out}}, [] {
+    Tensor x = input("x", f32, {"A", "A"}), y = input("y", f32, {"N"}), target = output("out", f32, {"N"});
+    for (Index i : loop(0, dim("N"), 4)) {
+      Tile first = concat(view(x, {all}, {i / 4, 0}), full({2}, 3, f32), 0), carried = first;
+      for ([[maybe_unused]] Index trip : loop(0, 2))
+        carried = carried * first + y;
+      assemble(carried, target);
+    }
+  });
+  EXPECT_TRUE(holds(out, {11, 31, 31}));
+}
+
+} // namespace
+} // namespace tile::test
