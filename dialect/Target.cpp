@@ -45,7 +45,10 @@ Target hopper() {
           .bufferBytes = 194 * 1024,
           .maxChannelDepth = 8,
           .maxClusterSize = 2,
-          .vectorSharesPerCore = 1 << 16};
+          .vectorSharesPerCore = 1 << 16,
+          .fetchesTiles = true,
+          .multipliesPerClock = 2048,
+          .bytesPerClock = 40};
 }
 
 Target blackwellDraft() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/Schedule.h"
 #include "tile/dtype.h"
 
 #include <string>
@@ -51,6 +52,16 @@ struct Target {
   /// How many shares of a launch's work to make for each core, when the launch has no matmul and when it has one. More
   /// than 1 lets the device balance them.
   int64_t vectorSharesPerCore = 1, matrixSharesPerCore = 1;
+
+  /// Whether a left operand that is decoded in registers can be fetched from a channel in its stored form.
+  bool fetchesTiles = false;
+
+  /// For the cost model: what one core does in a clock, in multiplications of 16-bit elements and in bytes fetched from
+  /// the shared cache. With 0 there is no model, and every size gets the default schedule.
+  int64_t multipliesPerClock = 0, bytesPerClock = 0;
+
+  /// What has been chosen for the kernel at hand.
+  tile::core::Schedule schedule;
 
   const MatrixInstruction *instructionFor(tile::DType operand) const;
 };

@@ -3,7 +3,7 @@
 
 #include "frontend/Specialization.h"
 #include "frontend/Text.h"
-#include "jit/Program.h"
+#include "jit/Tuner.h"
 #include "runtime/Internals.h"
 #include "runtime/Registry.h"
 #include "sim/reference/Reference.h"
@@ -69,6 +69,17 @@ runtime::ArgumentValue valueFor(const core::Parameter &parameter, const Argument
                    "'; this call takes ", known.empty() ? "none" : llvm::join(known, ", ")));
 }
 
+/// Every kernel takes this argument, unless it has one of its own by that name.
+constexpr std::string_view kSchedule = "schedule";
+
+std::optional<core::Schedule> scheduleOf(const Specialization &traced, const Arguments &arguments) {
+  const Argument *argument = findArgument(arguments, kSchedule);
+  if (!argument || llvm::any_of(traced.answers, [](const auto &entry) { return entry.first.name == kSchedule; }) ||
+      llvm::any_of(traced.program->signature().parameters, [](const auto &each) { return each.name == kSchedule; }))
+    return std::nullopt;
+  return core::Schedule::parse(spell(argument->value));
+}
+
 /// The tensors and scalars of a call, without its options.
 std::vector<runtime::NamedArgument> parametersOf(const Specialization &traced, const Arguments &arguments) {
   const core::Signature &signature = traced.program->signature();
@@ -82,7 +93,7 @@ std::vector<runtime::NamedArgument> parametersOf(const Specialization &traced, c
     };
     if (parameter != signature.parameters.end())
       named.push_back({argument.name, valueFor(*parameter, argument.value, signature.kernel)});
-    else if (llvm::none_of(traced.answers, asksForIt))
+    else if (llvm::none_of(traced.answers, asksForIt) && argument.name != kSchedule)
       refuseUnknown(traced, argument.name);
   }
   return named;
@@ -90,7 +101,7 @@ std::vector<runtime::NamedArgument> parametersOf(const Specialization &traced, c
 
 bool isArray(const runtime::NamedArgument &argument) { return std::holds_alternative<Array>(argument.value); }
 
-core::Variant variantFor(const core::Signature &signature, std::vector<runtime::NamedArgument> named) {
+runtime::Call describeCall(const core::Signature &signature, std::vector<runtime::NamedArgument> named) {
   if (llvm::none_of(named, isArray))
     return {};
   std::vector<std::vector<int64_t>> shapes = runtime::inferShapes(signature, named);
@@ -102,7 +113,7 @@ core::Variant variantFor(const core::Signature &signature, std::vector<runtime::
     else
       named.push_back({parameter.name, runtime::describeArray(parameter.type, shape)});
   }
-  return runtime::bindByName(signature, named).variant;
+  return runtime::bindByName(signature, named);
 }
 
 } // namespace
@@ -169,8 +180,15 @@ PreparedLaunch Kernel::prepare(const Arguments &arguments) const {
   launch.call = runtime::bindByName(traced.program->signature(), launch.arguments);
   if (!launch.call.device)
     throw Error(name() + ": no array says which device to run on; a kernel needs a tensor to write its result to");
-  launch.code = &traced.program->loadedOn(*launch.call.device, launch.call.variant);
+  launch.code = &traced.program->loadedFor(launch.call, scheduleOf(traced, arguments));
   return PreparedLaunch(std::make_shared<const PreparedLaunch::State>(std::move(launch)));
+}
+
+Trial Kernel::tune(const Arguments &arguments, const std::function<void(const Trial &)> &progress) const {
+  const Specialization &traced = state_->specializationFor(arguments);
+  if (scheduleOf(traced, arguments))
+    throw Error(name() + ": tuning chooses the schedule, so leave out the argument 'schedule'");
+  return tilec::tune(*traced.program, parametersOf(traced, arguments), progress);
 }
 
 Arguments Kernel::outputs_for(const Arguments &arguments) const {
@@ -207,7 +225,8 @@ double Kernel::count_matmul_flops(const Arguments &arguments) const {
 
 std::string Kernel::emit(std::string_view stage, std::string_view target, const Arguments &arguments) const {
   const Specialization &traced = state_->specializationFor(arguments);
-  return traced.program->emit(stage, target, variantFor(traced.program->signature(), parametersOf(traced, arguments)));
+  return traced.program->emit(stage, target, describeCall(traced.program->signature(), parametersOf(traced, arguments)),
+                              scheduleOf(traced, arguments));
 }
 
 } // namespace tile

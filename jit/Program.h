@@ -1,8 +1,10 @@
 #pragma once
 
+#include "core/Schedule.h"
 #include "runtime/LoadedKernel.h"
 
 #include <list>
+#include <map>
 #include <mutex>
 #include <set>
 #include <shared_mutex>
@@ -10,6 +12,8 @@
 namespace tilec {
 
 class Context;
+struct Target;
+struct Workload;
 
 /// A checked program-level kernel, and the code compiled from it so far. It is kept as text, so that each compilation
 /// has a context of its own, which is freed afterwards. Any thread may use it; failures are thrown as tile::Error.
@@ -22,21 +26,38 @@ public:
 
   const std::string &source() const { return text; }
 
-  /// Compiles on first use. The code lives as long as the program.
-  const tile::runtime::LoadedKernel &loadedOn(tile::Device device, const tile::core::Variant &variant);
-  /// See Kernel::emit.
-  std::string emit(std::string_view stage, std::string_view target, const tile::core::Variant &variant);
+  using Schedule = tile::core::Schedule;
+  /// The code for a call. Without a schedule it takes the one that tuning recorded, or else the cost model's. It
+  /// compiles on first use, and the code lives as long as the program.
+  const tile::runtime::LoadedKernel &loadedFor(const tile::runtime::Call &call,
+                                               const std::optional<Schedule> &schedule);
+  /// See Kernel::emit. `call` may be empty.
+  std::string emit(std::string_view stage, std::string_view target, const tile::runtime::Call &call,
+                   const std::optional<Schedule> &schedule);
+
+  /// The cost model's schedules for a call, the best first; just the default if it has nothing to say.
+  std::vector<Schedule> rankedFor(const tile::runtime::Call &call);
+  /// Records a schedule for calls like this one, in this process and on disk.
+  void remember(const tile::runtime::Call &call, const Schedule &schedule, double microseconds);
 
 private:
   struct Loaded {
-    Loaded(tile::Device device, tile::core::Artifact artifact) : device(device), kernel(device, std::move(artifact)) {}
+    Loaded(tile::Device device, const Schedule &schedule, tile::core::Artifact artifact)
+        : device(device), schedule(schedule), kernel(device, std::move(artifact)) {}
     tile::Device device;
+    Schedule schedule;
     tile::runtime::LoadedKernel kernel;
   };
 
   Program(std::string text, std::string sourceName);
-  const tile::runtime::LoadedKernel *find(tile::Device device, const tile::core::Variant &variant);
-  tile::core::Artifact compile(tile::Device device, const tile::core::Variant &variant);
+  std::span<const int64_t> sizesOf(const tile::runtime::Call &call) const {
+    return std::span(call.frame).first(parameters.sizes.size());
+  }
+  std::vector<Schedule> rank(const Target &target, const tile::runtime::Call &call);
+  Schedule scheduleFor(const tile::runtime::Call &call);
+  const tile::runtime::LoadedKernel *find(tile::Device device, const tile::core::Variant &variant,
+                                          const Schedule &schedule);
+  tile::core::Artifact compile(tile::Device device, const tile::core::Variant &variant, const Schedule &schedule);
   /// Reports what no earlier compilation of this program has.
   void advise(const Context &context);
 
@@ -46,6 +67,17 @@ private:
   std::shared_mutex listing;
   std::list<Loaded> loaded;
   std::set<std::string> advised;
+  /// Of the program without its source locations, so that a tuning record outlives an edit elsewhere in the file.
+  std::string digest;
+  /// By target; null where the cost model does not apply.
+  std::map<std::string, std::shared_ptr<const Workload>> workloads;
+  struct Choice {
+    tile::Device device;
+    std::vector<int64_t> sizes;
+    Schedule schedule;
+  };
+  /// The latest, since a call is mostly like one just before it.
+  std::list<Choice> choices;
 };
 
 } // namespace tilec

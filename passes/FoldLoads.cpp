@@ -34,6 +34,56 @@ std::optional<Access> masked(IndexBuilder &indices, LoadOp load, MaskOp mask) {
   return access;
 }
 
+/// The load that a tile is, perhaps cast.
+LoadOp uncast(Value tile) {
+  auto cast = tile.getDefiningOp<CastOp>();
+  return (cast ? cast.getSource() : tile).getDefiningOp<LoadOp>();
+}
+
+/// Has an operand that is decoded for a matmul load zeros past the end of K, so that it needs no mask. A block that
+/// straddles the end keeps its scale: if that is NaN, so are the block's valid elements, and the sum.
+bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
+  Operation *decoding = mask.getSource().getDefiningOp();
+  auto product = dyn_cast_or_null<BinaryOp>(decoding);
+  LoadOp elements = uncast(product ? product->getOperand(0) : mask.getSource());
+  LoadOp scales = product ? uncast(product->getOperand(1)) : nullptr;
+  if (!elements || elements == decoding || isa<Float8E8M0FNUType>(elementOf(elements)) || elements.getIndices() ||
+      (product && (!scales || scales.getRepeats().empty())) ||
+      !llvm::all_of(mask->getUsers(), llvm::IsaPred<MatmulOp>) ||
+      isWrittenBetween(elements.getTensor(), elements, mask) ||
+      (scales && isWrittenBetween(scales.getTensor(), scales, mask)))
+    return false;
+  std::optional<Access> access = masked(indices, elements, mask);
+  if (!access)
+    return false;
+  ImplicitLocOpBuilder b(decoding->getLoc(), mask);
+  auto load = [&](const Access &from) {
+    return b.createOrFold<CastOp>(mask.getType(), from.load(b, b.getLoc(), shapeOf(mask)).getResult());
+  };
+  Value result;
+  if (scales) {
+    Access blocks(scales);
+    for (auto [along, repeats, extent] : llvm::zip(blocks.axes, blocks.repeats, mask.getExtents())) {
+      if (extent == indices.unlimited())
+        continue;
+      if (along < 0)
+        return false;
+      blocks.extents[along] =
+          indices.min(blocks.extents[along], indices.divide(Division::Ceil, extent, indices.constant(repeats)));
+      if (!blocks.isStrict(along))
+        blocks.strictAxes.push_back(along);
+    }
+    Value values = load(*access);
+    result = BinaryOp::create(b, mask.getType(), BinaryKind::Mul, values, load(blocks));
+  } else {
+    result = b.createOrFold<CastOp>(mask.getType(), access->load(b, b.getLoc(), shapeOf(mask)).getResult(),
+                                    cast<CastOp>(decoding).getRounding());
+  }
+  mask.replaceAllUsesWith(result);
+  mask.erase();
+  return true;
+}
+
 } // namespace
 
 LogicalResult foldLoads(KernelOp kernel, const Target &target) {
@@ -44,6 +94,8 @@ LogicalResult foldLoads(KernelOp kernel, const Target &target) {
       candidates.push_back(op);
   });
   for (Operation *op : candidates) {
+    if (auto mask = dyn_cast<MaskOp>(op); mask && target.fetchesTiles && foldIntoDecoding(indices, mask))
+      continue;
     auto load = op->getOperand(0).getDefiningOp<LoadOp>();
     if (!load || isWrittenBetween(load.getTensor(), load, op))
       continue;

@@ -7,6 +7,7 @@
 #include "passes/IndexAnalysis.h"
 #include "passes/Memory.h"
 #include "passes/Passes.h"
+#include "passes/WorkOrder.h"
 
 namespace tilec {
 namespace {
@@ -102,7 +103,7 @@ public:
     cores = chooseCores();
     SmallVector<Operation *> slice = sliceOf(statements, std::not_fn(isDeclaration));
     b.setInsertionPointAfter(statements.back());
-    auto launch = LaunchOp::create(b, cores);
+    auto launch = LaunchOp::create(b, cores, order.cluster);
     Block &body = launch.getRegion().emplaceBlock();
     Value core = body.addArgument(b.getI64Type(), b.getLoc());
     b.setInsertionPointToEnd(&body);
@@ -141,7 +142,9 @@ private:
     if (nest.empty())
       return indices.constant(1);
     bool hasTemporaries = nest[0].walk([](TemporaryOp) { return WalkResult::interrupt(); }).wasInterrupted();
-    multiplies = nest[0].walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted();
+    bool multiplies = nest[0].walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted();
+    order = WorkOrder(ArrayRef(nest).drop_front(walked), multiplies, target);
+    order.alternates &= walked == 0;
     int64_t shares = multiplies ? target.matrixSharesPerCore : target.vectorSharesPerCore;
     bool hostCounts = walked == 0 && llvm::all_of(nest, [](scf::ForOp loop) {
                         return llvm::all_of(loop->getOperands(), isHostIndex);
@@ -153,10 +156,11 @@ private:
     if (!hostCounts)
       return most;
     Value items = indices.constant(1);
-    for (scf::ForOp loop : nest) {
+    for (auto [level, loop] : llvm::enumerate(nest)) {
       Value span = indices.sub(loop.getUpperBound(), loop.getLowerBound());
-      items =
-          indices.mul(items, indices.max(indices.divide(Division::Ceil, span, loop.getStep()), indices.constant(0)));
+      Value count = indices.max(indices.divide(Division::Ceil, span, loop.getStep()), indices.constant(0));
+      Value cluster = indices.constant(level == order.clusteredLoop ? order.cluster : 1);
+      items = indices.mul(items, indices.mul(indices.divide(Division::Ceil, count, cluster), cluster));
     }
     return indices.min(items, most);
   }
@@ -200,31 +204,6 @@ private:
     return loop.getResults().back();
   }
 
-  /// The position of an item along each loop of the box.
-  SmallVector<Value> positionsOf(Value item, ArrayRef<Value> counts) {
-    SmallVector<Value> positions(counts.size());
-    size_t left = counts.size();
-    auto take = [&](Value count, bool isLast) {
-      Value position = isLast ? item : divide(Division::Remainder, item, count);
-      item = divide(Division::Truncate, item, count);
-      return position;
-    };
-    // The last two go in bands of rows, so that cores that run together share operands in the cache.
-    if (multiplies && left >= 2) {
-      Value rows = counts[left - 2], columns = counts[left - 1], band = indices.constant(kBandRows);
-      Value within = take(apply<arith::MulIOp>(rows, columns), left == 2),
-            bandItems = apply<arith::MulIOp>(band, columns);
-      Value firstRow = apply<arith::MulIOp>(divide(Division::Truncate, within, bandItems), band);
-      Value height = apply<arith::MinSIOp>(band, apply<arith::SubIOp>(rows, firstRow));
-      within = divide(Division::Remainder, within, bandItems);
-      positions[--left] = divide(Division::Truncate, within, height);
-      positions[--left] = apply<arith::AddIOp>(firstRow, divide(Division::Remainder, within, height));
-    }
-    for (; left > 0; --left)
-      positions[left - 1] = take(counts[left - 1], left == 1);
-    return positions;
-  }
-
   Value runBox(Value next) {
     MutableArrayRef<scf::ForOp> box = MutableArrayRef(nest).drop_front(walked);
     auto mapped = [&](Value value) { return mapping.lookupOrDefault(value); };
@@ -234,13 +213,18 @@ private:
       Value span = apply<arith::SubIOp>(mapped(loop.getUpperBound()), mapped(loop.getLowerBound()));
       counts.push_back(
           apply<arith::MaxSIOp>(divide(Division::Ceil, span, mapped(loop.getStep())), indices.constant(0)));
-      items = apply<arith::MulIOp>(items, counts.back());
+      Value cluster = indices.constant(counts.size() == order.clusteredLoop + 1 ? order.cluster : 1);
+      items =
+          apply<arith::MulIOp>(items, apply<arith::MulIOp>(divide(Division::Ceil, counts.back(), cluster), cluster));
     }
     // A launch with no cores never runs, but a step must still be positive.
     auto work = scf::ForOp::create(b, next, items, isZeroInteger(cores) ? indices.constant(1) : cores);
     work->setAttr(kParallelAttr, b.getUnitAttr());
     b.setInsertionPointToStart(work.getBody());
-    for (auto [loop, position] : llvm::zip(box, positionsOf(work.getInductionVar(), counts)))
+    WorkOrder::Place place = order.placeOf(b, work.getInductionVar(), counts, items, cores);
+    for (LoadOp load : order.sharedLoads)
+      load->setAttr(kSharedAttr, b.getUnitAttr());
+    for (auto [loop, position] : llvm::zip(box, place.positions))
       mapping.map(loop.getInductionVar(), apply<arith::AddIOp>(mapped(loop.getLowerBound()),
                                                                apply<arith::MulIOp>(position, mapped(loop.getStep()))));
     for (size_t level = walked; level + 1 < nest.size(); ++level)
@@ -249,6 +233,11 @@ private:
       copyAround(level, /*tiles=*/true);
     for (Operation &op : nest.back().getBody()->without_terminator())
       b.clone(op, mapping);
+    if (place.isReal)
+      work.walk([&](StoreOp store) {
+        b.setInsertionPoint(store);
+        store->moveBefore(scf::IfOp::create(b, place.isReal, /*withElseRegion=*/false).thenYield());
+      });
     b.setInsertionPointAfter(work);
     Value behind = apply<arith::SubIOp>(next, items);
     return apply<arith::SubIOp>(behind, apply<arith::MulIOp>(divide(Division::Floor, behind, cores), cores));
@@ -304,8 +293,6 @@ private:
     }
   }
 
-  static constexpr int64_t kBandRows = 16;
-
   const Target &target;
   ArrayRef<Operation *> statements;
   IndexBuilder indices;
@@ -314,7 +301,7 @@ private:
   SmallVector<scf::ForOp> nest;
   /// How many loops of the nest are outside its box.
   size_t walked = 0;
-  bool multiplies = false;
+  WorkOrder order;
   Value cores;
 };
 

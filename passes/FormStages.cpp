@@ -18,6 +18,8 @@ struct Operand {
   Value tile;
   BufferType type;
   SmallVector<OpOperand *, 2> uses;
+  /// The matmul takes not this tile but one that is decoded from it, in registers.
+  bool isFetched = false;
 };
 
 /// Operands of one block that are first needed, and last needed, by the same ops of it.
@@ -47,7 +49,7 @@ public:
   StageFormer(LaunchOp launch, const Target &target)
       : launch(launch), target(target), written(Footprint(launch).writes) {
     // The loading stage runs ahead, so it cannot follow control flow that depends on what the launch writes.
-    canLoadAhead = target.maxChannelDepth > 1;
+    canLoadAhead = maxDepth() > 1;
     launch.walk([&](ReadOp read) { canLoadAhead &= !written.contains(rootOf(read.getSource())); });
   }
 
@@ -64,6 +66,10 @@ public:
   }
 
 private:
+  int64_t maxDepth() const {
+    return target.schedule.stages ? std::min(target.schedule.stages, target.maxChannelDepth) : target.maxChannelDepth;
+  }
+
   bool loadsAhead(Value tile, bool isIndex = false) const {
     Operation *op = tile.getDefiningOp();
     auto load = dyn_cast_or_null<LoadOp>(op);
@@ -75,21 +81,78 @@ private:
                         [&](Value operand) { return !isTile(operand) || loadsAhead(operand, true); });
   }
 
+  static bool decodesFor(Value tile, Operation *user) {
+    Operation *op = tile.getDefiningOp();
+    return op && op->getBlock() == user->getBlock() && (op->hasTrait<Pointwise>() || isa<MaskOp>(op));
+  }
+
+  /// Adds the loads that a left operand in registers is decoded from.
+  void addSources(std::vector<Operand> &operands, OpOperand &use, Value tile) {
+    if (decodesFor(tile, use.getOwner())) {
+      for (Value source : llvm::make_filter_range(tile.getDefiningOp()->getOperands(), isTile))
+        addSources(operands, use, source);
+      return;
+    }
+    auto load = tile.getDefiningOp<LoadOp>();
+    if (!load || load->getBlock() != use.getOwner()->getBlock() || shapeOf(tile) != shapeOf(use.get()) ||
+        written.contains(rootOf(load.getTensor())) || load.getIndices() || storageBits(elementOf(tile)) > 32 ||
+        elementOf(tile).isInteger(1) || llvm::any_of(operands, [&](const Operand &each) {
+          return each.isFetched && each.tile == tile && each.uses[0] == &use;
+        }))
+      return;
+    Access access(load);
+    int64_t contiguous = access.tileAxisOf(fastAxisOf(load.getTensor())) == 0 ? 0 : 1;
+    auto type = BufferType::get(tile.getContext(), shapeOf(tile)[0] / access.repeats[0],
+                                shapeOf(tile)[1] / access.repeats[1], elementOf(tile), contiguous);
+    // Lines are whole 16-byte pieces, and go in eights.
+    if (type.getSize(contiguous) * storageBits(elementOf(tile)) % 128 == 0 && type.getSize(1 - contiguous) % 8 == 0 &&
+        type.getRows() * access.repeats[0] == shapeOf(tile)[0] &&
+        type.getColumns() * access.repeats[1] == shapeOf(tile)[1])
+      operands.push_back({tile, type, {&use}, /*isFetched=*/true});
+  }
+
   void addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis) {
     Value tile = use.get();
     const MatrixInstruction *instruction = target.instructionFor(*dtypeOf(elementOf(tile)));
     auto load = tile.getDefiningOp<LoadOp>();
-    if (!load && use.getOperandNumber() == 0 && instruction && instruction->leftInRegisters)
+    if (!load && use.getOperandNumber() == 0 && instruction && instruction->leftInRegisters) {
+      if (target.fetchesTiles && canLoadAhead && !holdNothing)
+        addSources(operands, use, tile);
       return;
+    }
     int64_t contiguous = load && Access(load).tileAxisOf(fastAxisOf(load.getTensor())) == 0 ? 0 : 1;
     if (instruction && !instruction->transposes)
       contiguous = depthAxis;
     auto type = BufferType::get(op.getContext(), shapeOf(tile)[0], shapeOf(tile)[1], elementOf(tile), contiguous);
-    auto known = llvm::find_if(operands, [&](const Operand &each) { return each.tile == tile && each.type == type; });
+    auto known = llvm::find_if(
+        operands, [&](const Operand &each) { return !each.isFetched && each.tile == tile && each.type == type; });
     if (known == operands.end() || holdNothing)
       operands.push_back({tile, type, {&use}});
     else
       known->uses.push_back(&use);
+  }
+
+  /// Whether a tile is a load that could be made before `op`, once the index arithmetic after that has moved too.
+  static bool isPlainLoadFrom(Value tile, Operation *op) {
+    auto load = tile.getDefiningOp<LoadOp>();
+    return load && !load.getIndices() &&
+           llvm::all_of(load->getOperands(), [&](Value index) { return canPrecede(index, op); });
+  }
+
+  static bool canPrecede(Value index, Operation *op) {
+    Operation *source = index.getDefiningOp();
+    return !source || source->getBlock() != op->getBlock() || source->isBeforeInBlock(op) ||
+           (isPure(source) && source->getNumRegions() == 0 &&
+            llvm::all_of(source->getOperands(), [&](Value operand) { return canPrecede(operand, op); }));
+  }
+
+  static void moveAhead(Value value, Operation *op) {
+    Operation *source = value.getDefiningOp();
+    if (!source || source->getBlock() != op->getBlock() || source->isBeforeInBlock(op))
+      return;
+    for (Value operand : source->getOperands())
+      moveAhead(operand, op);
+    source->moveBefore(op);
   }
 
   /// Returns whether one slot of each ring fits.
@@ -112,9 +175,14 @@ private:
       Block *block = holdNothing ? operand.uses[0]->getOwner()->getBlock() : Value(operand.tile).getParentBlock();
       Operation *first = block->findAncestorOpInBlock(*operand.uses.front()->getOwner());
       Operation *last = block->findAncestorOpInBlock(*operand.uses.back()->getOwner());
-      bool loaded = canLoadAhead && loadsAhead(operand.tile);
+      bool loaded = operand.isFetched || (canLoadAhead && loadsAhead(operand.tile));
       auto known = llvm::find_if(handovers, [&](const Handover &each) {
-        return each.first == first && each.last == last && each.loaded == loaded;
+        // Operands that are needed while a shared one is held anyway go in its slot, if they are known by then.
+        bool isWithin = isa<MatmulOp>(each.first) && isa<MatmulOp>(each.last) &&
+                        first->getBlock() == each.first->getBlock() && each.begin <= spans[first].first &&
+                        spans[last].second <= each.end && loaded && !operand.isFetched &&
+                        isPlainLoadFrom(operand.tile, each.first);
+        return each.loaded == loaded && ((each.first == first && each.last == last) || isWithin);
       });
       Handover &handover =
           known != handovers.end()
@@ -153,7 +221,7 @@ private:
     int innermost = 0;
     for (const SlotRing &ring : rings)
       innermost = std::max(innermost, ring.loaded ? ring.loopDepth : 0);
-    for (int64_t round = 2; round <= target.maxChannelDepth; ++round)
+    for (int64_t round = 2; round <= maxDepth(); ++round)
       for (SlotRing &ring : rings)
         if (ring.loaded && (ring.loopDepth == innermost || round == 4) &&
             bytesUsed() + ring.slotBytes <= target.bufferBytes)
@@ -167,6 +235,8 @@ private:
 
   /// Both sides of each handover go into the one body, and each stage's copy then drops the other's.
   void insertHandover(const Handover &handover, Value channel) {
+    for (const Operand &operand : handover.operands)
+      moveAhead(operand.tile, handover.first);
     ImplicitLocOpBuilder b(handover.first->getLoc(), handover.first);
     auto types = llvm::map_to_vector(handover.operands, [](const Operand &operand) -> Type { return operand.type; });
     SmallVector<Value> buffers;
@@ -178,16 +248,45 @@ private:
         buffers.push_back(BufferOp::create(b, operand.type, std::exchange(address, address + operand.type.getBytes())));
     }
     for (auto [operand, buffer] : llvm::zip(handover.operands, buffers))
-      WriteOp::create(b, operand.tile.getLoc(), operand.tile, buffer);
+      WriteOp::create(b, operand.tile.getLoc(), operand.isFetched ? unrepeated(b, operand) : operand.tile, buffer);
     if (channel) {
       CommitOp::create(b, channel);
       buffers = WaitOp::create(b, types, channel).getResults();
+      OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointAfter(handover.last);
       ReleaseOp::create(b, channel);
     }
-    for (auto [operand, buffer] : llvm::zip(handover.operands, buffers))
+    IRMapping fetched;
+    OpOperand *decoded = nullptr;
+    for (auto [operand, buffer] : llvm::zip(handover.operands, buffers)) {
+      if (operand.isFetched) {
+        fetched.map(operand.tile, FetchOp::create(b, operand.tile.getLoc(), operand.tile.getType(), buffer));
+        decoded = operand.uses[0];
+        continue;
+      }
       for (OpOperand *use : operand.uses)
         use->set(buffer);
+    }
+    if (decoded)
+      decoded->set(decodeAgain(b, decoded->get(), decoded->getOwner(), fetched));
+  }
+
+  static Value unrepeated(OpBuilder &builder, const Operand &operand) {
+    auto load = operand.tile.getDefiningOp<LoadOp>();
+    Access access(load);
+    access.repeats = {1, 1};
+    LoadOp copy = access.load(builder, load.getLoc(), {operand.type.getRows(), operand.type.getColumns()});
+    copy->setDiscardableAttrs(load->getDiscardableAttrDictionary());
+    return copy;
+  }
+
+  static Value decodeAgain(OpBuilder &builder, Value tile, Operation *user, IRMapping &fetched) {
+    if (!fetched.contains(tile) && decodesFor(tile, user)) {
+      for (Value source : llvm::make_filter_range(tile.getDefiningOp()->getOperands(), isTile))
+        decodeAgain(builder, source, user, fetched);
+      builder.clone(*tile.getDefiningOp(), fetched);
+    }
+    return fetched.lookupOrDefault(tile);
   }
 
   static bool isLoading(Operation *op) {

@@ -161,6 +161,8 @@ private:
     Linear dividend(op.getLhs());
     int64_t divisor = getConstantIntValue(op.getRhs()).value_or(0);
     bool constant = divisor > 0 && divisor < (1 << 20);
+    if (constant && op.getKind() != Division::Remainder && knownDivisor(op.getLhs()) % divisor == 0)
+      return {{dividend, divisor}};
     if (constant && op.getKind() == Division::Ceil)
       return {{fromBelow ? dividend : dividend + (divisor - 1), divisor}};
     if (constant && op.getKind() == Division::Remainder && !fromBelow)

@@ -41,8 +41,8 @@ public:
       start(op);
       Type type = commonType(elementOf(op.getA()), elementOf(op.getB()));
       op.getAMutable().assign(decode(op, op.getA(), nullptr, false, type));
-      op.getBMutable().assign(decode(op, op.getB(), nullptr, false, type));
-      widenUnitAxes(op);
+      op.getBMutable().assign(decode(op, op.getB(), nullptr, false, type, swaps(op)));
+      widenUnitAxes(swaps(op) ? swapOperands(op) : op);
     }
   }
 
@@ -56,6 +56,17 @@ private:
   void start(Operation *op) {
     b.setInsertionPoint(op);
     b.setLoc(op->getLoc());
+  }
+
+  bool swaps(Operation *op) const { return target.schedule.swap && shapeOf(op->getResult(0)).size() == 2; }
+
+  MatmulOp swapOperands(MatmulOp op) {
+    RankedTensorType type = op.getType();
+    auto swapped = MatmulOp::create(b, type.clone({type.getDimSize(1), type.getDimSize(0)}), op.getB(), op.getA(),
+                                    nullptr, op.getDepth(), !op.getBTrans(), !op.getATrans(), op.getTf32(), nullptr);
+    op.replaceAllUsesWith(TransposeOp::create(b, type, swapped, ArrayRef<int64_t>{1, 0}).getResult());
+    op.erase();
+    return swapped;
   }
 
   Type commonType(Type lhs, Type rhs) {
@@ -80,12 +91,14 @@ private:
   Value multiplyOut(Value elements, const std::optional<Access> &scales, Type type) {
     if (!scales)
       return convert(elements, type);
-    Value values = convert(elements, b.getF32Type()), factors = convert(load(*scales, elements), b.getF32Type());
+    // bf16 has f32's range, and a GPU multiplies two of them at a time.
+    Type product = type.isBF16() ? type : b.getF32Type();
+    Value values = convert(elements, product), factors = convert(load(*scales, elements), product);
     return convert(BinaryOp::create(b, values.getType(), BinaryKind::Mul, values, factors), type);
   }
 
   /// An operand's values in `type`. `depthFirst` says that K is its first axis.
-  Value decode(Operation *user, Value operand, Value scale, bool depthFirst, Type type) {
+  Value decode(Operation *user, Value operand, Value scale, bool depthFirst, Type type, bool inRegisters = false) {
     if (!scale && elementOf(operand) == type)
       return operand;
     std::optional<Access> scales;
@@ -98,7 +111,7 @@ private:
       }
     }
     auto source = operand.getDefiningOp<LoadOp>();
-    if (target.decodesAhead && source)
+    if (target.decodesAhead && source && !inRegisters)
       if (Value tensor = decodeAhead(Access(source), scales, type)) {
         Access access(source);
         access.tensor = tensor;
@@ -160,7 +173,7 @@ private:
   }
 
   Value multiply(ScaledMatmulOp op, Value lhs, Value rhs, Value depth) {
-    Type sum = isa<FloatType>(elementOf(lhs)) ? Type(b.getF32Type()) : b.getI32Type();
+    Type sum = isa<FloatType>(commonType(elementOf(lhs), elementOf(rhs))) ? Type(b.getF32Type()) : b.getI32Type();
     return convert(MatmulOp::create(b, op.getType().clone(sum), lhs, rhs, nullptr, depth, op.getATrans(),
                                     op.getBTrans(),
                                     /*tf32=*/false, op.getHintAttr()),
@@ -173,8 +186,9 @@ private:
     auto ofElements = [&](Value scale) { return ofSums(scale) ? Value() : scale; };
     Value scaleA = ofElements(op.getScaleA()), scaleB = ofElements(op.getScaleB());
     Type type = commonType(decodedType(op.getA(), scaleA), decodedType(op.getB(), scaleB));
-    Value lhs = decode(op, op.getA(), scaleA, op.getATrans(), type);
-    Value rhs = decode(op, op.getB(), scaleB, !op.getBTrans(), type);
+    // An operand with no such scale is converted along with those of the plain matmuls.
+    Value lhs = scaleA ? decode(op, op.getA(), scaleA, op.getATrans(), type) : op.getA();
+    Value rhs = scaleB ? decode(op, op.getB(), scaleB, !op.getBTrans(), type, swaps(op)) : op.getB();
     scaleA = ofSums(op.getScaleA());
     scaleB = ofSums(op.getScaleB());
     op.replaceAllUsesWith(scaleA || scaleB ? sumScaledBlocks(op, lhs, rhs, scaleA, scaleB)

@@ -32,11 +32,18 @@ LogicalResult findParallelLoops(KernelOp kernel, const Target &target);
 /// summation.
 LogicalResult tileAndFuse(KernelOp kernel, const Target &target);
 
+/// Makes one loop of neighbouring sums over the same K, so that an operand that they share is loaded once.
+LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target);
+
 /// Folds transposes, reshapes and masks into the loads that feed them, and removes what is unused or repeated.
 LogicalResult foldLoads(KernelOp kernel, const Target &target);
 
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);
+
+/// Branches around each `where` whose condition compares positions, for the pieces in which it has one value
+/// throughout.
+LogicalResult skipSelections(KernelOp kernel, const Target &target);
 
 /// Puts the operands of matmuls in buffers. Those that are plain loads come through channels from a stage of their own,
 /// which runs ahead as far as on-chip memory allows.

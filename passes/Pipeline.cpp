@@ -2,6 +2,7 @@
 
 #include "passes/Passes.h"
 #include "passes/Signature.h"
+#include "tile/error.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
@@ -26,8 +27,10 @@ constexpr std::array steps{
     Step{"tile-isolate-snapshots", isolateSnapshots, Level::Scheduled},
     Step{"tile-find-parallel-loops", findParallelLoops, Level::Scheduled},
     Step{"tile-tile-and-fuse", tileAndFuse, Level::Scheduled},
+    Step{"tile-fuse-sibling-loops", fuseSiblingLoops, Level::Scheduled},
     Step{"tile-fold-loads", foldLoads, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
+    Step{"tile-skip-selections", skipSelections, Level::Buffers},
     Step{"tile-form-stages", formStages, Level::Buffers},
     Step{"tile-place-barriers", placeBarriers, Level::Buffers},
 };
@@ -50,6 +53,12 @@ public:
       getOperation().emitError() << "there is no target called " << targetName;
       return signalPassFailure();
     }
+    try {
+      target->schedule = tile::core::Schedule::parse(schedule.getValue());
+    } catch (const tile::Error &error) {
+      getOperation().emitError() << error.what();
+      return signalPassFailure();
+    }
     for (KernelOp kernel : getOperation().getOps<KernelOp>())
       if (failed(action(kernel, *target)))
         return signalPassFailure();
@@ -59,6 +68,7 @@ private:
   StringRef name;
   Action action;
   Option<std::string> targetName{*this, "target", llvm::cl::desc("The target to describe"), llvm::cl::init("sm_90a")};
+  Option<std::string> schedule{*this, "schedule", llvm::cl::desc("See core/Schedule.h")};
 };
 
 } // namespace
@@ -69,6 +79,15 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
     if (failed(pass(*copy, {})))
       return failure();
   return signatureOf(*copy);
+}
+
+std::optional<Workload> measureProgram(KernelOp kernel, Target target) {
+  target.decodesAhead = false;
+  for (auto *pass : {simplifyIndices, expandPagedGathers, resolveExtents, legalizeMatmuls})
+    if (failed(pass(kernel, target)))
+      return std::nullopt;
+  removeRedundancy(kernel);
+  return workloadOf(kernel, target);
 }
 
 void specialize(KernelOp kernel, const tile::core::Variant &variant) {

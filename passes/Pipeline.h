@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/Signature.h"
-#include "dialect/Dialect.h"
-#include "dialect/Target.h"
+#include "passes/CostModel.h"
 
 namespace tilec {
 
@@ -14,6 +13,9 @@ enum class Level : uint8_t { Program, Scheduled, Buffers };
 /// Checks what the verifiers cannot see in a program-level kernel, and gives what it takes, with every relation between
 /// sizes that it relies on. The kernel is left as it was.
 FailureOr<tile::core::Signature> checkProgram(KernelOp kernel);
+
+/// What the cost model needs of a program-level kernel, which is spoilt by the asking.
+std::optional<Workload> measureProgram(KernelOp kernel, Target target);
 
 /// Records on a program-level kernel what a variant lets it assume.
 void specialize(KernelOp kernel, const tile::core::Variant &variant);

@@ -44,7 +44,7 @@ public:
     entry.plan = {.entry = name.str(),
                   .cores = hostExprOf(launch.getCores()),
                   .threads = static_cast<int>(computeThreads + (loader ? kWarpgroup : 0)),
-                  .clusterSize = static_cast<int>(launch.getCluster())};
+                  .clusterSize = static_cast<int>(loader ? launch.getCluster() : 1)};
     launch.walk([&](Operation *op) {
       if (auto channel = dyn_cast<ChannelOp>(op))
         entry.barrierOffset =

@@ -1,10 +1,6 @@
 #include "codegen/ptx/PtxMachine.h"
 
-#include "codegen/common/Arithmetic.h"
-
 #include "llvm/Support/FormatVariadic.h"
-
-#include <numbers>
 
 namespace tilec::ptx {
 namespace {
@@ -160,61 +156,6 @@ Layout PtxMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
       2,
       {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}},
       {{4, 1, 2}, {8, 0, 1}, {4, 0, 16}, {warpgroups, 0, 64}, {threads / kWarpgroup / warpgroups, Layout::kNoAxis, 0}}};
-}
-
-Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
-  Type from = elementOf(op.getSource()), to = elementOf(op), f32 = b.getF32Type();
-  auto nameOf = [](Type type) {
-    return isa<Float8E4M3FNType>(type) ? "e4m3x2" : isa<Float8E5M2Type>(type) ? "e5m2x2" : nullptr;
-  };
-  auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
-  Fragment result;
-  for (size_t i = 0; i < source.size(); i += 2) {
-    std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
-    if (nameOf(from) && isWideFloat(to)) {
-      auto halves = evaluate(formatv("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());
-      for (Value half : unpack(b, halves, b.getF16Type(), 2))
-        result.push_back(emitCast(b, half, b.getF16Type(), to));
-    } else if (op.getRounding() != Rounding::NearestEven || !isWideFloat(from)) {
-      return {};
-    } else if (nameOf(to)) {
-      auto codes = evaluate(formatv("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
-                            {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
-      result.append(unpack(b, codes, to, 2));
-    } else if (to.isInteger(8) || to.isInteger(32)) {
-      // The conversion saturates, and gives 0 for NaN.
-      std::string text = formatv("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
-      for (Value value : pair)
-        result.push_back(
-            Number(b, evaluate(text, emitCast(b, value, from, f32), b.getI32Type())[0]).resize(storageBits(to)));
-    } else {
-      return {};
-    }
-  }
-  result.truncate(source.size());
-  return result;
-}
-
-Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
-  if (auto cast = dyn_cast<CastOp>(op))
-    return nativeCast(cast, operands[0]);
-  auto unary = dyn_cast<UnaryOp>(op);
-  if (!unary || !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid}, unary.getKind()))
-    return {};
-  Type element = elementOf(unary), f32 = b.getF32Type();
-  auto apply = [&](StringRef name, Value x) {
-    return Number(b, evaluate(name + ".approx.ftz.f32 $0, $1;", x, f32)[0]);
-  };
-  Fragment result;
-  for (Value source : operands[0]) {
-    Number x(b, emitCast(b, source, element, f32));
-    if (unary.getKind() == UnaryKind::Sigmoid)
-      x = apply("rcp", apply("ex2", x * -std::numbers::log2e) + 1.0);
-    else
-      x = apply("ex2", unary.getKind() == UnaryKind::Exp ? x * std::numbers::log2e : x);
-    result.push_back(emitCast(b, x, f32, element));
-  }
-  return result;
 }
 
 } // namespace tilec::ptx

@@ -67,6 +67,11 @@ private:
   SmallVector<Value> assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied, bool hasEffects);
   void store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted);
   Fragment nativeCast(CastOp op, ArrayRef<Value> source);
+  Fragment nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Value> rhs);
+  /// Each takes and gives two 16-bit floats in a word.
+  Value applyToPair(StringRef name, Type element, Value lhs, Value rhs);
+  /// From two 4-bit codes in a byte.
+  Value decodeNibbles(Value byte, Type from, Type to);
 
   int barrierId;
   Value ownThread, ownWarp;

@@ -34,6 +34,13 @@ private:
   std::shared_ptr<const State> state_;
 };
 
+/// One schedule that was tried in tuning.
+struct Trial {
+  std::string schedule; ///< As the argument `schedule` takes it.
+  double time_us = 0;   ///< The median, unless there is a problem.
+  std::string problem;  ///< Why it was passed over, or empty.
+};
+
 /// A tile program. It is a cheap handle, and any thread may use it.
 class Kernel {
 public:
@@ -47,6 +54,10 @@ public:
   /// Checks the arguments, compiles for the device that holds the arrays if it has not yet, and queues the launch.
   void operator()(const Arguments &arguments, const Stream &stream = {}) const;
   PreparedLaunch prepare(const Arguments &arguments) const;
+
+  /// Times the schedules that the compiler proposes for such a call, checks each one's result, and gives the quickest.
+  /// Later calls of about these sizes on this kind of device use it, in any process. The arrays are left as they are.
+  Trial tune(const Arguments &arguments, const std::function<void(const Trial &)> &progress = {}) const;
 
   /// The tensors that such a call writes, in order of declaration. Outputs that are not given are made, as zeros.
   Arguments outputs_for(const Arguments &arguments) const;

@@ -34,15 +34,20 @@ public:
       const MatrixInstruction *instruction = instructionOf(op);
       auto [rows, depth, columns] = axesOf(op);
       int64_t step = std::max<int64_t>(target.depthBytes * 8 / storageBits(elementOf(op.getA())), 1);
+      const tile::core::Schedule &schedule = target.schedule;
+      auto wanted = [&](int first, int64_t scheduled) { return hintOf(op, first) ? hintOf(op, first) : scheduled; };
       // Plain multiplies keep their operands in registers too.
       int64_t room =
           target.accumulatorElements / target.maxRows / (instruction ? 1 : 4) / accumulators[depth->component];
-      limits[rows].narrow(target.rowMultiple, target.maxRows, hintOf(op, 0));
+      limits[rows].narrow(target.rowMultiple, target.maxRows, wanted(0, schedule.rows));
       limits[columns].narrow(target.columnMultiple,
-                             std::min<int64_t>(target.maxColumns, llvm::bit_floor<uint64_t>(room)), hintOf(op, 4));
+                             std::min<int64_t>(target.maxColumns, llvm::bit_floor<uint64_t>(room)),
+                             wanted(4, schedule.columns));
       limits[depth].narrow(instruction ? instruction->depthMultiple : target.columnMultiple,
-                           instruction && instruction->promoteEvery ? instruction->promoteEvery : 2 * step,
-                           hintOf(op, 2));
+                           instruction && instruction->promoteEvery
+                               ? instruction->promoteEvery
+                               : std::max(2 * step, schedule.swap ? schedule.depth : 0),
+                           wanted(2, schedule.depth));
       if (depth->uses == Axis::Depth)
         limits[depth].preferred = step;
     }
@@ -55,6 +60,8 @@ public:
 
   /// The other axes share a budget of elements. Inner ones choose first, since memory is contiguous along them.
   void chooseForTheRest() {
+    int64_t elements = target.schedule.vector ? std::max<int64_t>(llvm::bit_floor<uint64_t>(target.schedule.vector), 64)
+                                              : target.vectorElements;
     DenseMap<Axis *, SmallVector<Value>> tilesOf;
     DenseMap<Axis *, int64_t> fromEnd, hints;
     for (Value tile : axes.tiles())
@@ -79,7 +86,7 @@ public:
         }
         taken = std::max(taken, others);
       }
-      int64_t room = llvm::bit_floor<uint64_t>(std::max<int64_t>(target.vectorElements / taken, 1));
+      int64_t room = llvm::bit_floor<uint64_t>(std::max<int64_t>(elements / taken, 1));
       if (llvm::count(axes.of(tilesOf[axis].front()), axis) > 1)
         room = 1LL << (llvm::Log2_64(room) / 2);
       // Keeping a reduced axis whole saves a second sweep, which is worth a larger tile.
@@ -88,7 +95,7 @@ public:
       else if ((axis->uses & Axis::Reduced) && axis->bound <= 2 * room)
         room *= 2;
       else if (axis->bound == kUnlimited && !isLast)
-        room = std::min(room, target.vectorElements / 8);
+        room = std::min(room, elements / 8);
       room = std::max(room, axis->stepMultiple);
       axis->tile = axis->bound < room ? static_cast<int64_t>(llvm::PowerOf2Ceil(axis->bound)) : room;
     }

@@ -48,26 +48,53 @@ std::string jsonString(const std::string &text) {
   return quoted + "\"";
 }
 
-} // namespace
-
-void bench(const Options &options) {
-  Kernel kernel = kernelOf(options);
-  Device device = deviceOf(options), host("ref");
-  Arguments arguments = argumentsOf(options, host);
-  std::mt19937_64 random(0); // NOLINT(bugprone-random-generator-seed): every run should time the same data.
-  for (const TensorDescription &tensor : options.tensors)
-    arguments.emplace_back(tensor.name, randomArray(host, tensor, random));
-  addOutputs(kernel, arguments);
-  double flops = kernel.count_matmul_flops(arguments), bytes = 0;
-
-  for (Argument &argument : arguments) {
-    if (const auto *array = std::get_if<Array>(&argument.value)) {
-      Array copy(device, array->dtype(), array->shape());
-      copy.copy_from_bytes({static_cast<const std::byte *>(array->data()), array->size_bytes()});
-      bytes += static_cast<double>(copy.size_bytes());
-      argument.value = copy;
+/// A call on the chosen device, with random data where the options only describe a tensor.
+struct Workbench {
+  explicit Workbench(const Options &options) : kernel(kernelOf(options)), device(deviceOf(options)) {
+    Device host("ref");
+    arguments = argumentsOf(options, host);
+    std::mt19937_64 random(0); // NOLINT(bugprone-random-generator-seed): every run should time the same data.
+    for (const TensorDescription &tensor : options.tensors)
+      arguments.emplace_back(tensor.name, randomArray(host, tensor, random));
+    addOutputs(kernel, arguments);
+    flops = kernel.count_matmul_flops(arguments);
+    for (Argument &argument : arguments) {
+      if (const auto *array = std::get_if<Array>(&argument.value)) {
+        Array copy(device, array->dtype(), array->shape());
+        copy.copy_from_bytes({static_cast<const std::byte *>(array->data()), array->size_bytes()});
+        bytes += static_cast<double>(copy.size_bytes());
+        argument.value = copy;
+      }
     }
   }
+
+  Kernel kernel;
+  Device device;
+  Arguments arguments;
+  double flops = 0, bytes = 0;
+};
+
+} // namespace
+
+void tune(const Options &options) {
+  Workbench work(options);
+  Trial best = work.kernel.tune(work.arguments, [](const Trial &trial) {
+    if (trial.problem.empty())
+      std::fprintf(stderr, "%10.2f us  %s\n", trial.time_us, trial.schedule.c_str());
+    else
+      std::fprintf(stderr, "  passed over  %s: %s\n", trial.schedule.c_str(), trial.problem.c_str());
+  });
+  if (options.json)
+    std::printf("{\"kernel\": %s, \"device\": %s, \"time_us\": %.6g, \"schedule\": %s}\n",
+                jsonString(work.kernel.name()).c_str(), jsonString(work.device.name()).c_str(), best.time_us,
+                jsonString(best.schedule).c_str());
+  else
+    std::printf("%s on %s: %.2f us with the schedule %s\n", work.kernel.name().c_str(), work.device.name().c_str(),
+                best.time_us, best.schedule.c_str());
+}
+
+void bench(const Options &options) {
+  auto [kernel, device, arguments, flops, bytes] = Workbench(options);
   PreparedLaunch launch = kernel.prepare(arguments);
   double microseconds = runtime::medianMicroseconds(device, [&] { launch(); });
   double perMicrosecond = microseconds > 0 ? 1 / microseconds : 0;

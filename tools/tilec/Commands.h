@@ -15,6 +15,7 @@ Arguments addOutputs(const Kernel &kernel, Arguments &arguments);
 void run(const Options &options);
 void compile(const Options &options);
 void bench(const Options &options);
+void tune(const Options &options);
 void list();
 void devices();
 

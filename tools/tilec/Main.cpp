@@ -13,6 +13,7 @@ constexpr std::string_view kUsage = R"(usage: tilec COMMAND ...
   run PROGRAM -i IN.safetensors -o OUT.safetensors [--device D] [--stats]
   compile PROGRAM --target T [--emit STAGE] [-o FILE] [TENSORS]
   bench PROGRAM [--device D] [--json] TENSORS
+  tune PROGRAM [--device D] [--json] TENSORS
   opt FILE.mlir [pass flags]    runs passes on a file; see tilec opt --help
   list                          names the library's kernels
   devices                       names the devices that are present
@@ -23,7 +24,7 @@ D        cpu, ref, cuda, cuda:N or sim:sm_90a; the default is the best one prese
 T        cpu or sm_90a; as far as buffers, also sm_100a, metal, ascend-a2 or ascend-a5
 STAGE    program, scheduled, buffers, threads or asm (the default)
 
-run, compile and bench also take --set KEY=VALUE for each option or scalar, and --remarks.
+All four also take --set KEY=VALUE for each option or scalar, and --remarks.
 )";
 
 void dispatch(const std::string &command, std::span<char *const> words) {
@@ -31,8 +32,9 @@ void dispatch(const std::string &command, std::span<char *const> words) {
     run(parseOptions(command, words, {"--device", "-i", "-o", "--set", "--stats", "--remarks"}));
   else if (command == "compile")
     compile(parseOptions(command, words, {"--target", "--emit", "-i", "-o", "--arg", "--set", "--remarks"}));
-  else if (command == "bench")
-    bench(parseOptions(command, words, {"--device", "-i", "--arg", "--set", "--json", "--remarks"}));
+  else if (command == "bench" || command == "tune")
+    (command == "bench" ? bench : tune)(
+        parseOptions(command, words, {"--device", "-i", "--arg", "--set", "--json", "--remarks"}));
   else if (command != "list" && command != "devices")
     throw UsageError("there is no command '" + command + "'");
   else if (!words.empty())

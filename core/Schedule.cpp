@@ -1,0 +1,62 @@
+#include "core/Schedule.h"
+
+#include "tile/error.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+namespace tile::core {
+namespace {
+
+struct Field {
+  std::string_view name;
+  int64_t Schedule::*member;
+  int64_t most;
+};
+
+constexpr std::array kFields{
+    Field{"rows", &Schedule::rows, 1024},    Field{"columns", &Schedule::columns, 1024},
+    Field{"depth", &Schedule::depth, 512},   Field{"stages", &Schedule::stages, 8},
+    Field{"cluster", &Schedule::cluster, 2}, Field{"band", &Schedule::band, 1024},
+    Field{"swap", &Schedule::swap, 1},       Field{"vector", &Schedule::vector, 16384},
+};
+
+void parseEntry(std::string_view entry, Schedule &schedule) {
+  size_t equals = entry.find('=');
+  const auto *field = std::ranges::find(kFields, entry.substr(0, equals), &Field::name);
+  if (field == kFields.end() || equals == std::string_view::npos) {
+    std::string names;
+    for (const Field &each : kFields)
+      names += (names.empty() ? "" : ", ") + std::string(each.name);
+    throw Error("the schedule has '" + std::string(entry) +
+                "', but each entry must be NAME=NUMBER, with a name among " + names);
+  }
+  int64_t &value = schedule.*field->member;
+  auto [end, error] = std::from_chars(entry.begin() + equals + 1, entry.end(), value);
+  if (error != std::errc() || end != entry.end() || value < 0 || value > field->most)
+    throw Error("the schedule has '" + std::string(entry) + "', but " + std::string(field->name) +
+                " must be a number from 0 to " + std::to_string(field->most));
+}
+
+} // namespace
+
+std::string Schedule::str() const {
+  std::string text;
+  for (const Field &field : kFields)
+    if (this->*field.member)
+      text += (text.empty() ? "" : ",") + std::string(field.name) + "=" + std::to_string(this->*field.member);
+  return text.empty() ? "default" : text;
+}
+
+Schedule Schedule::parse(std::string_view text) {
+  Schedule schedule;
+  while (!text.empty() && text != "default") {
+    std::string_view entry = text.substr(0, text.find(','));
+    parseEntry(entry, schedule);
+    text.remove_prefix(std::min(entry.size() + 1, text.size()));
+  }
+  return schedule;
+}
+
+} // namespace tile::core

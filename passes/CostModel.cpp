@@ -1,0 +1,153 @@
+#include "passes/CostModel.h"
+
+#include "passes/Memory.h"
+#include "passes/Signature.h"
+
+namespace tilec {
+using tile::core::Expr;
+using tile::core::IntegerOp;
+using tile::core::Schedule;
+
+namespace {
+
+/// Whether a product is reduced or multiplied again, which constrains its tile in ways that the model does not know.
+bool isCombinedFurther(Operation *product) {
+  llvm::SetVector<Operation *> derived(llvm::from_range, product->getUsers());
+  for (size_t i = 0; i < derived.size(); ++i) {
+    if (isa<ReduceOp, MatmulOp>(derived[i]))
+      return true;
+    derived.insert_range((isa<scf::YieldOp>(derived[i]) ? derived[i]->getParentOp() : derived[i])->getUsers());
+  }
+  return false;
+}
+
+/// The load that a tile is decoded from, or null.
+LoadOp sourceOf(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  return op && op->hasTrait<Pointwise>() ? sourceOf(op->getOperand(0)) : dyn_cast_or_null<LoadOp>(op);
+}
+
+class Estimator {
+public:
+  Estimator(const Workload &workload, std::span<const int64_t> sizes, const Target &target)
+      : workload(workload), target(target), bytes(tile::bit_width(workload.instruction.operand) / 8.0) {
+    auto valueOf = [&](const Expr &expr) { return std::max(static_cast<double>(expr.evaluate(sizes)), 1.0); };
+    repeats = valueOf(workload.repeats);
+    rows = valueOf(workload.rows);
+    columns = valueOf(workload.columns);
+    depth = valueOf(workload.depth);
+  }
+
+  double clocksOf(const Schedule &schedule) const {
+    auto height = static_cast<double>(schedule.rows), width = static_cast<double>(schedule.columns);
+    auto products = static_cast<double>(workload.products), cluster = static_cast<double>(schedule.cluster);
+    double down = std::ceil((schedule.swap ? columns : rows) / height);
+    double across = std::ceil((schedule.swap ? rows : columns) / width);
+    // For one element of K.
+    double leftBytes = schedule.swap ? height * workload.encodedBits / 8 * products : std::min(height, rows) * bytes;
+    double rightBytes = width * bytes * (schedule.swap ? 1 : products);
+    bool sharesRight = rightBytes >= leftBytes;
+    (sharesRight ? down : across) = std::ceil((sharesRight ? down : across) / cluster) * cluster;
+    (sharesRight ? rightBytes : leftBytes) /= cluster;
+
+    // The unit reads its operands no faster for fewer than 64 columns.
+    double multiplying = products * height * std::max(width, 32 + width / 2) * bytes / 2 / target.multipliesPerClock;
+    if (schedule.swap)
+      multiplying += products * height / kDecodesPerClock;
+    double fetching = (leftBytes + rightBytes) / target.bytesPerClock;
+    double step = std::max(multiplying, fetching) + kShareOfFetchNotHidden * fetching;
+    double item = depth * step + kClocksBetweenItems + products * height * width / kResultsPerClock;
+    double decodingAhead = workload.encodedBits && !schedule.swap
+                               ? columns * depth * products * (bytes + workload.encodedBits / 8.0) /
+                                     (target.bytesPerClock * target.cores * kShareOfCacheRateFromMemory)
+                               : 0;
+    return std::ceil(repeats * down * across / target.cores) * item + decodingAhead;
+  }
+
+  /// With so few rows that most of a tile is padding, longer steps read memory in longer runs.
+  bool hasFewRows() const { return rows <= 64; }
+
+private:
+  static constexpr double kDecodesPerClock = 24, kResultsPerClock = 16, kClocksBetweenItems = 600;
+  static constexpr double kShareOfFetchNotHidden = 0.2, kShareOfCacheRateFromMemory = 0.4;
+
+  const Workload &workload;
+  const Target &target;
+  double bytes, repeats, rows, columns, depth;
+};
+
+} // namespace
+
+std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
+  SmallVector<MatmulOp> products;
+  kernel.walk([&](MatmulOp op) { products.push_back(op); });
+  if (products.empty() || !target.multipliesPerClock || llvm::any_of(products, [&](MatmulOp op) {
+        return op->getBlock() != products[0]->getBlock() || op.getType() != products[0].getType() ||
+               op.getA() != products[0].getA() || isCombinedFurther(op);
+      }))
+    return std::nullopt;
+  MatmulOp op = products[0];
+  const MatrixInstruction *instruction = target.instructionFor(*dtypeOf(elementOf(op.getA())));
+  if (!instruction || llvm::any_of(op.getHint().value_or(ArrayRef<int64_t>()), [](int64_t hint) { return hint != 0; }))
+    return std::nullopt;
+
+  IndexBuilder indices(kernel);
+  auto sizeAlong = [&](Value tile, int64_t axis) { return hostExprOf(sizeOf(indices, tile, axis)); };
+  int64_t rank = op.getType().getRank();
+  Workload workload{.rows = sizeAlong(op, rank - 2),
+                    .columns = sizeAlong(op, rank - 1),
+                    .depth = sizeAlong(op.getA(), MatmulAxes(op).aDepth),
+                    .products = std::ssize(products),
+                    .accumulators = std::ssize(products),
+                    .instruction = *instruction};
+  for (int64_t axis = 0; axis < rank - 2; ++axis)
+    workload.repeats = workload.repeats * sizeAlong(op, axis);
+  if (LoadOp right = sourceOf(op.getB())) {
+    workload.encodedBits = right != op.getB().getDefiningOp() && rank == 2 ? storageBits(elementOf(right)) : 0;
+    workload.columnsAreContiguous = !op.getBTrans() && instruction->transposes;
+  }
+  for (Operation *around = op->getParentOp(); around != kernel; around = around->getParentOp()) {
+    auto loop = dyn_cast<scf::ForOp>(around);
+    if (!loop || !llvm::all_of(loop->getOperands().take_front(3), isHostIndex))
+      return std::nullopt;
+    Expr span = Expr::combine(IntegerOp::Sub, hostExprOf(loop.getUpperBound()), hostExprOf(loop.getLowerBound()));
+    Expr &count = loop.getNumResults() ? workload.depth : workload.repeats;
+    count = count * Expr::combine(IntegerOp::CeilDiv, span, hostExprOf(loop.getStep()));
+    if (loop.getNumResults() && !llvm::all_of(op->getUsers(), [](Operation *user) {
+          return isa<BinaryOp>(user) && cast<BinaryOp>(user).getKind() == BinaryKind::Add;
+        }))
+      workload.accumulators = 2 * workload.products;
+  }
+  return workload;
+}
+
+std::vector<Estimate> rankSchedules(const Workload &workload, std::span<const int64_t> sizes, const Target &target) {
+  Estimator estimator(workload, sizes, target);
+  std::vector<Estimate> estimates;
+  auto consider = [&](const Schedule &schedule) {
+    double clocks = estimator.clocksOf(schedule);
+    estimates.insert(std::ranges::upper_bound(estimates, clocks, {}, &Estimate::clocks), {schedule, clocks});
+  };
+  int64_t step = target.depthBytes * 8 / tile::bit_width(workload.instruction.operand);
+  for (int64_t rows = target.maxRows; rows >= target.rowMultiple; rows /= 2) {
+    for (int64_t columns : {256, 224, 208, 192, 160, 128, 96, 64, 32}) {
+      // Contiguous columns are copied 128 bytes at a time only if there is a whole number of those.
+      if (columns * workload.accumulators * target.maxRows > target.accumulatorElements ||
+          (workload.columnsAreContiguous && columns % 64 != 0))
+        continue;
+      for (int64_t cluster = 1; cluster <= target.maxClusterSize; cluster *= 2)
+        consider({.rows = rows,
+                  .columns = columns,
+                  .depth = estimator.hasFewRows() && columns <= 64 && !workload.instruction.promoteEvery ? 2 * step : 0,
+                  .cluster = cluster});
+    }
+    if (workload.encodedBits && workload.instruction.leftInRegisters && target.fetchesTiles)
+      for (int64_t columns : {16, 32, 64})
+        // A row's scales come to 16 bytes, the least that can be copied in bulk, only with so long a step.
+        if (rows * workload.products == target.rowMultiple || workload.encodedBits * workload.products == 4)
+          consider({.rows = rows, .columns = columns, .depth = 512, .cluster = 1, .swap = 1});
+  }
+  return estimates;
+}
+
+} // namespace tilec
