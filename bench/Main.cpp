@@ -4,6 +4,7 @@
 #include "runtime/Timing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 
 namespace {
@@ -17,8 +18,30 @@ void printRate(const Contender &side, Comparison::Unit unit, double microseconds
               tera ? 'T' : 'G', unit == Comparison::Unit::Flops ? "FLOP" : "B");
 }
 
+/// In batches too short to fill the device's queue.
+double hostMicroseconds(Device device, const Contender &side) {
+  constexpr int batch = 100;
+  std::vector<double> times(51);
+  for (double &time : times) {
+    device.synchronize();
+    auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < batch; ++i)
+      side.run();
+    time = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / batch;
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
 void measure(const Row &row, Device device) {
   auto [unit, ours, peer] = row.prepare(device);
+  if (unit == Comparison::Unit::Launches) {
+    double own = hostMicroseconds(device, ours), bare = hostMicroseconds(device, peer);
+    ours.check();
+    std::printf("%+.2f us (%s %+.2f)  %s %.2f us  %s %.2f us\n", own - bare,
+                own - bare <= row.goal ? "meets" : "MISSES", row.goal, ours.name.c_str(), own, peer.name.c_str(), bare);
+    return;
+  }
   std::vector<double> times = runtime::medianMicroseconds(device, {ours.run, peer.run}, /*seconds=*/1);
   for (const Contender *side : {&ours, &peer}) {
     try {

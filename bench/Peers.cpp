@@ -36,7 +36,7 @@ struct Sizes {
   int m, n, k;
 };
 
-Peer openBlasMatmul(const Array &a, const Array &b, const Array &out, bool bTransposed) {
+const Library &openBlas(Device device) {
 #ifdef __x86_64__
   // OpenBLAS picks its kernels by model number, and gives a processor newer than itself slow ones.
   if (__builtin_cpu_supports("avx512bw"))
@@ -45,7 +45,12 @@ Peer openBlasMatmul(const Array &a, const Array &b, const Array &out, bool bTran
   // By default its idle threads spin for long enough to slow whatever is timed next.
   setenv("OPENBLAS_THREAD_TIMEOUT", "20", /*overwrite=*/0);
   static const Library library({"libopenblas.so.0"});
-  library.call<void>("openblas_set_num_threads", a.device().cores());
+  library.call<void>("openblas_set_num_threads", device.cores());
+  return library;
+}
+
+Peer openBlasMatmul(const Array &a, const Array &b, const Array &out, bool bTransposed) {
+  const Library &library = openBlas(a.device());
   auto run = [=] {
     constexpr int rowMajor = 101, plain = 111, transposed = 112;
     auto [m, n, k] = Sizes(a, out);
@@ -139,6 +144,30 @@ Peer gatherRows(const Array &source, const Array &indices, const Array &pageTabl
   return {"gather", [=] {
             kernel->run(std::array{addressOf(source), addressOf(indices), addressOf(pageTable), addressOf(out)},
                         nullptr);
+          }};
+}
+
+Peer vendorMatrixVector(const Array &matrix, const Array &vector, const Array &out) {
+  const Library &library = openBlas(matrix.device());
+  return {"OpenBLAS sgemv", [=] {
+            constexpr int rowMajor = 101, plain = 111;
+            auto rows = static_cast<int>(matrix.shape()[0]), columns = static_cast<int>(matrix.shape()[1]);
+            library.call<void>("cblas_sgemv", rowMajor, plain, rows, columns, 1.0F, matrix.data(), columns,
+                               vector.data(), 1, 0.0F, out.data(), 1);
+          }};
+}
+
+Peer bareLaunch() {
+  using namespace runtime::cuda;
+  Handle context = nullptr, module = nullptr, function = nullptr;
+  driver().primaryContextRetain(&context, 0);
+  driver().contextPush(context);
+  driver().moduleLoad(&module, ".version 8.0\n.target sm_90a\n.address_size 64\n.visible .entry nothing() { ret; }\n",
+                      0, nullptr, nullptr);
+  driver().moduleGetFunction(&function, module, "nothing");
+  return {"bare launch", [=] {
+            LaunchConfig config{.grid = {1, 1, 1}, .block = {32, 1, 1}};
+            driver().launch(&config, function, nullptr, nullptr);
           }};
 }
 

@@ -16,7 +16,8 @@ struct Contender {
 };
 
 struct Comparison {
-  enum class Unit : uint8_t { Flops, Bytes } unit;
+  /// Launches are timed on the host, and the goal is the most microseconds that ours may take beyond the peer's.
+  enum class Unit : uint8_t { Flops, Bytes, Launches } unit;
   Contender ours, peer;
 };
 

@@ -131,6 +131,32 @@ Comparison blockwiseQuant(Device device, int64_t count) {
           {peer.name, peer.run, checkCopy, 2.0 * copy.size_bytes()}};
 }
 
+Comparison launchCost(Device device) {
+  Comparison small = matmul(device, 128, /*bTransposed=*/true);
+  Peer bare = bareLaunch();
+  return {Launches, small.ours, {bare.name, bare.run}};
+}
+
+/// The peer multiplies an f32 matrix of the same shape.
+Comparison oneRowOfMxfp4(Device device, int64_t size) {
+  constexpr int64_t block = 32;
+  RandomArray a(device, f32, {1, size}), b(device, f4e2m1, {size, size}), scales(device, f8e8m0, {size, size / block});
+  RandomArray dense(device, f32, {size, size});
+  Array out(device, f32, {1, size}), peerOut(device, f32, {1, size});
+  PreparedLaunch launch = kernels::scaled_mm.prepare(
+      {{"a", a.array}, {"b", b.array}, {"scale_b", scales.array}, {"out", out}, {"b_trans", true}});
+  auto check = [=] {
+    checkProduct(out, size,
+                 [&](int64_t, int64_t n, int64_t k) { return a.at(k) * b.at(n, k) * scales.at(n, k / block); });
+  };
+  auto checkPeer = [=] {
+    checkProduct(peerOut, size, [&](int64_t, int64_t n, int64_t k) { return a.at(k) * dense.at(n, k); });
+  };
+  Peer peer = vendorMatrixVector(dense.array, a.array, peerOut);
+  double flops = 2 * std::pow(size, 2);
+  return {Flops, {"Tile", launch, check, flops}, {peer.name, peer.run, checkPeer, flops}};
+}
+
 } // namespace
 
 std::vector<Row> allRows() {
@@ -142,8 +168,10 @@ std::vector<Row> allRows() {
       {"cuda", "scaled_mm MXFP8 8192^3", 0.75, [](Device device) { return scaledMatmul(device, 8192); }},
       {"cuda", "gather_matmul 65536x576x128", 1.2, [](Device device) { return gatherMatmul(device, 65536, 576, 128); }},
       {"cuda", "blockwise_quant f32 2^28", 0.85, [](Device device) { return blockwiseQuant(device, 1 << 28); }},
+      {"cuda", "host time of a launch", 2, launchCost},
       {"cpu", "matmul f32 2048^3", 0.6, [](Device device) { return matmul(device, 2048, false); }},
       {"cpu", "scaled_mm MXFP8 2048^3", 0.6, [](Device device) { return scaledMatmul(device, 2048); }},
+      {"cpu", "scaled_mm MXFP4 1x8192x8192", 3, [](Device device) { return oneRowOfMxfp4(device, 8192); }},
   };
 }
 

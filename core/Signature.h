@@ -51,6 +51,8 @@ struct Signature {
   std::vector<std::string> sizes;
   std::vector<Parameter> parameters;
   std::vector<Requirement> requirements;
+  /// The sizes along which the kernel reduces. Their bounds go further, since a row that fits is read only once.
+  std::vector<int> reducedSizes;
 
   /// The first slot of a parameter. One past the last parameter gives the slot of the first temporary.
   int slotOf(size_t parameter) const {
@@ -77,7 +79,7 @@ struct TensorFacts {
 
 /// What compiled code may assume of a named size.
 struct SizeFacts {
-  int64_t bound = 0;   ///< The least of 64, 128 and 256 that the size does not pass, or 0 for none.
+  int64_t bound = 0;   ///< The least power of two, from 64 to 256 (8192 if reduced), that it does not pass; or 0.
   int64_t divisor = 1; ///< 16 if that divides the size, else 1.
   bool operator==(const SizeFacts &) const = default;
 };

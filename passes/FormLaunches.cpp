@@ -138,9 +138,29 @@ private:
       ++walked;
   }
 
+  /// The least of `limit` and what the host knows of an extent.
+  Value limitedBy(Value limit, Value extent) {
+    if (auto least = extent.getDefiningOp<arith::MinSIOp>())
+      return limitedBy(limitedBy(limit, least.getLhs()), least.getRhs());
+    return isHostIndex(extent) ? indices.min(limit, extent) : limit;
+  }
+
+  /// One core, or none where the host can tell that nothing would be stored, as at a tail that is empty.
+  Value serialCores() {
+    Value any = indices.constant(0);
+    for (Operation *op : statements) {
+      Value wanted = indices.constant(1);
+      if (auto store = dyn_cast<StoreOp>(op))
+        for (Value extent : store.getExtents())
+          wanted = limitedBy(wanted, extent);
+      any = indices.max(any, wanted);
+    }
+    return any;
+  }
+
   Value chooseCores() {
     if (nest.empty())
-      return indices.constant(1);
+      return serialCores();
     bool hasTemporaries = nest[0].walk([](TemporaryOp) { return WalkResult::interrupt(); }).wasInterrupted();
     bool multiplies = nest[0].walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted();
     order = WorkOrder(ArrayRef(nest).drop_front(walked), multiplies, target);

@@ -136,10 +136,19 @@ void spill(IndexBuilder &indices, Value tile) {
 }
 
 Access addressable(IndexBuilder &indices, Value tile, Operation *user) {
-  if (auto load = tile.getDefiningOp<LoadOp>())
-    if (!load.getIndices() && load.getRepeats().empty() && !llvm::is_contained(load.getAxes(), -1) &&
-        !isWrittenBetween(load.getTensor(), load, user))
-      return Access(load);
+  if (auto load = tile.getDefiningOp<LoadOp>();
+      load && !load.getIndices() && load.getRepeats().empty() && !isWrittenBetween(load.getTensor(), load, user)) {
+    Access access(load);
+    // A unit axis can run along any tensor axis that no other does.
+    for (auto [along, size] : llvm::zip(access.axes, shapeOf(tile)))
+      for (int64_t spare = 0; along < 0 && size == 1 && spare < std::ssize(access.offsets); ++spare)
+        if (access.tileAxisOf(spare) < 0) {
+          along = spare;
+          access.extents[spare] = indices.min(access.extents[spare], indices.constant(1));
+        }
+    if (!llvm::is_contained(access.axes, -1))
+      return access;
+  }
   // An earlier call may have stored it already.
   for (Operation *other : tile.getUsers())
     if (auto store = dyn_cast<StoreOp>(other); store && store->hasAttr(kCopyAttr))

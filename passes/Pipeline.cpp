@@ -1,5 +1,6 @@
 #include "passes/Pipeline.h"
 
+#include "passes/Memory.h"
 #include "passes/Passes.h"
 #include "passes/Signature.h"
 #include "tile/error.h"
@@ -78,7 +79,14 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
   for (auto *pass : {simplifyIndices, expandPagedGathers, resolveExtents})
     if (failed(pass(*copy, {})))
       return failure();
-  return signatureOf(*copy);
+  tile::core::Signature signature = signatureOf(*copy);
+  IndexBuilder indices(*copy);
+  copy->walk([&](ReduceOp op) {
+    if (op.getAxis() + 1 == shapeOf(op).size())
+      if (Value size = sizeOf(indices, op.getSource(), op.getAxis()); size.getDefiningOp<SizeOp>())
+        signature.reducedSizes.push_back(*hostExprOf(size).asSlot());
+  });
+  return signature;
 }
 
 std::optional<Workload> measureProgram(KernelOp kernel, Target target) {

@@ -6,6 +6,7 @@
 #include "runtime/Overlap.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <sstream>
 
@@ -72,8 +73,9 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
   return facts;
 }
 
-core::SizeFacts factsOfSize(int64_t size) {
-  return {.bound = size <= 64 ? 64 : size <= 128 ? 128 : size <= 256 ? 256 : 0, .divisor = size % 16 == 0 ? 16 : 1};
+core::SizeFacts factsOfSize(int64_t size, bool isReduced) {
+  auto bound = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
+  return {.bound = size <= (isReduced ? 8192 : 256) ? bound : 0, .divisor = size % 16 == 0 ? 16 : 1};
 }
 
 class Binder {
@@ -105,7 +107,8 @@ public:
     checkSizes();
     Call call{.device = commonDevice(), .frame = sizes};
     checkOverlap();
-    std::ranges::transform(sizes, std::back_inserter(call.variant.sizes), factsOfSize);
+    for (int index = 0; index < std::ssize(sizes); ++index)
+      call.variant.sizes.push_back(factsOfSize(sizes[index], std::ranges::count(signature.reducedSizes, index) != 0));
     for (size_t index = 0; index < parameters.size(); ++index) {
       const ArrayState *array = arrayAt(index);
       call.frame.push_back(array ? reinterpret_cast<intptr_t>(array->data.get()) : scalarSlot(index));

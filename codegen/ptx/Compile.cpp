@@ -108,10 +108,16 @@ private:
   /// Three warpgroups start with 168 registers each, so the one that loads gives most of its own away.
   bool movesRegisters() const { return loader && computeThreads == 2 * kWarpgroup; }
 
+  static constexpr int kRegistersOfThree = 3 * 168;
+  int loaderRegisters() {
+    bool walksData = loader.walk([](ReadOp) { return WalkResult::interrupt(); }).wasInterrupted();
+    return threaded ? 72 : walksData ? 56 : 40;
+  }
+
   void compute() {
     PtxMachine gpu(b, entry, 0, computeThreads, 1);
     if (movesRegisters())
-      gpu.execute(llvm::formatv("setmaxnreg.inc.sync.aligned.u32 {0};", threaded ? 216 : 232));
+      gpu.execute(llvm::formatv("setmaxnreg.inc.sync.aligned.u32 {0};", (kRegistersOfThree - loaderRegisters()) / 2));
     ComputeStage(gpu, computer, scalars).run();
     // Shared memory must outlive the copies that read it.
     if (entry.storesInBulk)
@@ -121,7 +127,7 @@ private:
   void load() {
     PtxMachine gpu(b, entry, computeThreads, kWarpgroup, 2);
     if (movesRegisters())
-      gpu.execute(llvm::formatv("setmaxnreg.dec.sync.aligned.u32 {0};", threaded ? 72 : 40));
+      gpu.execute(llvm::formatv("setmaxnreg.dec.sync.aligned.u32 {0};", loaderRegisters()));
     auto run = [&] { LoadStage(gpu, loader, scalars).run(); };
     if (!threaded)
       return emitIf(b, gpu.warp().equals(0), [&] { emitIf(b, gpu.elect(), run); });
@@ -142,8 +148,8 @@ private:
     }
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr({entry.plan.threads}));
-    if (loader)
-      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+    // Without this the assembler spills, to fit more blocks on a core.
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
     entry.plan.sharedBytes = static_cast<int>(entry.scratchOffset + entry.scratchBytes);
   }
 

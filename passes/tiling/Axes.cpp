@@ -58,6 +58,12 @@ struct Unifier {
     Value result = store ? store.getSource() : op->getNumResults() ? op->getResult(0) : Value();
     if (!result || !isTile(result))
       return;
+    // A constant that fills the same box as the last store can share its loops, and its launch.
+    if (StoreOp last = store ? std::exchange(lastStore, store) : nullptr;
+        last && result.getDefiningOp<FullOp>() && last->getBlock() == op->getBlock() && !last.getIndices() &&
+        !store.getIndices() && shapeOf(last.getSource()) == shapeOf(result) && last.getAxes() == store.getAxes() &&
+        llvm::equal(last.getExtents(), store.getExtents()))
+      joinAll(result, last.getSource());
     auto matmul = dyn_cast<MatmulOp>(op);
     for (Value operand : llvm::make_filter_range(op->getOperands(), isTile)) {
       components.join(firstNumber[result], firstNumber[operand]);
@@ -80,6 +86,7 @@ struct Unifier {
 
 private:
   unsigned count = 0;
+  StoreOp lastStore;
 };
 
 int64_t upperBoundOf(Value size) {

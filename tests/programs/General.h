@@ -7,6 +7,21 @@
 
 namespace tile::general {
 
+/// The program that the README shows.
+inline const Kernel mxRelu("mx_relu", [] {
+  Tensor a = input("a", f8e4m3, {"M", "K"}), b = input("b", f8e4m3, {"N", "K"});
+  Tensor sa = input("scale_a", f8e8m0, {"M", ceil_div(a.dim(1), 32)});
+  Tensor sb = input("scale_b", f8e8m0, {"N", ceil_div(a.dim(1), 32)});
+  Tensor out = output("out", bf16, {"M", "N"});
+
+  for (Index m : loop(0, out.dim(0), 128))
+    for (Index n : loop(0, out.dim(1), 256)) {
+      Tile c = scaled_mm(view(a, {128, all}, {m, 0}), view(b, {256, all}, {n, 0}), f32, view(sa, {128, all}, {m, 0}),
+                         view(sb, {256, all}, {n, 0}), {.b_trans = true});
+      assemble(cast(max(c, 0), bf16), {m, n}, out);
+    }
+});
+
 inline const Kernel attention("attention", [] {
   const bool causal = option("causal", false);
   const int D = static_dim("D");

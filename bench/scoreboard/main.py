@@ -1,0 +1,62 @@
+"""Checks each row's result, times it beside its peers, and prints a table. scripts/scoreboard runs this."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import torch
+
+from binding import Launch, tune
+from measure import check, cold_compile_microseconds, median_microseconds, roofline_microseconds
+from report import TABLE_HEAD, Result, plot
+from rows import ROWS, Case, Peer, writing
+
+COMPILE_ROW = "cold compile of a matmul"
+
+
+def measure(name: str, target: float, case: Case, schedules: list[str], tunes: bool) -> Result:
+    def contender(label: str, extra: dict[str, str]) -> Peer:
+        return writing(label, Launch(case.kernel, {**case.arguments, **extra}), case.result)
+
+    contenders = [contender("Tile", {}), *case.peers]
+    if tunes:
+        schedules = [*schedules, tune(case.kernel, case.arguments)]
+    contenders += [contender(f"Tile with {schedule}", {"schedule": schedule}) for schedule in schedules]
+    for each in contenders:
+        case.result.fill_(100)
+        check(each.name, each.run(), case.expected if each.expected is None else each.expected)
+    ours, *theirs = median_microseconds([each.run for each in contenders])
+    peers = [(each.name, microseconds) for each, microseconds in zip(contenders[1:], theirs, strict=True)]
+    return Result(name, target, ours, peers, roofline_microseconds(case.flops, case.unit_rate, case.bytes()) / ours)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scoreboard", description=__doc__)
+    parser.add_argument("rows", nargs="*", help="part of a row's name; then, after each @, a schedule to time too")
+    parser.add_argument("--tune", action="store_true", help="also tune each row, and time the winner")
+    parser.add_argument("--plot", type=Path, help="an SVG file to write")
+    options = parser.parse_args()
+    wanted = [each.split("@") for each in options.rows or [""]]
+
+    torch.manual_seed(0)
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n\n{TABLE_HEAD}", flush=True)
+    results, failed = [], False
+    if any(part in COMPILE_ROW for part, *_ in wanted):
+        ours, theirs = cold_compile_microseconds()
+        results.append(Result(COMPILE_ROW, 1.5, ours, [("Triton", theirs)]))
+        print(results[-1].table_row(), flush=True)
+    for name, target, make in ROWS:
+        if matches := [schedules for part, *schedules in wanted if part in name]:
+            try:
+                results.append(measure(name, target, make(), sum(matches, []), options.tune))
+                print(results[-1].table_row(), flush=True)
+            except RuntimeError as error:
+                failed = True
+                print(f"| {name} | failed: {error} |", flush=True)
+    if options.plot and results:
+        options.plot.write_text(plot(results, torch.cuda.get_device_name()))
+    return 1 if failed or not results else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,121 @@
+// ptxas accepts slow code with no more than a note, so its notes are read here.
+#include "runtime/Bind.h"
+#include "tests/programs/General.h"
+#include "tests/unit/OnDevice.h"
+
+#include <filesystem>
+#include <fstream>
+
+namespace tile::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Workload {
+  std::string name;
+  const Kernel *kernel;
+  Arguments arguments;
+  size_t launches = 1;
+  bool multiplies = true;
+};
+
+void PrintTo(const Workload &workload, std::ostream *stream) {
+  *stream << workload.name;
+} // NOLINT(readability-identifier-naming): GoogleTest's name.
+
+std::vector<Workload> workloads() {
+  auto tensor = runtime::describeArray;
+  auto dense = [&](const std::string &name, DType type, int64_t rows, bool transposed) {
+    return Workload{name,
+                    &kernels::matmul,
+                    {{"a", tensor(type, {rows, 4096})}, {"b", tensor(type, {4096, 4096})}, {"b_trans", transposed}}};
+  };
+  auto scaled = [&](const std::string &name, DType type, DType scale, int64_t rows, size_t launches) {
+    int64_t blocks = 8192 / scale_block(scale);
+    return Workload{name,
+                    &kernels::scaled_mm,
+                    {{"a", tensor(type, {rows, 8192})},
+                     {"b", tensor(type, {8192, 8192})},
+                     {"scale_a", tensor(scale, {rows, blocks})},
+                     {"scale_b", tensor(scale, {8192, blocks})},
+                     {"out_dtype", bf16},
+                     {"b_trans", true}},
+                    launches};
+  };
+  Array heads = tensor(bf16, {4, 32, 4096, 128}), rows = tensor(bf16, {16384, 4096});
+  Arguments attention{{"q", heads}, {"k", heads}, {"v", heads}, {"out", heads}, {"causal", true}};
+  Arguments groups{{"x", rows}, {"w", tensor(bf16, {8, 4096, 4096})}, {"group_sizes", tensor(i32, {8})}};
+  Arguments gathered{{"src", tensor(bf16, {1 << 20, 576})},
+                     {"indices", tensor(i32, {1, 65536})},
+                     {"page_table", tensor(i32, {1, 65536})}};
+  auto plus = [](Arguments arguments, const Arguments &more) {
+    arguments.insert(arguments.end(), more.begin(), more.end());
+    return arguments;
+  };
+  Array weights = tensor(bf16, {576, 128});
+  return {dense("Bf16", bf16, 4096, false),
+          dense("Bf16Transposed", bf16, 4096, true),
+          dense("Bf16FewRows", bf16, 16, true),
+          dense("Fp8", f8e4m3, 4096, true),
+          dense("Int8", i8, 4096, true),
+          scaled("Mxfp8", f8e4m3, f8e8m0, 8192, 3),
+          scaled("Nvfp4", f4e2m1, f8e4m3, 8192, 3),
+          scaled("Fp8Blocks", f8e4m3, f32, 8192, 1),
+          scaled("Mxfp8FewRows", f8e4m3, f8e8m0, 16, 2),
+          scaled("Mxfp4FewRows", f4e2m1, f8e8m0, 16, 2),
+          {"Gather", &kernels::gather_matmul, plus(gathered, {{"other", weights}, {"block_size", 16}})},
+          {"GroupedSwiglu", &kernels::grouped_matmul, plus(groups, {{"swiglu", true}})},
+          {"Attention", &kernels::attention, attention},
+          {"GeneralAttention", &general::attention, attention},
+          {"GeneralGrouped", &general::grouped, groups},
+          {"GeneralGatherRelu", &general::gatherRelu, plus(gathered, {{"w", weights}, {"bias", tensor(f32, {128})}})},
+          {"BlockwiseQuant", &kernels::blockwise_quant, {{"x", tensor(f32, {1 << 28})}}, 2, false},
+          {"AddRmsNorm",
+           &kernels::add_rms_norm2,
+           {{"x", rows}, {"residual", rows}, {"weight", tensor(bf16, {4096})}},
+           1,
+           false}};
+}
+
+size_t countOf(const std::string &text, const std::string &part) {
+  size_t count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
+    ++count;
+  return count;
+}
+
+class Ptx : public testing::TestWithParam<Workload> {
+protected:
+  static std::string emit() { return GetParam().kernel->emit("asm", "sm_90a", GetParam().arguments); }
+};
+INSTANTIATE_TEST_SUITE_P(, Ptx, testing::ValuesIn(workloads()), testing::PrintToStringParamName());
+
+TEST_P(Ptx, HasItsLaunchesAndUsesTheTensorCores) {
+  std::string code = emit();
+  EXPECT_EQ(countOf(code, ".entry "), GetParam().launches);
+  EXPECT_EQ(countOf(code, "wgmma.mma_async") > 0, GetParam().multiplies);
+}
+
+TEST_P(Ptx, AssemblesWithNoSpillAndNoSerialisedMultiply) {
+  std::string stem = fs::path(testing::TempDir()) / ("tile-ptxas-" + std::to_string(getpid()));
+  std::ofstream(stem + ".ptx") << emit();
+  std::string command = "PATH=\"$PATH:${CUDA_HOME:-/usr/local/cuda}/bin\" ptxas -arch=sm_90a -v -o /dev/null '" + stem +
+                        ".ptx' >'" + stem + ".log' 2>&1";
+  int status = std::system(command.c_str()); // NOLINT(bugprone-command-processor)
+  std::stringstream stream;
+  stream << std::ifstream(stem + ".log").rdbuf();
+  std::string log = stream.str();
+  fs::remove(stem + ".ptx");
+  fs::remove(stem + ".log");
+  constexpr int kNotFound = 127;
+  if (WEXITSTATUS(status) == kNotFound)
+    GTEST_SKIP() << "ptxas is not installed";
+
+  EXPECT_EQ(status, 0) << log;
+  EXPECT_EQ(countOf(log, " 0 bytes stack frame, 0 bytes spill stores"), GetParam().launches) << log;
+  // C7508 is an ignored setmaxnreg; C7510 to C7520 are multiplies that were serialised or given extra waits.
+  EXPECT_EQ(countOf(log, "(C75"), 0) << log;
+}
+
+} // namespace
+} // namespace tile::test

@@ -1,0 +1,102 @@
+// Every schedule gives the same sums. The data are whole numbers, so the order of summation does not show.
+#include "tests/programs/General.h"
+#include "tests/unit/OnDevice.h"
+
+namespace tile::test {
+namespace {
+
+class Schedules : public OnDevice {};
+INSTANTIATE_TEST_SUITE_P(, Schedules, testing::Values("sim:sm_90a", "cuda"), deviceTestName);
+
+/// The first `depth` columns, which keep the alignment of the whole, so that every depth is one variant's.
+Array narrowed(const Array &matrix, int64_t depth) {
+  return matrix.as_strided({matrix.shape()[0], depth}, matrix.strides());
+}
+
+TEST_P(Schedules, EveryTripCountFromNoneToPastTheRing) {
+  Array a = integers(bf16, {300, 720}), b = integers(bf16, {72, 720});
+  for (int stages : {1, 2, 3, 8})
+    for (std::string tile : {"rows=64,columns=32,cluster=1", "rows=128,columns=64,cluster=2"})
+      for (int trips = 0; trips <= stages + 2; ++trips) {
+        std::string schedule = tile + ",stages=" + std::to_string(stages);
+        int64_t depth = std::max(64 * trips - 8, 0);
+        Array out = blank(f32, {300, 72}), left = narrowed(a, depth), right = narrowed(b, depth);
+        kernels::matmul({{"a", left}, {"b", right}, {"out", out}, {"b_trans", true}, {"schedule", schedule}});
+        Values expected = trips ? (Matrix(left) * Matrix(right).transposed()).values : Values(out.size(), 0);
+        EXPECT_TRUE(holds(out, expected)) << schedule << ", K = " << depth;
+      }
+}
+
+TEST_P(Schedules, TileShapesInEachTypeAndStorageOrder) {
+  for (DType type : {bf16, f8e4m3, i8})
+    for (bool transposed : {false, true}) {
+      Array a = integers(type, {272, 288}), b = integers(type, transposed ? Sizes{528, 288} : Sizes{288, 528});
+      Values expected = (Matrix(a) * (transposed ? Matrix(b).transposed() : Matrix(b))).values;
+      for (const char *schedule :
+           {"rows=128,columns=256,cluster=2", "rows=128,columns=208,cluster=2,band=2",
+            "rows=64,columns=96,cluster=1,depth=128", "rows=128,columns=48,cluster=2,depth=32"}) {
+        Array out = blank(type == i8 ? i32 : bf16, {272, 528});
+        kernels::matmul({{"a", a}, {"b", b}, {"out", out}, {"b_trans", transposed}, {"schedule", schedule}});
+        EXPECT_TRUE(holds(out, expected)) << name_of(type) << ", " << schedule << ", b_trans " << transposed;
+      }
+    }
+}
+
+TEST_P(Schedules, WeightsDecodedInRegisters) {
+  struct Format {
+    DType left, right, scale;
+  };
+  for (auto [left, right, scale] : {Format{bf16, f8e4m3, f8e8m0}, Format{bf16, f4e2m1, f8e8m0},
+                                    Format{bf16, f4e2m1, f8e4m3}, Format{f16, i4, f32}, Format{f16, f4e2m1, f32}})
+    for (int64_t depth : {1024, 608, 598}) {
+      int64_t block = scale_block(scale), blocks = (depth + block - 1) / block;
+      Array a = integers(left, {19, depth}), b = integers(right, {80, depth}), out = blank(f32, {19, 80});
+      // The scales past the end of each row are NaN.
+      Array scales = narrowed(blank(scale, {80, 80}), blocks);
+      scales.copy_from(valuesOf(integers(f32, {80, blocks}, 1, 2)));
+      kernels::scaled_mm({{"a", a},
+                          {"b", b},
+                          {"scale_b", scales},
+                          {"out", out},
+                          {"b_trans", true},
+                          {"schedule", "swap=1,rows=64,columns=16,depth=512"}});
+      EXPECT_TRUE(holds(out, (Matrix(a) * Matrix(b).scaled(Matrix(scales), block).transposed()).values))
+          << name_of(right) << " with scales of " << name_of(scale) << ", K = " << depth;
+    }
+}
+
+TEST_P(Schedules, AClusterThatIsFilledUpAddsNothingTwice) {
+  Array a = integers(bf16, {320, 64}), b = integers(bf16, {64, 320}), out = filled(f32, {320, 320}, 0);
+  run({{"a", a}, {"b", b}, {"out", out}, {"schedule", "rows=128,columns=128,cluster=2"}}, [] {
+    Tile product = matmul(input("a", bf16, {"M", "K"}), input("b", bf16, {"K", "N"}), f32);
+    atomic_add(product, {0, 0}, inout("out", f32, {"M", "N"}));
+  });
+  EXPECT_TRUE(holds(out, (Matrix(a) * Matrix(b)).values));
+}
+
+TEST_P(Schedules, AttentionAtEachRingDepth) {
+  Array q = random(bf16, {1, 3, 400, 64}), k = random(bf16, {1, 1, 400, 64}), v = random(bf16, k.shape());
+  for (bool causal : {false, true}) {
+    Matrix expected =
+        attend(Matrix(q), Matrix(k), Matrix(v), [&](int64_t row) { return causal ? row % 400 + 1 : 400; });
+    for (const char *schedule : {"stages=1", "stages=2,rows=64", "default"}) {
+      Array out = blank(bf16, q.shape());
+      general::attention({{"q", q}, {"k", k}, {"v", v}, {"out", out}, {"causal", causal}, {"schedule", schedule}});
+      EXPECT_TRUE(holds(out, expected.values, 0x1p-8)) << schedule << ", causal " << causal;
+    }
+  }
+}
+
+TEST_P(Schedules, OneThatMakesNoSenseIsRefused) {
+  auto with = [&](const std::string &schedule) {
+    return [this, schedule] {
+      kernels::softmax({{"x", filled(f32, {2, 2}, 0)}, {"out", blank(f32, {2, 2})}, {"schedule", schedule}});
+    };
+  };
+  EXPECT_TRUE(refused(with("tiles=3"), {"tiles=3", "rows, columns"}));
+  EXPECT_TRUE(refused(with("stages=99"), {"stages=99", "0 to 8"}));
+  EXPECT_TRUE(refused(with("rows=64,columns=x"), {"columns=x"}));
+}
+
+} // namespace
+} // namespace tile::test
