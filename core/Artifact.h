@@ -19,7 +19,8 @@ struct TensorMap {
 
 /// One entry point, run by `cores` cores (thread blocks) at once. It is skipped when that evaluates to 0 or less.
 /// On the CPU it is `void entry(const int64_t *frame, int64_t core, void *scratch)`, where `scratch` is `sharedBytes`
-/// of the core's own. In PTX its parameters are the frame as one array of bytes, then each tensor map.
+/// of the core's own. In PTX its parameters are the frame as one array of bytes, then each tensor map. In MSL they
+/// are the frame, with each tensor's offset in its buffer for an address, and then `buffers`.
 struct Launch {
   std::string entry;
   Expr cores;
@@ -27,6 +28,8 @@ struct Launch {
   int clusterSize = 1;
   int sharedBytes = 0;
   std::vector<TensorMap> tensorMaps;
+  /// Slots of the frame, each of a tensor whose buffer is bound. The first temporary's stands for them all.
+  std::vector<int> buffers;
 };
 
 /// A kernel compiled for one target and variant: its code, and the plan for running it.
@@ -34,7 +37,7 @@ struct Artifact {
   std::string target;
   Signature signature;
   Variant variant;
-  std::string code; ///< PTX text, or an object file for the CPU.
+  std::string code; ///< PTX or MSL text, or an object file for the CPU.
   /// The size of each temporary. Their addresses are multiples of 256, and their contents start undefined.
   std::vector<Expr> temporaryBytes;
   /// Each sees all that the ones before it wrote.
