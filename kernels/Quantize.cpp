@@ -31,10 +31,13 @@ void blockwiseQuantBody() {
     Tile scale = where(step == 0, 1, step);
     assemble(cast(values / scale, i8), at, toQ);
     assemble(scale, scaleAt, toScales);
-    assemble(full(scale.shape(), 0, f32), scaleAt, toOffsets);
+    // Zeros that come from the blocks are written by the same launch.
+    assemble(where(step == 0, step, 0), scaleAt, toOffsets);
   };
   quantize(blocks.rowsOf(x), blocks.rowsOf(q), {0, 0}, blocks.columnOf(scales), blocks.columnOf(offsets), {0, 0});
-  quantize(blocks.tailOf(x), blocks.flat(q), {blocks.whole() * blocks.size}, scales, offsets, {blocks.whole()});
+  // With no tail this has no trips, and so no launch.
+  for (Index last : parallel_loop(blocks.whole(), scales.dim(0)))
+    quantize(blocks.tailOf(x), blocks.flat(q), {last * blocks.size}, scales, offsets, {last});
 }
 
 void dequantizeBody() {
