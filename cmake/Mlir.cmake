@@ -17,7 +17,7 @@ target_link_libraries(tile_mlir INTERFACE
   MLIRArithTransforms MLIRMathTransforms MLIRVectorTransforms MLIRLLVMDialect MLIRNVVMDialect MLIRLLVMIRTransforms
   MLIRSCFToControlFlow MLIRControlFlowToLLVM MLIRArithToLLVM MLIRMathToLLVM MLIRVectorToLLVM MLIRUBToLLVM
   MLIRNVVMToLLVM MLIRReconcileUnrealizedCasts MLIRTargetLLVMIRExport MLIRBuiltinToLLVMIRTranslation
-  MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation ${llvm_archives})
+  MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIREmitCDialect MLIRTargetCpp ${llvm_archives})
 
 set(TILE_GENERATED ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${TILE_GENERATED}/dialect ${TILE_GENERATED}/passes)

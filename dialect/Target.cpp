@@ -64,19 +64,23 @@ Target blackwellDraft() {
   return target;
 }
 
-Target metalDraft() {
+Target metal() {
   return {.cores = 40,
+          // The back end multiplies i8 as floats, a block at a time.
           .matrixInstructions = {{DType::bf16, 8, 0, true, true},
                                  {DType::f16, 8, 0, true, true},
-                                 {DType::f32, 8, 0, true, true}},
+                                 {DType::f32, 8, 0, true, true},
+                                 {DType::i8, 8, 0, true, true}},
           .rowMultiple = 8,
           .columnMultiple = 8,
           .maxRows = 32,
           .maxColumns = 128,
-          .accumulatorElements = 64 * 64,
+          .accumulatorElements = 2 * 32 * 128,
           .depthBytes = 64,
           .vectorElements = 2048,
-          .bufferBytes = 32 * 1024,
+          .vectorRows = 4,
+          // Of 32 KiB. The back end keeps the rest for exchanges between threads.
+          .bufferBytes = 28 * 1024,
           .vectorSharesPerCore = 1 << 16,
           .matrixSharesPerCore = 1 << 16};
 }
@@ -107,7 +111,7 @@ std::optional<Target> describeTarget(std::string_view name) {
   else if (name == "sm_100a")
     target = blackwellDraft();
   else if (name == "metal")
-    target = metalDraft();
+    target = metal();
   else if (name == "ascend-a2")
     target = ascendDraft(24, 128 * 1024);
   else if (name == "ascend-a5")

@@ -38,6 +38,8 @@ struct Target {
   int64_t depthBytes = 128;
   /// The elements of a hardware tile that no matmul touches, and the least size of its last axis, unless that is 1.
   int64_t vectorElements = 1, vectorMultiple = 1;
+  /// The most rows for which a matmul is better done without the matrix unit; see passes/ThinMatmuls.h.
+  int64_t vectorRows = 0;
   /// Whether an operand that needs decoding is better decoded once, by an earlier launch, than by each core that
   /// uses it.
   bool decodesAhead = false;
@@ -57,7 +59,7 @@ struct Target {
   bool fetchesTiles = false;
 
   /// For the cost model: what one core does in a clock, in multiplications of 16-bit elements and in bytes fetched from
-  /// the shared cache. With 0 there is no model, and every size gets the default schedule.
+  /// the shared cache. With 0 there is no model, and only `vectorRows` leads to another schedule.
   int64_t multipliesPerClock = 0, bytesPerClock = 0;
 
   /// What has been chosen for the kernel at hand.
@@ -66,7 +68,7 @@ struct Target {
   const MatrixInstruction *instructionFor(tile::DType operand) const;
 };
 
-/// `sm_90a`, `cpu`, or a draft, which no back end takes yet: `sm_100a`, `metal`, `ascend-a2`, `ascend-a5`.
+/// `sm_90a`, `metal`, `cpu`, or a draft, which no back end takes yet: `sm_100a`, `ascend-a2`, `ascend-a5`.
 std::optional<Target> describeTarget(std::string_view name);
 
 } // namespace tilec

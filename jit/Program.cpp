@@ -40,7 +40,10 @@ Target targetOf(tile::Device device) {
 bool isInterpreted(tile::Device device) { return device.target() == tile::sim::kReferenceTarget; }
 
 Artifact runBackEnd(Context &context, KernelOp kernel, const Target &target, Output output) {
-  auto *backEnd = target.name == "cpu" ? compileForCpu : target.name == "sm_90a" ? compileForPtx : nullptr;
+  auto *backEnd = target.name == "cpu"      ? compileForCpu
+                  : target.name == "sm_90a" ? compileForPtx
+                  : target.name == "metal"  ? compileForMetal
+                                            : nullptr;
   if (!backEnd)
     throw tile::Error("the target " + target.name +
                       " is a draft with no back end; it goes as far as the stage buffers");
@@ -98,7 +101,7 @@ void Program::advise(const Context &context) {
 }
 
 std::vector<Program::Schedule> Program::rank(const Target &target, const Call &call) {
-  if (!target.multipliesPerClock || call.frame.empty())
+  if ((!target.multipliesPerClock && !target.vectorRows) || call.frame.empty())
     return {{}};
   std::scoped_lock onlyCompiler(compiling);
   auto [known, isNew] = workloads.try_emplace(target.name);

@@ -2,6 +2,7 @@
 
 #include "passes/Memory.h"
 #include "passes/Signature.h"
+#include "passes/ThinMatmuls.h"
 
 namespace tilec {
 using tile::core::Expr;
@@ -81,7 +82,7 @@ private:
 std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
   SmallVector<MatmulOp> products;
   kernel.walk([&](MatmulOp op) { products.push_back(op); });
-  if (products.empty() || !target.multipliesPerClock || llvm::any_of(products, [&](MatmulOp op) {
+  if (products.empty() || llvm::any_of(products, [&](MatmulOp op) {
         return op->getBlock() != products[0]->getBlock() || op.getType() != products[0].getType() ||
                op.getA() != products[0].getA() || isCombinedFurther(op);
       }))
@@ -122,6 +123,8 @@ std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
 }
 
 std::vector<Estimate> rankSchedules(const Workload &workload, std::span<const int64_t> sizes, const Target &target) {
+  if (!target.multipliesPerClock)
+    return {{scheduleForRows(workload.rows.evaluate(sizes), target), 0}};
   Estimator estimator(workload, sizes, target);
   std::vector<Estimate> estimates;
   auto consider = [&](const Schedule &schedule) {

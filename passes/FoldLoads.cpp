@@ -94,7 +94,7 @@ LogicalResult foldLoads(KernelOp kernel, const Target &target) {
       candidates.push_back(op);
   });
   for (Operation *op : candidates) {
-    if (auto mask = dyn_cast<MaskOp>(op); mask && target.fetchesTiles && foldIntoDecoding(indices, mask))
+    if (auto mask = dyn_cast<MaskOp>(op); mask && target.bufferBytes > 0 && foldIntoDecoding(indices, mask))
       continue;
     auto load = op->getOperand(0).getDefiningOp<LoadOp>();
     if (!load || isWrittenBetween(load.getTensor(), load, op))

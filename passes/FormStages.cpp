@@ -86,6 +86,17 @@ private:
     return op && op->getBlock() == user->getBlock() && (op->hasTrait<Pointwise>() || isa<MaskOp>(op));
   }
 
+  static bool comesFromProduct(Value tile) {
+    llvm::SetVector<Value> sources;
+    sources.insert(tile);
+    for (size_t i = 0; i < sources.size(); ++i)
+      if (Operation *op = sources[i].getDefiningOp(); op && op->getNumRegions() == 0 && !isa<MatmulOp>(op))
+        sources.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+      else
+        return true; // Or from a loop or a branch, which may well carry one.
+    return false;
+  }
+
   /// Adds the loads that a left operand in registers is decoded from.
   void addSources(std::vector<Operand> &operands, OpOperand &use, Value tile) {
     if (decodesFor(tile, use.getOwner())) {
@@ -115,7 +126,8 @@ private:
     Value tile = use.get();
     const MatrixInstruction *instruction = target.instructionFor(*dtypeOf(elementOf(tile)));
     auto load = tile.getDefiningOp<LoadOp>();
-    if (!load && use.getOperandNumber() == 0 && instruction && instruction->leftInRegisters) {
+    if (!load && use.getOperandNumber() == 0 && instruction && instruction->leftInRegisters &&
+        (target.fetchesTiles || comesFromProduct(tile))) {
       if (target.fetchesTiles && canLoadAhead && !holdNothing)
         addSources(operands, use, tile);
       return;

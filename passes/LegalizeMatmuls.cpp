@@ -1,6 +1,7 @@
 #include "passes/IndexAnalysis.h"
 #include "passes/Memory.h"
 #include "passes/Passes.h"
+#include "passes/ThinMatmuls.h"
 
 namespace tilec {
 namespace {
@@ -42,7 +43,8 @@ public:
       Type type = commonType(elementOf(op.getA()), elementOf(op.getB()));
       op.getAMutable().assign(decode(op, op.getA(), nullptr, false, type));
       op.getBMutable().assign(decode(op, op.getB(), nullptr, false, type, swaps(op)));
-      widenUnitAxes(swaps(op) ? swapOperands(op) : op);
+      if (!expandIfThin(op, target))
+        widenUnitAxes(swaps(op) ? swapOperands(op) : op);
     }
   }
 

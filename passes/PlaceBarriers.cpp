@@ -13,11 +13,17 @@ LogicalResult placeBarriers(KernelOp kernel, const Target &) {
       writers.push_back(op);
   });
   for (Operation *op : writers) {
+    // Buffers that are filled one right after another are held together, so they do not overlap.
+    auto goesWith = [&](Operation *other) {
+      auto write = dyn_cast_or_null<WriteOp>(other);
+      return isa<WriteOp>(op) && write && write.getBuffer().getDefiningOp<BufferOp>();
+    };
     OpBuilder builder(op);
-    if (!isa_and_nonnull<BarrierOp>(op->getPrevNode()))
+    if (!isa_and_nonnull<BarrierOp>(op->getPrevNode()) && !goesWith(op->getPrevNode()))
       BarrierOp::create(builder, op->getLoc());
     builder.setInsertionPointAfter(op);
-    BarrierOp::create(builder, op->getLoc());
+    if (!goesWith(op->getNextNode()))
+      BarrierOp::create(builder, op->getLoc());
   }
   return success();
 }

@@ -12,7 +12,7 @@ if(TILE_CUDA_HEADERS)
 endif()
 gtest_discover_tests(tile_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 
-foreach(suite programs lit random sim)
+foreach(suite programs lit metal random sim)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
     add_subdirectory(${suite})
   endif()

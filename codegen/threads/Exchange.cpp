@@ -24,7 +24,7 @@ SmallVector<Number> placesOf(Machine &machine, const Layout &layout, ArrayRef<in
 Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
                   Number writer, ArrayRef<Number> reads) {
   ImplicitLocOpBuilder &b = machine.b;
-  int64_t bytes = std::max(storageBits(element) / 8, 1), window = Machine::kScratchBytes / bytes;
+  int64_t bytes = std::max(storageBits(element) / 8, 1), window = machine.scratchLimit / bytes;
   Number scratch = machine.scratch(std::min(size, window) * bytes);
   auto pass = [&](Number first, ValueRange earlier) {
     auto inWindow = [&](Number place) {

@@ -39,9 +39,10 @@ public:
   virtual void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
 
   /// On-chip memory for one exchange between threads. It is theirs from the next barrier until they are done with it.
-  static constexpr int64_t kScratchBytes = 32 * 1024;
   virtual Number scratch(int64_t bytes) = 0;
   virtual void doneWithScratch() = 0;
+  /// The most that `scratch` may be asked for, a power of two.
+  int64_t scratchLimit = 32 * 1024;
 
   /// Where a multiply leaves its result.
   virtual Layout accumulatorLayout(int64_t rows, int64_t columns) const = 0;

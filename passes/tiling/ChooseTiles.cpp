@@ -1,3 +1,4 @@
+#include "passes/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
 
 #include <numeric>
@@ -69,6 +70,11 @@ public:
         tilesOf[axis].push_back(tile);
         fromEnd[axis] = std::max<int64_t>(fromEnd[axis], position);
       }
+    kernel.walk([&](BinaryOp op) {
+      if (auto preferred = op->getAttrOfType<DenseI64ArrayAttr>(kPreferredShapeAttr))
+        for (auto [position, size] : llvm::enumerate(preferred.asArrayRef()))
+          hints[axes.at(op, position)] = size;
+    });
     forEachVectorHint([&](StoreOp, Axis *axis, int64_t hint) { hints[axis] = hint; });
     auto order = llvm::to_vector(llvm::make_pointer_range(axes.all()));
     llvm::sort(order,

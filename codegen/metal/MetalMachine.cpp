@@ -1,0 +1,219 @@
+#include "codegen/metal/MetalMachine.h"
+
+#include "codegen/common/Arithmetic.h"
+#include "codegen/metal/ThreadCode.h"
+#include "passes/Memory.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numeric>
+
+namespace tilec::metal {
+namespace {
+
+StringRef transferTypeOf(int64_t bits) {
+  static constexpr std::array names{"uchar", "ushort", "uint", "uint2", "uint4"};
+  return names[llvm::Log2_64(bits / 8)];
+}
+
+/// Metal's precise function, where that is not what the shared rules give already.
+std::optional<Number> ownForm(UnaryKind kind, Number x) {
+  switch (kind) {
+  case UnaryKind::Exp:
+    return x.apply<math::ExpOp>();
+  case UnaryKind::Exp2:
+    return x.apply<math::Exp2Op>();
+  case UnaryKind::Log:
+    return x.apply<math::LogOp>();
+  case UnaryKind::Log2:
+    return x.apply<math::Log2Op>();
+  case UnaryKind::Rsqrt:
+    return x.apply<math::RsqrtOp>();
+  case UnaryKind::Tanh:
+    return x.apply<math::TanhOp>();
+  case UnaryKind::Sin:
+    return x.apply<math::SinOp>();
+  case UnaryKind::Cos:
+    return x.apply<math::CosOp>();
+  case UnaryKind::Sigmoid:
+    return x.like(1) / ((-x).apply<math::ExpOp>() + 1);
+  default:
+    return std::nullopt;
+  }
+}
+
+/// Whether a tile is E8M0 scales, in a type that holds them all.
+bool isDecodedScale(Value tile) {
+  auto cast = tile.getDefiningOp<CastOp>();
+  return cast && isa<Float8E8M0FNUType>(elementOf(cast.getSource())) &&
+         (elementOf(tile).isF32() || elementOf(tile).isBF16());
+}
+
+/// An element of a tile as an f32. One that was decoded exactly is taken from before it was narrowed.
+Number widened(Number element, Value tile) {
+  auto cast = tile.getDefiningOp<CastOp>();
+  auto narrowing = element.get().getDefiningOp<arith::TruncFOp>();
+  return narrowing && cast && elementOf(tile).isBF16() && storageBits(elementOf(cast.getSource())) <= 8
+             ? Number(element.getBuilder(), narrowing.getIn())
+             : element.toF32();
+}
+
+/// The least E8M0 scale is subnormal, so Metal may take it for zero although its product is normal. It is applied as a
+/// half and then the least normal number.
+Number timesScale(Number value, Number scale) {
+  constexpr int64_t leastNormalBits = 1 << 23;
+  Number isLeast = scale.bits() < leastNormalBits;
+  return value * scale.like(1).unless(isLeast, 0.5) * scale.unless(isLeast, 0x1p-126);
+}
+
+std::optional<Number> ownForm(BinaryOp op, Number lhs, Number rhs) {
+  if (op.getKind() == BinaryKind::Pow)
+    return lhs.apply<math::PowFOp>(rhs);
+  if (op.getKind() != BinaryKind::Mul)
+    return std::nullopt;
+  return isDecodedScale(op.getRhs())   ? timesScale(lhs, rhs)
+         : isDecodedScale(op.getLhs()) ? timesScale(rhs, lhs)
+                                       : lhs * rhs;
+}
+
+} // namespace
+
+MetalMachine::MetalMachine(ImplicitLocOpBuilder &b, const Interface &interface, StageOp stage, tile::core::Launch &plan)
+    : Machine(b, plan.threads), interface(interface), plan(plan) {
+  stage.walk([&](Operation *op) {
+    if (auto buffer = dyn_cast<BufferOp>(op))
+      scratchOffset = std::max<int64_t>(scratchOffset, buffer.getAddress() + buffer.getType().getBytes());
+    else if (auto store = dyn_cast<StoreOp>(op))
+      fencesDevice |= !isIsolated(store);
+    keepsRowsWhole |= isa<ReduceOp>(op) || (isa<MultiplyOp>(op) && isTile(op->getOperand(0)));
+  });
+  plan.sharedBytes = static_cast<int>(scratchOffset);
+  scratchLimit = static_cast<int64_t>(llvm::bit_floor<uint64_t>(kThreadgroupBytes - scratchOffset));
+}
+
+Number MetalMachine::thread() { return {b, named(b, b.getI32Type(), kThreadName)}; }
+
+Value MetalMachine::onChip() { return named(b, mslType(b.getContext(), "auto"), kOnChipName); }
+
+Value MetalMachine::readSlot(int slot) {
+  Value value = named(b, b.getI64Type(), interface.slotName(slot));
+  if (std::optional<int> buffer = interface.bufferOf(slot))
+    buffersBySlotValue[value] = *buffer;
+  return value;
+}
+
+Value MetalMachine::bufferOf(Value address) {
+  llvm::SetVector<Value> terms;
+  terms.insert(address);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (auto found = buffersBySlotValue.find(terms[i]); found != buffersBySlotValue.end()) {
+      if (!llvm::is_contained(plan.buffers, found->second))
+        plan.buffers.insert(llvm::lower_bound(plan.buffers, found->second), found->second);
+      return named(b, mslType(b.getContext(), "auto"), interface.bufferName(found->second));
+    }
+    if (Operation *op = terms[i].getDefiningOp(); isa_and_nonnull<arith::AddIOp, arith::AndIOp>(op))
+      terms.insert_range(op->getOperands());
+  }
+  lostAddress = true;
+  return onChip();
+}
+
+void MetalMachine::barrier() {
+  call(b, "threadgroup_barrier",
+       named(b, mslType(b.getContext(), "mem_flags"),
+             fencesDevice ? "mem_flags::mem_threadgroup | mem_flags::mem_device" : "mem_flags::mem_threadgroup"));
+}
+
+Value MetalMachine::shuffleXor(Value word, int64_t mask) {
+  return call(b, "simd_shuffle_xor", {word, i32(mask).resize(16)}, word.getType());
+}
+
+Words MetalMachine::transferIn(StringRef function, ValueRange operands, int64_t bits) {
+  Type word = b.getIntegerType(bits <= 16 ? 16 : 32);
+  Value value = call(b, function + "<" + transferTypeOf(bits) + ">", operands,
+                     bits > 32 ? mslType(b.getContext(), transferTypeOf(bits)) : word);
+  return bits > 32 ? Words(regroup(b, value, SmallVector<Type>(bits / 32, word))) : Words{value};
+}
+
+void MetalMachine::transferOut(StringRef function, Value base, Value address, int64_t bits, ValueRange words,
+                               Value wanted) {
+  Value value = bits > 32 ? regroup(b, words, mslType(b.getContext(), transferTypeOf(bits)))[0]
+                          : Number(b, words[0]).resize(bits).get();
+  call(b, function + "<" + transferTypeOf(bits) + ">", {base, address, value, wanted});
+}
+
+Words MetalMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool) {
+  return transferIn("tile_load", {bufferOf(address), address, wanted}, bits);
+}
+
+void MetalMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) {
+  transferOut("tile_store", bufferOf(address), address, bits, words, wanted);
+}
+
+void MetalMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
+  call(b, "tile_atomic_" + stringifyBinaryKind(kind), {bufferOf(address), address, operand, wanted});
+}
+
+Words MetalMachine::loadShared(Value address, int64_t bits) {
+  return transferIn("tile_read", {onChip(), address}, bits);
+}
+
+void MetalMachine::storeShared(Value address, int64_t bits, ValueRange words, Value wanted) {
+  transferOut("tile_write", onChip(), address, bits, words, wanted);
+}
+
+Number MetalMachine::scratch(int64_t bytes) {
+  plan.sharedBytes = std::max(plan.sharedBytes, static_cast<int>(scratchOffset + bytes));
+  return i32(scratchOffset);
+}
+
+Deal MetalMachine::dealOf(int64_t rows, int64_t columns) const {
+  int64_t groups = threads / Layout::kWarpSize, down = rows / kBlock, across = columns / kBlock;
+  // First the least work for each group, and then the fewest blocks to read for it.
+  auto cost = [&](Deal deal) {
+    return std::pair(-deal.rows * deal.columns,
+                     keepsRowsWhole ? deal.columns : down / deal.rows + across / deal.columns);
+  };
+  Deal best;
+  for (int64_t ways = std::gcd(groups, down); ways > 0; ways /= 2)
+    if (Deal deal{ways, std::gcd(groups / ways, across)}; cost(deal) < cost(best))
+      best = deal;
+  return best;
+}
+
+Layout MetalMachine::blockLayout(int64_t rows, int64_t columns, Deal deal) const {
+  int64_t down = kBlock * deal.rows, across = kBlock * deal.columns;
+  // Apple leaves the lanes' places unspecified. These are the ones that MLX relies on.
+  return {2,
+          {{2, 1, 1}, {columns / across, 1, across}, {rows / down, 0, down}},
+          {{2, 1, 2},
+           {4, 0, 1},
+           {2, 1, 4},
+           {2, 0, 4},
+           {deal.rows, 0, kBlock},
+           {deal.columns, 1, kBlock},
+           {threads / Layout::kWarpSize / deal.rows / deal.columns, Layout::kNoAxis, 0}}};
+}
+
+Layout MetalMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
+  return blockLayout(rows, columns, dealOf(rows, columns));
+}
+
+Fragment MetalMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
+  Type element = elementOf(op->getResult(0));
+  if (!isa<FloatType>(element) || !isa<UnaryOp, BinaryOp>(op))
+    return {};
+  Fragment results;
+  for (size_t i = 0; i < operands[0].size(); ++i) {
+    auto operand = [&](int number) { return widened({b, operands[number][i]}, op->getOperand(number)); };
+    Number first = operand(0);
+    std::optional<Number> result =
+        isa<UnaryOp>(op) ? ownForm(cast<UnaryOp>(op).getKind(), first) : ownForm(cast<BinaryOp>(op), first, operand(1));
+    if (!result)
+      return {};
+    results.push_back(result->toFloat(element));
+  }
+  return results;
+}
+
+} // namespace tilec::metal

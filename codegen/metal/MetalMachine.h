@@ -1,0 +1,65 @@
+#pragma once
+
+#include "codegen/metal/Interface.h"
+#include "codegen/threads/Machine.h"
+
+namespace tilec::metal {
+
+constexpr int64_t kThreadgroupBytes = 32 * 1024;
+/// The rows and the columns of a `simdgroup_matrix`.
+constexpr int64_t kBlock = 8;
+
+/// How the blocks of a product are dealt out to a threadgroup's SIMD groups: in turn, along both axes. Any groups that
+/// are left over repeat the others' work.
+struct Deal {
+  int64_t rows = 1, columns = 1;
+};
+
+/// One threadgroup. A tensor's address is an offset in its buffer, and an on-chip address one in `on_chip`.
+class MetalMachine final : public Machine {
+public:
+  /// Adds to the plan each buffer and all the threadgroup memory that the code comes to use.
+  MetalMachine(ImplicitLocOpBuilder &b, const Interface &interface, StageOp stage, tile::core::Launch &plan);
+
+  Number thread() override;
+  Value readSlot(int slot) override;
+  void barrier() override;
+  Value shuffleXor(Value word, int64_t mask) override;
+
+  Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) override;
+  void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) override;
+  void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) override;
+  Words loadShared(Value address, int64_t bits) override;
+  void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) override;
+
+  Number scratch(int64_t bytes) override;
+  void doneWithScratch() override {}
+
+  Layout accumulatorLayout(int64_t rows, int64_t columns) const override;
+  Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) override;
+
+  Deal dealOf(int64_t rows, int64_t columns) const;
+  /// Each pair of registers is a lane's part of one block. A thread's blocks come row by row.
+  Layout blockLayout(int64_t rows, int64_t columns, Deal deal) const;
+  Value onChip();
+
+  /// Set if an address came from no tensor, which is a fault of the compiler.
+  bool lostAddress = false;
+
+private:
+  /// The buffer that an address is in: that of the tensor whose slot it was computed from.
+  Value bufferOf(Value address);
+  Words transferIn(StringRef function, ValueRange operands, int64_t bits);
+  void transferOut(StringRef function, Value base, Value address, int64_t bits, ValueRange words, Value wanted);
+
+  const Interface &interface;
+  tile::core::Launch &plan;
+  int64_t scratchOffset = 0;
+  /// Whether a barrier may have to order accesses to a tensor.
+  bool fencesDevice = false;
+  /// Whether products are reduced or multiplied again, for which each row is best kept within a SIMD group.
+  bool keepsRowsWhole = false;
+  DenseMap<Value, int> buffersBySlotValue;
+};
+
+} // namespace tilec::metal
