@@ -9,6 +9,8 @@ struct TensorMap {
   /// Coordinates have 32 bits, and a box may start this far along an axis.
   static constexpr int64_t kMaxSize = (1LL << 31) - 4096;
 
+  /// 0 for an empty tensor, whose boxes all lie outside the sizes. The hardware faults on an unmapped address even
+  /// then, so the launcher puts some other in its place.
   Expr address;
   int elementBytes = 1;
   std::vector<Expr> sizes;       ///< From 1 to kMaxSize.

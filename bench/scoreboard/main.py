@@ -50,7 +50,7 @@ def main() -> int:
             try:
                 results.append(measure(name, target, make(), sum(matches, []), options.tune))
                 print(results[-1].table_row(), flush=True)
-            except RuntimeError as error:
+            except Exception as error:
                 failed = True
                 print(f"| {name} | failed: {error} |", flush=True)
     if options.plot and results:

@@ -187,7 +187,10 @@ ROWS: list[tuple[str, float, Callable[[], Case]]] = [
     ("MXFP4 16x8192x8192", 1.6, row(scaled, "MXFP4", 16, 8192, 8192)),
     ("NVFP4 16x8192x8192", 1.6, row(scaled, "NVFP4", 16, 8192, 8192)),
     ("f16 x int4 16x8192x8192", 1.6, row(scaled, "int4", 16, 8192, 8192)),
-    *((f"gather 65536x128x576, pages of {page}", 1.1, row(gather, 65536, 128, 576, page, True)) for page in (1, 16, 64)),
+    *(
+        (f"gather 65536x128x576, pages of {page}", 1.1, row(gather, 65536, 128, 576, page, True))
+        for page in (1, 16, 64)
+    ),
     ("gather 16384x4096x1024", 1.0, row(gather, 16384, 4096, 1024, 64, False)),
     ("grouped bf16 + SwiGLU 16384x4096x4096", 1.03, row(grouped_swiglu, 4096, 4096)),
     ("causal attention 4x32x4096x128", 0.85, row(causal_attention, 4, 32, 4096, 128)),

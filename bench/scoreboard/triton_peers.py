@@ -21,12 +21,12 @@ def configurations(choices: list[tuple[int, int, int, int, int]], hook: object =
 
 @triton.jit
 def matmul_kernel(
-    a: TensorDescriptor,
-    b: TensorDescriptor,
+    a: tl.tensor_descriptor,
+    b: tl.tensor_descriptor,
     out: tl.tensor,
-    m: int,
-    n: int,
-    k: int,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     STEP: tl.constexpr,
@@ -100,7 +100,9 @@ def gather_matmul(
 
 @triton.autotune([triton.Config({"ROWS": rows}, warps) for rows, warps in [(8, 4), (16, 4), (16, 8), (32, 8)]], key=[])
 @triton.jit
-def blockwise_quant_kernel(x: tl.tensor, q: tl.tensor, scales: tl.tensor, offsets: tl.tensor, ROWS: tl.constexpr) -> None:
+def blockwise_quant_kernel(
+    x: tl.tensor, q: tl.tensor, scales: tl.tensor, offsets: tl.tensor, ROWS: tl.constexpr
+) -> None:
     blocks = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
     places = blocks * 256 + tl.arange(0, 256)[None, :]
     values = tl.load(x + places)

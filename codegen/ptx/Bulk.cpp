@@ -34,12 +34,13 @@ BulkAccess::BulkAccess(PtxMachine &machine, const Access &access, function_ref<V
   TensorAddress tensor(access.tensor);
   // No map describes an empty tensor, so it gets one of some other size, and every box lies outside that.
   auto atLeast = [](const Expr &expr, int64_t least) { return Expr::combine(tile::core::IntegerOp::Max, expr, least); };
-  Number isEmpty = machine.boolean(false);
+  Expr hasElements = 1;
   if (auto argument = access.tensor.getDefiningOp<ArgumentOp>(); !argument || !argument.getAligned())
     for (const Expr &size : tensor.sizes())
-      isEmpty = isEmpty |
-                (Number(machine.b, emitExpr(machine.b, size, [&](int slot) { return machine.readSlot(slot); })) <= 0);
-  tile::core::TensorMap fields{.address = atLeast(tensor.base(), 16),
+      hasElements = Expr::combine(tile::core::IntegerOp::Min, hasElements, atLeast(size, 0));
+  Number isEmpty =
+      Number(machine.b, emitExpr(machine.b, hasElements, [&](int slot) { return machine.readSlot(slot); })).equals(0);
+  tile::core::TensorMap fields{.address = tensor.base() * hasElements,
                                .elementBytes = static_cast<int>(std::max<int64_t>(matrix.bits / 8, 1)),
                                .swizzleBytes = static_cast<int>(matrix.width > 16 ? matrix.width : 0)};
   SmallVector<int64_t> order{tensor.contiguousAxis()};

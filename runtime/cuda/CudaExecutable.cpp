@@ -10,11 +10,46 @@ namespace {
 
 constexpr size_t kMaxMapRank = 5;
 
+class Module {
+public:
+  Module(Handle context, const core::Artifact &artifact) : context(context) {
+    std::string log(16384, '\0');
+    std::array options{kErrorLogBuffer, kErrorLogBufferBytes};
+    std::array<void *, 2> values{log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    ContextScope scope(context);
+    const auto &load = driver().moduleLoad;
+    if (Status status = load.unchecked(&handle, artifact.code.c_str(), options.size(), options.data(), values.data()))
+      throw Error(artifact.signature.kernel + ": " + describeFailure(load.symbol, status) + "\n" + log.c_str());
+  }
+  Module(const Module &) = delete;
+  Module &operator=(const Module &) = delete;
+
+  ~Module() {
+    ContextScope scope(context);
+    driver().contextSynchronize.unchecked(); // Its last launch may still be running.
+    driver().moduleUnload.unchecked(handle);
+    if (spare)
+      driver().memoryFree.unchecked(spare);
+  }
+
+  Address spareAddress() {
+    if (!spare)
+      driver().memoryAllocate(&spare, 256);
+    return spare;
+  }
+
+  Handle context, handle = nullptr;
+
+private:
+  Address spare = 0;
+};
+
 /// A tensor map as last encoded. Most launches repeat the arguments of the one before.
 class CachedTensorMap {
 public:
-  EncodedTensorMap *update(const core::TensorMap &plan, std::span<const int64_t> frame) {
-    Fields now{.address = static_cast<Address>(plan.address.evaluate(frame))};
+  EncodedTensorMap *update(const core::TensorMap &plan, std::span<const int64_t> frame, Module &module) {
+    auto address = static_cast<Address>(plan.address.evaluate(frame));
+    Fields now{.address = address ? address : module.spareAddress()};
     for (size_t axis = 0; axis < plan.sizes.size(); ++axis) {
       int64_t size = plan.sizes[axis].evaluate(frame);
       if (size > core::TensorMap::kMaxSize)
@@ -50,29 +85,6 @@ private:
 
   EncodedTensorMap encoded{};
   Fields fields;
-};
-
-class Module {
-public:
-  Module(Handle context, const core::Artifact &artifact) : context(context) {
-    std::string log(16384, '\0');
-    std::array options{kErrorLogBuffer, kErrorLogBufferBytes};
-    std::array<void *, 2> values{log.data(), reinterpret_cast<void *>(log.size() - 1)};
-    ContextScope scope(context);
-    const auto &load = driver().moduleLoad;
-    if (Status status = load.unchecked(&handle, artifact.code.c_str(), options.size(), options.data(), values.data()))
-      throw Error(artifact.signature.kernel + ": " + describeFailure(load.symbol, status) + "\n" + log.c_str());
-  }
-  Module(const Module &) = delete;
-  Module &operator=(const Module &) = delete;
-
-  ~Module() {
-    ContextScope scope(context);
-    driver().contextSynchronize.unchecked(); // Its last launch may still be running.
-    driver().moduleUnload.unchecked(handle);
-  }
-
-  Handle context, handle = nullptr;
 };
 
 class CudaExecutable final : public Executable {
@@ -117,7 +129,7 @@ private:
     // The driver has copied each parameter by the time it returns.
     parameters.assign(1, const_cast<int64_t *>(frame.data()));
     for (size_t i = 0; i < entry.maps.size(); ++i)
-      parameters.push_back(entry.maps[i].update(plan.tensorMaps[i], frame));
+      parameters.push_back(entry.maps[i].update(plan.tensorMaps[i], frame, module));
     LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(plan.clusterSize), 1, 1}};
     LaunchConfig config{.grid = {static_cast<unsigned>(blocks), 1, 1},
                         .block = {static_cast<unsigned>(plan.threads), 1, 1},

@@ -74,6 +74,18 @@ TEST_P(Schedules, AClusterThatIsFilledUpAddsNothingTwice) {
   EXPECT_TRUE(holds(out, (Matrix(a) * Matrix(b)).values));
 }
 
+TEST_P(Schedules, ACopyFromFarOutsideItsTensorTouchesNothing) {
+  Array a = integers(bf16, {128, 64}), out = blank(f32, {128, 128});
+  for (int64_t far : {int64_t{1} << 32, -(int64_t{1} << 32), int64_t{1} << 30})
+    run({{"a", a}, {"out", out}, {"far", far}}, [] {
+      Tensor a = input("a", bf16, {"M", 64});
+      Index far = read_index(scalar("far", i64), {});
+      Tile rows = view(a, {128, 64}, {far, 0});
+      assemble(matmul(rows, rows, f32, {.b_trans = true}), output("out", f32, {128, 128}));
+    });
+  EXPECT_TRUE(holds(out, Values(out.size(), kNan)));
+}
+
 TEST_P(Schedules, AttentionAtEachRingDepth) {
   Array q = random(bf16, {1, 3, 400, 64}), k = random(bf16, {1, 1, 400, 64}), v = random(bf16, k.shape());
   for (bool causal : {false, true}) {
