@@ -6,6 +6,7 @@ def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
   let description = [{ `!tile.buffer<128, 64, bf16, contiguous 1>`. The target decides how it is laid out beyond that. }];
   let parameters = (ins "int64_t":$rows, "int64_t":$columns, "::mlir::Type":$elementType, "int64_t":$contiguousAxis);
   let assemblyFormat = "`<` $rows `,` $columns `,` $elementType `,` `contiguous` $contiguousAxis `>`";
+  let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// Every buffer starts at a multiple of this, and its size is rounded up to it.
     static constexpr int64_t kAlignment = 1024;
@@ -47,6 +48,7 @@ def Tile_ChannelOp : Tile_Op<"channel", [HasParent<"LaunchOp">]> {
   let arguments = (ins I64Attr:$address, I64Attr:$slot_bytes, I64Attr:$depth);
   let results = (outs Tile_Channel:$result);
   let assemblyFormat = "$depth `slots` `of` $slot_bytes `at` $address attr-dict";
+  let hasVerifier = 1;
 }
 
 class Tile_TakeSlotOp<string mnemonic> : Tile_Op<mnemonic> {
@@ -94,6 +96,7 @@ def Tile_MultiplyOp : Tile_Op<"multiply", [DeclareOpInterfaceMethods<MemoryEffec
     $a `,` $b (`into` $accumulator^ `:` type($accumulator))? attr-dict `:` type($a) `,` qualified(type($b)) `->`
     type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {

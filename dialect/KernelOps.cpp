@@ -1,4 +1,4 @@
-#include "core/Expr.h"
+#include "core/Signature.h"
 #include "dialect/Verify.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -59,10 +59,21 @@ LogicalResult KernelOp::verifyRegions() {
   return failure(result.wasInterrupted());
 }
 
+LogicalResult SizeOp::verify() {
+  if (!llvm::isPowerOf2_64(getDivisor()) || getDivisor() > 1 << 30 || (getBound() && getBoundAttr().getInt() < 1))
+    return emitOpError("needs a positive bound, and a divisor that is a power of two up to 2^30");
+  return success();
+}
+
 LogicalResult ArgumentOp::verify() {
   if (getStorage() != Storage::Plain && getType().getRank() != 2)
     return emitOpError() << "has rank " << getType().getRank() << ", but storage " << stringifyStorage(getStorage())
                          << " needs rank 2";
+  int storedRank = tile::core::Parameter{.shape = std::vector<tile::core::Expr>(getType().getRank(), 0),
+                                         .storage = static_cast<tile::core::Storage>(getStorage())}
+                       .storedRank();
+  if (getContiguousAxis() && *getContiguousAxis() >= storedRank)
+    return emitOpError() << "has a contiguous axis that is none of its " << storedRank << " stored axes";
   return verifyTensorSizes(*this, getSizes());
 }
 

@@ -18,6 +18,7 @@ def Tile_SizeOp : Tile_DeclarationOp<"size"> {
   let arguments = (ins StrAttr:$size_name, OptionalAttr<I64Attr>:$bound, DefaultValuedAttr<I64Attr, "1">:$divisor);
   let results = (outs I64:$result);
   let assemblyFormat = "$size_name attr-dict";
+  let hasVerifier = 1;
 }
 
 def Tile_ArgumentOp : Tile_DeclarationOp<"argument"> {

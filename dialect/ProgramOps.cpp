@@ -3,10 +3,6 @@
 namespace tilec {
 namespace {
 
-LogicalResult verifyIndices(Operation *op, Value indices) {
-  return verifyElement(op, "the tile of indices", elementOf(indices), IntegerType::get(op->getContext(), 64));
-}
-
 LogicalResult verifyScale(ScaledMatmulOp op, StringRef name, Value scale, int64_t rows, int64_t depth) {
   if (!scale)
     return success();

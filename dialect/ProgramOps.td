@@ -18,9 +18,9 @@ def Tile_AssembleOp : Tile_Op<"assemble", [AttrSizedOperandSegments]> {
   let summary = "Writes the valid part of a tile that lies inside a tensor";
   let description = [{
     There is an offset for each axis of the tensor, and the tile spans its last axes. With `indices`, which broadcasts
-    to the tile's shape and cuts its valid box, an element's position along the tile's `axis` is its index; elements
-    that land on one place do so in any order. With `add`, elements (`f32`, `i32` or `i64`) are added atomically.
-    `hint` is a preferred hardware tile for the tile's last axes.
+    to the tile's shape and cuts its valid box, an element's position along the tile's `axis` is its index. One whose
+    index is negative is not written, and those that land on one place do so in any order. With `add`, elements
+    (`f32`, `i32` or `i64`) are added atomically. `hint` is a preferred hardware tile for the tile's last axes.
   }];
   let arguments = (ins Tile_Tile:$source, Arg<Tile_Tensor, "", [MemWrite]>:$tensor, Variadic<I64>:$offsets,
                    Optional<Tile_Tile>:$indices, DefaultValuedAttr<I64Attr, "0">:$axis, UnitAttr:$add,

@@ -25,6 +25,13 @@ LogicalResult verifyAccess(Operation *op, const Access &access, Value tile) {
   for (int64_t axis : used)
     if (axis < -1 || axis >= rank || (axis >= 0 && llvm::count(used, axis) > 1))
       return op->emitOpError() << "cannot run along tensor axis " << axis;
+  for (int64_t axis : access.strictAxes)
+    if (axis < 0 || axis >= rank)
+      return op->emitOpError() << "cannot zero or clip tensor axis " << axis;
+  if (llvm::any_of(access.repeats, [](int64_t count) { return count < 1; }))
+    return op->emitOpError("needs positive repeats");
+  if (access.indices && failed(verifyIndices(op, access.indices)))
+    return failure();
   if (bool(access.indices) != (access.indexedAxis >= 0) ||
       (access.indices && !broadcastsTo(shapeOf(access.indices), shapeOf(tile))))
     return op->emitOpError("needs indices that broadcast to the tile exactly when it has an indexed axis");

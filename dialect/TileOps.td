@@ -106,7 +106,7 @@ def Tile_TransposeOp : Tile_Op<"transpose", [Pure]> {
 def Tile_ReshapeOp : Tile_Op<"reshape", [Pure]> {
   let summary = "The same elements, in row-major order, in another shape";
   let description = [{
-    If only axes of size 1 come or go, the other axes keep their extents, and `?` is allowed; when one that goes is
+    If only axes of size 1 come or go, the other axes keep their extents, and `?` is allowed; when one of size 1 is
     empty, so is the result's first axis. Otherwise both shapes are static. They are cut into the shortest runs of
     axes that hold equally many elements. In each run, the result's first axis covers the whole slices that lie in
     the source's valid prefix, and its other axes are whole. Below the program level only the first form appears.

@@ -39,6 +39,10 @@ inline LogicalResult verifyElement(Operation *op, StringRef what, Type found, Ty
   return success();
 }
 
+inline LogicalResult verifyIndices(Operation *op, Value indices) {
+  return verifyElement(op, "the tile of indices", elementOf(indices), IntegerType::get(op->getContext(), 64));
+}
+
 inline LogicalResult verifyCount(Operation *op, StringRef what, size_t found, size_t wanted) {
   if (found != wanted)
     return op->emitOpError() << "has " << found << " " << what << ", but needs " << wanted;

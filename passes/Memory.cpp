@@ -135,7 +135,7 @@ void spill(IndexBuilder &indices, Value tile) {
                             store);
 }
 
-Access addressable(IndexBuilder &indices, Value tile, Operation *user) {
+Access addressable(IndexBuilder &indices, Value tile, Operation *user, bool alongUnitAxes) {
   if (auto load = tile.getDefiningOp<LoadOp>();
       load && !load.getIndices() && load.getRepeats().empty() && !isWrittenBetween(load.getTensor(), load, user)) {
     Access access(load);
@@ -146,7 +146,8 @@ Access addressable(IndexBuilder &indices, Value tile, Operation *user) {
           along = spare;
           access.extents[spare] = indices.min(access.extents[spare], indices.constant(1));
         }
-    if (!llvm::is_contained(access.axes, -1))
+    if (llvm::all_of(llvm::zip(access.axes, shapeOf(tile)),
+                     [&](auto axis) { return std::get<0>(axis) >= 0 || (std::get<1>(axis) == 1 && !alongUnitAxes); }))
       return access;
   }
   // An earlier call may have stored it already.

@@ -43,8 +43,8 @@ StoreOp storeToTemporary(IndexBuilder &indices, Value tile);
 void spill(IndexBuilder &indices, Value tile);
 
 /// Where `user` can read a tile's elements in any order: where it was loaded from if that still holds them, or else a
-/// temporary. Each tile axis runs along a tensor axis of its own.
-Access addressable(IndexBuilder &indices, Value tile, Operation *user);
+/// temporary. Each tile axis runs along a tensor axis of its own; without `alongUnitAxes`, one of size 1 may not.
+Access addressable(IndexBuilder &indices, Value tile, Operation *user, bool alongUnitAxes = true);
 
 /// The load with its axes reordered, added or dropped: axis `d` is the load's `sourceAxes[d]`, or new if that is -1.
 Access rearranged(LoadOp load, ArrayRef<int64_t> sourceAxes);

@@ -17,6 +17,11 @@ namespace {
 using Box = SmallVector<Value, 4>;
 using Terms = llvm::SmallSetVector<Value, 8>;
 
+bool isOfTheProgramLevel(Operation *op) {
+  return !isa<LoadOp, StoreOp, MaskOp, LaunchOp, BarrierOp>(op) &&
+         llvm::none_of(op->getResultTypes(), llvm::IsaPred<BufferType, ChannelType>);
+}
+
 class ExtentResolver {
 public:
   explicit ExtentResolver(KernelOp kernel) : indices(kernel), b(kernel.getLoc(), kernel.getContext()) {}
@@ -34,6 +39,8 @@ public:
 
 private:
   LogicalResult resolveOp(Operation *op) {
+    if (!isOfTheProgramLevel(op))
+      return op->emitOpError("is not of the program level");
     if (IndexBuilder::isMovable(op)) {
       indices.simplify(op);
       return success();
@@ -42,8 +49,6 @@ private:
       return resolvePointwise(op);
     if (isa<FullOp, SplatOp, IotaOp>(op))
       boxes[op->getResult(0)] = allSizesOf(indices, op->getResult(0));
-    if (isa<LoadOp, StoreOp, MaskOp, LaunchOp>(op))
-      return op->emitOpError("is not of the program level");
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
         .Case<ViewOp, AssembleOp, FillPaddingOp, ExtentOp, ReadOp, GatherOp, TransposeOp, ReshapeOp, ReduceOp, MatmulOp,
               ScaledMatmulOp, ReshapeTensorOp, scf::ForOp, scf::IfOp>([&](auto typed) { return resolve(typed); })
@@ -201,9 +206,10 @@ private:
     if (auto splat = source.getDefiningOp<SplatOp>()) {
       element = splat.getValue();
     } else {
-      Access access = addressable(indices, source, op);
+      Access access = addressable(indices, source, op, /*alongUnitAxes=*/false);
       for (auto [axis, position] : llvm::zip(access.axes, op.getIndices()))
-        access.offsets[axis] = indices.add(access.offsets[axis], position);
+        if (axis >= 0)
+          access.offsets[axis] = indices.add(access.offsets[axis], position);
       element = ReadOp::create(b, access.tensor, access.offsets);
     }
     Value found = b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ne, inRange, zero);
@@ -212,7 +218,7 @@ private:
 
   LogicalResult resolve(GatherOp op) {
     Value source = op.getSource(), positions = op.getIndices();
-    Access access = addressable(indices, source, op);
+    Access access = addressable(indices, source, op, /*alongUnitAxes=*/shapeOf(source)[op.getAxis()] == 1);
     Box sizes, box;
     for (auto [axis, declared] : llvm::enumerate(shapeOf(op))) {
       bool picked = axis == op.getAxis();
