@@ -1,0 +1,13 @@
+# ruff: noqa: F821 - lit defines `config` and `lit_config`.
+import os
+
+import lit.formats
+
+build, llvm = lit_config.params["build"], lit_config.params["llvm"]
+
+config.name = "Tile"
+config.suffixes = [".mlir", ".test"]
+config.test_format = lit.formats.ShTest()
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = os.path.join(build, "tests", "lit")
+config.environment["PATH"] = os.pathsep.join([os.path.join(build, "bin"), llvm, os.environ["PATH"]])

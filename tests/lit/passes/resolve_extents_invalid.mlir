@@ -1,0 +1,63 @@
+// RUN: tilec opt %s --tile-resolve-extents --split-input-file --verify-diagnostics
+
+tile.kernel "k" {
+  %f32_4 = tile.full(1.0 : f32) : tensor<4xf32>
+  %c4 = arith.constant 4 : i64
+  // expected-error @below {{is not of the program level}}
+  %0 = tile.mask %f32_4[%c4](0.0 : f32) : tensor<4xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  // expected-error @below {{is not of the program level}}
+  %0 = tile.buffer 0 : !tile.buffer<4, 8, f16, contiguous 1>
+}
+
+// -----
+
+tile.kernel "k" {
+  %f32_4x4 = tile.full(1.0 : f32) : tensor<4x4xf32>
+  // expected-error @below {{takes no accumulator at the program level}}
+  %0 = tile.matmul %f32_4x4, %f32_4x4 into %f32_4x4 : tensor<4x4xf32> : tensor<4x4xf32>, tensor<4x4xf32> -> tensor<4x4xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %c4 = arith.constant 4 : i64
+  %c8 = arith.constant 8 : i64
+  %x = tile.argument input "x"[%c4, %c8] : !tile.tensor<4x8xf32>
+  // expected-error @below {{a reshape cannot have more elements than its source, but found 64 and 32}}
+  %0 = tile.reshape_tensor %x[%c8, %c8] : !tile.tensor<4x8xf32> -> !tile.tensor<8x8xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %c0 = arith.constant 0 : i64
+  %n = tile.size "N"
+  %c4 = arith.constant 4 : i64
+  %f32_4 = tile.full(1.0 : f32) : tensor<4xf32>
+  %c8 = arith.constant 8 : i64
+  %x = tile.argument input "x"[%c4, %c8] : !tile.tensor<4x8xf32>
+  %0 = scf.for %i = %c0 to %n step %c4 iter_args(%t = %f32_4) -> (tensor<4xf32>) : i64 {
+    // expected-error @below {{is decided inside the loop or branch that carries it}}
+    %1 = tile.view %x[%c0, %i] : !tile.tensor<4x8xf32> -> tensor<4xf32>
+    scf.yield %1 : tensor<4xf32>
+  }
+}
+
+// -----
+
+tile.kernel "k" {
+  %c0 = arith.constant 0 : i64
+  %n = tile.size "N"
+  %c4 = arith.constant 4 : i64
+  %f32_64 = tile.full(1.0 : f32) : tensor<64xf32>
+  // expected-error @below {{shrinks from trip to trip}}
+  %0 = scf.for %i = %c0 to %n step %c4 iter_args(%t = %f32_64) -> (tensor<64xf32>) : i64 {
+    %1 = tile.view %t[%c4] : tensor<64xf32> -> tensor<64xf32>
+    scf.yield %1 : tensor<64xf32>
+  }
+}
