@@ -51,6 +51,8 @@ struct Call {
     }
     for (const auto &[name, value] : program.scalars)
       arguments.emplace_back(name, value);
+    if (!program.schedule.empty())
+      arguments.emplace_back("schedule", program.schedule);
   }
 
   std::vector<Array> allocations;
@@ -121,6 +123,8 @@ std::string describe(const Program &program, Device device, const std::string &s
          << (plan.hasNan ? " and a NaN\n" : "\n");
   for (const auto &[name, value] : program.scalars)
     text << "// " << name << " = " << value << "\n";
+  if (!program.schedule.empty())
+    text << "// schedule: " << program.schedule << "\n";
   try {
     Call call(program, contentsFor(program), device);
     text

@@ -152,6 +152,12 @@ Size Generator::anySize(Choices c, int64_t most) {
 }
 
 Sizes Generator::anyShape(Choices c) {
+  Sizes stepped;
+  for (const Tiling &tiling : scope.tilings)
+    if (tiling.step > 1 && elementsOf(stepped) * tiling.step <= 2 * room())
+      stepped.push_back({tiling.step});
+  if (c.chance(60) && stepped.size() >= 2)
+    return stepped;
   constexpr std::array ranks{2, 1, 3, 4, 5};
   Sizes shape(ranks[c.weighted({24, 4, 5, 2, 1})]);
   for (size_t axis = shape.size(); axis-- > 0;)
@@ -159,9 +165,26 @@ Sizes Generator::anyShape(Choices c) {
   return shape;
 }
 
+void Generator::schedule(Choices c) {
+  if (!c.chance(40))
+    return;
+  auto choose = [&](const std::string &name, std::initializer_list<int> values) {
+    if (int value = c.pick(values); c.chance(40))
+      program.schedule += (program.schedule.empty() ? "" : ",") + name + "=" + std::to_string(value);
+  };
+  choose("rows", {64, 128, 16});
+  choose("columns", {16, 32, 48, 128});
+  choose("depth", {32, 16, 64, 128});
+  choose("stages", {1, 2, 3});
+  choose("cluster", {2});
+  choose("band", {1, 2});
+  choose("swap", {1});
+  choose("vector", {256, 32, 1024});
+}
+
 void Generator::plan(Choices c) {
   size_t scale = c.weighted({5, 4, 1});
-  budget = std::array{1500, 6000, 24000}[scale];
+  budget = std::array{4000, 24000, 100000}[scale];
   fuel = scale == 2 ? 12 : 20;
   rough = c.chance(25);
   tidy = !c.chance(65);
@@ -177,6 +200,7 @@ void Generator::plan(Choices c) {
   }
 
   Choices statements = c.fork();
+  schedule(c.fork());
   if (Choices own = c.fork(); own.chance(40))
     hint(own);
   block(statements);

@@ -134,6 +134,7 @@ private:
   int64_t room() const { return std::max<int64_t>(budget / scope.trips, 4); }
   Size anySize(Choices c, int64_t most);
   Sizes anyShape(Choices c);
+  void schedule(Choices c);
 
   // Indices.cpp
   Position anyPosition(Choices c, int depth);
@@ -170,6 +171,7 @@ private:
   Value function(Choices c, Choices first, const Want &want);
   Value selection(Choices c, Choices first, const Want &want);
   Value conversion(Choices c, Choices first, const Want &want);
+  Value masking(Choices c, Choices first, const Want &want);
   Value padding(Choices c, Choices first, const Want &want);
 
   // Shapes.cpp
@@ -188,6 +190,7 @@ private:
   Value scan(Choices c, Choices first, const Want &want);
   Value product(Choices c, Choices first, const Want &want);
   Value scaledProduct(Choices c, Choices first, const Want &want);
+  Value gatedProduct(Choices c, Choices first, const Want &want);
   Size anyDepth(Choices c, const Sizes &shape);
 
   // Statements.cpp
@@ -196,6 +199,8 @@ private:
   Steps nested(int64_t trips, const std::function<void()> &planBody);
   void control(Choices c);
   void tiledLoop(Choices c, Choices body);
+  void tiledLoopAround(Choices c, const std::function<void()> &planBody);
+  void nest(Choices c);
   void boundedLoop(Choices c, Choices body);
   void segmentLoop(Choices c, Choices body);
   void branch(Choices c, Choices body);

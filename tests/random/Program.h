@@ -23,6 +23,8 @@ struct Program {
   std::function<void()> body;
   std::vector<ArrayPlan> arrays;
   std::map<std::string, int64_t> scalars;
+  /// The argument of that name, or empty.
+  std::string schedule;
   /// The decisions that shaped it, the broadest first.
   std::vector<Key> keys;
 };

@@ -25,8 +25,9 @@ void Generator::statement(Choices c) {
   int nests = scope.level < 3 && fuel > 0 && room() >= 64 ? 12 - 3 * scope.level : 0;
   using Planner = void (Generator::*)(Choices);
   constexpr Planner planners[] = {&Generator::store,  &Generator::control,          &Generator::storeToOld,
-                                  &Generator::assign, &Generator::declareTemporary, &Generator::hint};
-  (this->*planners[c.weighted({6, nests, 3, canAssign ? 6 : 0, 1, 1})])(c.fork());
+                                  &Generator::assign, &Generator::declareTemporary, &Generator::hint,
+                                  &Generator::nest};
+  (this->*planners[c.weighted({6, nests, 3, canAssign ? 6 : 0, 1, 1, scope.level == 0 ? 5 : 0})])(c.fork());
 }
 
 Generator::Steps Generator::nested(int64_t trips, const std::function<void()> &planBody) {
@@ -81,7 +82,16 @@ void Generator::control(Choices c) {
   }
 }
 
+void Generator::nest(Choices c) {
+  Choices outer = c.fork(), inner = c.fork(), body = c.fork();
+  tiledLoopAround(outer, [&] { tiledLoopAround(inner, [&] { c.chance(50) ? control(body) : store(body); }); });
+}
+
 void Generator::tiledLoop(Choices c, Choices body) {
+  tiledLoopAround(c, [&] { innerBlock(body); });
+}
+
+void Generator::tiledLoopAround(Choices c, const std::function<void()> &planBody) {
   auto [size, extent] = palette[c.below(std::ssize(palette))];
   if (c.chance(25)) {
     size = kUnit;
@@ -98,7 +108,7 @@ void Generator::tiledLoop(Choices c, Choices body) {
       scope.variables.clear();
       scope.counters.clear();
     }
-    innerBlock(body);
+    planBody();
   });
   steps.emplace_back([=] {
     Index end = tiling.extent.named ? dim(tiling.extent.name()) : Index(tiling.extent.value);

@@ -126,6 +126,21 @@ Value Generator::product(Choices c, Choices first, const Want &want) {
               [=] { return matmul(*a, *b, type, options); });
 }
 
+Value Generator::gatedProduct(Choices c, Choices first, const Want &want) {
+  DType type = c.pick({bf16, f16, f8e4m3, f32});
+  Size depth = anyDepth(c.fork(), want.shape);
+  MatmulOptions options{.b_trans = c.chance(50)};
+  auto operand = [&](Choices own, const Sizes &shape) { return limit(own, tile(own.fork(), {shape, type, 0}), 4); };
+  Value rows = operand(first, {want.shape[0], depth});
+  Value gate = operand(c.fork(), matrix({}, depth, want.shape[1], options.b_trans));
+  Value up = operand(c.fork(), matrix({}, depth, want.shape[1], options.b_trans));
+  int columns = std::max(gate.levels[!options.b_trans], up.levels[!options.b_trans]);
+  return make(want.shape, f32, 32 * countOf(depth), {rows.levels[0], columns}, [=] {
+    Tile gated = max(matmul(*rows, *gate, f32, options), 0);
+    return gated - matmul(*rows, *up, f32, options);
+  });
+}
+
 Value Generator::scaledProduct(Choices c, Choices first, const Want &want) {
   MatmulOptions options{c.chance(15), !c.chance(30)};
   Size depth = anyDepth(c.fork(), want.shape);

@@ -76,6 +76,7 @@ Value Generator::tile(Choices c, Want want) {
       {&Generator::selection, 5},
       {&Generator::conversion, 3},
       {&Generator::padding, 4},
+      {&Generator::masking, rank >= 2 ? 3 : 0},
       {&Generator::part, 5},
       {&Generator::transposition, rank >= 2 ? 6 : 0},
       {&Generator::reshaping, 4},
@@ -86,7 +87,8 @@ Value Generator::tile(Choices c, Want want) {
       {&Generator::reduction, 12},
       {&Generator::scan, 2},
       {&Generator::product, rank >= 2 ? 22 : 0},
-      {&Generator::scaledProduct, rank == 2 ? 6 : 0},
+      {&Generator::scaledProduct, rank == 2 ? 8 : 0},
+      {&Generator::gatedProduct, rank == 2 ? 3 : 0},
   };
   std::vector<int> weights;
   for (auto [maker, weight] : makers)
@@ -257,6 +259,18 @@ Value Generator::conversion(Choices c, Choices first, const Want &want) {
   auto rounding = static_cast<Rounding>(c.below(4));
   DType type = c.pick({i32, i8, i4, i64});
   return combine({x}, type, x.most, [=] { return cast(*x * 0.5, type, rounding); });
+}
+
+Value Generator::masking(Choices c, Choices first, const Want &want) {
+  Value x = tile(first, want);
+  Position shift = anyPosition(c.fork(), 0);
+  int64_t kind = c.below(4);
+  bool keepsFirst = !c.chance(30);
+  return make(x.shape, x.type, x.most, x.levels, [=] {
+    Tile rows = iota({x.shape.rbegin()[1].dim(), 1}, 0), columns = iota({1, x.shape.back().dim()}, 1);
+    Tile holds = compare(kind, columns, rows + *shift);
+    return keepsFirst ? where(holds, *x, 0) : where(holds, 0, *x);
+  });
 }
 
 Value Generator::padding(Choices c, Choices first, const Want &want) {
