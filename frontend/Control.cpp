@@ -138,9 +138,9 @@ void Loop::advance() {
     s->fail("this loop's body does something else on its second trip, so it changes C++ state; keep what varies in an "
             "Index or a Tile, or unroll it with a plain for");
   open.firstTrip.erase();
-  s->loops.pop_back();
-  if (parallel_)
+  if (parallel_ && !open.prints)
     trip->setAttr(kParallelAttr, s->builder.getUnitAttr());
+  s->loops.pop_back();
   if (!name_.empty())
     trip->setAttr(kLoopNameAttr, s->builder.getStringAttr(name_));
   apply(s, trip, outcomes);

@@ -1,4 +1,5 @@
 // A kernel's arguments, and its questions about the call.
+#include "frontend/Journal.h"
 #include "frontend/Values.h"
 #include "tile/elementwise.h"
 #include "tile/error.h"
@@ -51,9 +52,15 @@ void requireTopLevel(const Statement &s, StringRef what) {
     s->fail(what, " is inside a loop or a when; move it before them");
 }
 
+void requireOwnName(const Statement &s, std::string_view name) {
+  if (isJournal(name))
+    s->fail("the name '", name, "' is kept for print and check; choose another");
+}
+
 Tensor declare(Role role, std::string_view name, ArgumentType declared, const Shape &shape, Layout layout, Site site) {
   Statement s(site);
   requireTopLevel(s, join("the declaration of '", name, "'"));
+  requireOwnName(s, name);
   if (s->arguments.contains(name))
     s->fail("argument '", name, "' is declared twice; keep the first in a variable");
   if (layout != Layout::plain && shape.size() != 2)
@@ -72,6 +79,7 @@ Tensor declare(Role role, std::string_view name, ArgumentType declared, const Sh
 }
 
 Value declareScalar(const Statement &s, std::string_view name, DType type) {
+  requireOwnName(s, name);
   Operation *&declared = s->arguments[name];
   if (!declared) {
     OpBuilder builder = s->topLevelBuilder();

@@ -1,6 +1,7 @@
 // A kernel's traces, and the way from a call's arguments to a launch.
 #include "tile/kernel.h"
 
+#include "frontend/Journal.h"
 #include "frontend/Specialization.h"
 #include "frontend/Text.h"
 #include "jit/Tuner.h"
@@ -61,7 +62,8 @@ runtime::ArgumentValue valueFor(const core::Parameter &parameter, const Argument
 [[noreturn]] void refuseUnknown(const Specialization &traced, const std::string &name) {
   std::vector<std::string> known;
   for (const core::Parameter &parameter : traced.program->signature().parameters)
-    known.push_back(parameter.name);
+    if (!isJournal(parameter.name))
+      known.push_back(parameter.name);
   for (const auto &[question, answer] : traced.answers)
     if (question.name != name && !llvm::is_contained(known, question.name))
       known.push_back(question.name);
@@ -123,9 +125,13 @@ struct PreparedLaunch::State {
   std::vector<runtime::NamedArgument> arguments;
   runtime::Call call;
   const runtime::LoadedKernel *code;
+  std::unique_ptr<Journal> journal;
 };
 
-void PreparedLaunch::operator()(const Stream &stream) const { state_->code->run(state_->call, stream); }
+void PreparedLaunch::operator()(const Stream &stream) const {
+  auto launch = [&] { state_->code->run(state_->call, stream); };
+  state_->journal ? state_->journal->run(launch) : launch();
+}
 
 struct Kernel::State {
   std::string name;
@@ -177,6 +183,7 @@ void Kernel::operator()(const Arguments &arguments, const Stream &stream) const 
 PreparedLaunch Kernel::prepare(const Arguments &arguments) const {
   const Specialization &traced = state_->specializationFor(arguments);
   PreparedLaunch::State launch{traced.program, parametersOf(traced, arguments)};
+  launch.journal = Journal::open(*traced.program, launch.arguments);
   launch.call = runtime::bindByName(traced.program->signature(), launch.arguments);
   if (!launch.call.device)
     throw Error(name() + ": no array says which device to run on; a kernel needs a tensor to write its result to");
@@ -188,7 +195,9 @@ Trial Kernel::tune(const Arguments &arguments, const std::function<void(const Tr
   const Specialization &traced = state_->specializationFor(arguments);
   if (scheduleOf(traced, arguments))
     throw Error(name() + ": tuning chooses the schedule, so leave out the argument 'schedule'");
-  return tilec::tune(*traced.program, parametersOf(traced, arguments), progress);
+  std::vector<runtime::NamedArgument> named = parametersOf(traced, arguments);
+  Journal::open(*traced.program, named);
+  return tilec::tune(*traced.program, named, progress);
 }
 
 Arguments Kernel::outputs_for(const Arguments &arguments) const {
@@ -196,7 +205,7 @@ Arguments Kernel::outputs_for(const Arguments &arguments) const {
   const core::Signature &signature = traced.program->signature();
   std::vector<runtime::NamedArgument> named = parametersOf(traced, arguments);
   for (const core::Parameter &parameter : signature.parameters)
-    if (parameter.role != core::Role::Output && !findArgument(arguments, parameter.name))
+    if (parameter.role != core::Role::Output && !isJournal(parameter.name) && !findArgument(arguments, parameter.name))
       throw Error(name() + ": argument '" + parameter.name + "' is missing");
   std::vector<std::vector<int64_t>> shapes = runtime::inferShapes(signature, named);
   auto first = llvm::find_if(named, isArray);
@@ -205,7 +214,7 @@ Arguments Kernel::outputs_for(const Arguments &arguments) const {
 
   Arguments outputs;
   for (auto [parameter, shape] : llvm::zip(signature.parameters, shapes)) {
-    if (parameter.role != core::Role::Output && parameter.role != core::Role::InOut)
+    if ((parameter.role != core::Role::Output && parameter.role != core::Role::InOut) || isJournal(parameter.name))
       continue;
     const Argument *given = findArgument(arguments, parameter.name);
     outputs.push_back(
@@ -217,7 +226,9 @@ Arguments Kernel::outputs_for(const Arguments &arguments) const {
 
 double Kernel::count_matmul_flops(const Arguments &arguments) const {
   const Specialization &traced = state_->specializationFor(arguments);
-  runtime::Call call = runtime::bindByName(traced.program->signature(), parametersOf(traced, arguments));
+  std::vector<runtime::NamedArgument> named = parametersOf(traced, arguments);
+  Journal::open(*traced.program, named);
+  runtime::Call call = runtime::bindByName(traced.program->signature(), named);
   if (!call.device || !runtime::backendOf(*call.device).sharesHostMemory())
     throw Error(name() + ": counting flops needs arrays on the device cpu or ref");
   return sim::countMatmulFlops(traced.program->source(), call.frame);

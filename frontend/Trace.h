@@ -54,6 +54,7 @@ struct OpenLoop {
   Hints hints;
   /// Null during the first trip.
   scf::ForOp firstTrip;
+  bool prints = false;
 };
 
 /// The state of one run of a kernel's body. It is current on its thread while it lives.

@@ -4,6 +4,7 @@
 #include "tile/values.h"
 
 #include <array>
+#include <string_view>
 
 namespace tile {
 
@@ -92,6 +93,12 @@ Tile scaled_mm(const Operand &a, const Operand &b, DType out_type, const Operand
                MatmulOptions options = {});
 /// The elements along K that share a scale: 32 for `f8e8m0`, 16 for `f8e4m3`, 128 for `f32`, and 0 for other types.
 int scale_block(DType scale_type);
+
+// A launch of a kernel that has either of these waits until it is over.
+/// Writes a tile's valid elements, or an index, to standard output. The loops around it run in order, on one core.
+void print(std::string_view label, const Operand &value);
+/// Has the launch throw an error that says `what`, once it is over, if any valid element of the condition is 0.
+void check(const Operand &condition, std::string_view what);
 
 /// A hint for the matmuls that follow. Each pair is the size of one multiply, then of one fetched block. 0 leaves the
 /// choice to the compiler.
