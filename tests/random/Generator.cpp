@@ -100,7 +100,7 @@ Value Generator::limit(Choices c, const Value &x, double most) {
     return x;
   auto bound = static_cast<int64_t>(std::exp2(std::floor(std::log2(std::max(most, 1.0)))));
   // Wrapping keeps a change in a large value in sight, which clamping hides.
-  bool wraps = c.chance(bound < 256 ? 70 : 10);
+  bool wraps = c.chance(bound < 256 ? 70 : 10) && bound > 2;
   return combine({x}, x.type, x.type == f4e2m1 ? 6 : bound, [=] {
     Tile wide = isWide(x.type) ? *x : cast(*x, is_float(x.type) ? f32 : i32);
     if (!wraps)
