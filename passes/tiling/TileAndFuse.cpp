@@ -87,6 +87,28 @@ void carryInMemory(IndexBuilder &indices, OpResult result) {
   take(result);
 }
 
+/// Whether a piece of the tile along `axis` needs a matmul of its own.
+bool comesFromMatmul(Value tile, Axis *axis, const Axes &axes) {
+  llvm::SetVector<Value> sources;
+  sources.insert(tile);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (!op || op->getParentRegion() != tile.getParentRegion() || !llvm::is_contained(axes.of(sources[i]), axis))
+      continue;
+    if (op->walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      return true;
+    sources.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+  }
+  return false;
+}
+
+bool isInsideCarrier(Operation *op) {
+  while ((op = op->getParentOp()))
+    if (llvm::any_of(op->getResults(), isTile))
+      return true;
+  return false;
+}
+
 class Cutter {
 public:
   Cutter(KernelOp kernel, const Axes &axes) : kernel(kernel), axes(axes), indices(kernel) {}
@@ -96,7 +118,8 @@ public:
     // A conflict spreads to all that is joined to it, so the cheapest cut comes first.
     return cutAt([&](Operation *op) { return cutSharedLoad(op); }) ||
            cutAt([&](Operation *op) { return cutConflict(op); }) ||
-           cutAt([&](Operation *op) { return cutCarried(op); });
+           cutAt([&](Operation *op) { return cutCarried(op); }) ||
+           cutAt([&](Operation *op) { return cutRepeatedProduct(op); });
   }
 
 private:
@@ -148,6 +171,31 @@ private:
       }
     }
     return false;
+  }
+
+  /// In a chain of matmuls, each piece of the second's result would compute its share of the first's over again, and a
+  /// longer chain would multiply that.
+  bool cutRepeatedProduct(Operation *op) {
+    constexpr int64_t mostRepeats = 2;
+    auto matmul = dyn_cast<MatmulOp>(op);
+    // A store would pin a loop such as attention's, and send what it carries to memory too.
+    if (!matmul || isInsideCarrier(op))
+      return false;
+    MatmulAxes positions(matmul);
+    Axis *rows = axes.at(matmul.getA(), positions.aRow), *columns = axes.at(matmul.getB(), positions.bColumn);
+    Axis *depth = axes.at(matmul.getA(), positions.aDepth);
+    auto isRepeatedAlong = [&](Axis *other, Value operand, Axis *swept) {
+      return other && other->bound > mostRepeats * other->tile && swept && swept->isSplit() &&
+             comesFromMatmul(operand, swept, axes);
+    };
+    // The loop over the rows is the outer one.
+    if (isRepeatedAlong(columns, matmul.getA(), depth))
+      spill(indices, matmul.getA());
+    else if (isRepeatedAlong(rows, matmul.getB(), depth) || isRepeatedAlong(rows, matmul.getB(), columns))
+      spill(indices, matmul.getB());
+    else
+      return false;
+    return true;
   }
 
   KernelOp kernel;

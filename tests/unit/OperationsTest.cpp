@@ -18,21 +18,42 @@ Matrix rowsOf(const Array &x, const Array &y, const Array &out,
   return Matrix(out);
 }
 
+/// Ordinary arguments, ones of every magnitude, and the special ones.
+Values argumentsOfFunctions(int seed) {
+  std::mt19937 generator(seed);
+  Values values{0, -0.0, 1, -1, kInf, -kInf, kNan};
+  for (int i = 0; i < 400; ++i) {
+    std::uniform_real_distribution<float> unit(-1, 1);
+    values.insert(values.end(), {unit(generator) * 4, unit(generator) * 88});
+    values.push_back(std::ldexp(unit(generator) < 0 ? -1.0f : 1.0f, i % 250 - 124) * (1.5f + unit(generator) / 2));
+  }
+  std::ranges::shuffle(values, generator);
+  return values;
+}
+
 TEST_P(Operations, FloatFunctionsKeepTheirErrorBounds) {
-  Array x = random(f32, {500}, -20, 20), y = random(f32, {500}, 0.01, 30);
-  Matrix found = rowsOf(x, y, blank(f32, {12, 500}), [](const Tile &x, const Tile &y) {
-    return std::vector{exp(x),  exp2(x), sqrt(y), rsqrt(y), sigmoid(x), pow(y, x / 4),
-                       tanh(x), erf(x),  log(y),  log2(y),  sin(x),     cos(x)};
-  });
-  Matrix xs(x), ys(y), expected(12, 500, [&](int64_t row, int64_t i) {
-    double a = xs(0, i), b = ys(0, i);
-    return std::array{std::exp(a),        std::exp2(a), std::sqrt(b), 1 / std::sqrt(b), 1 / (1 + std::exp(-a)),
-                      std::pow(b, a / 4), std::tanh(a), std::erf(a),  std::log(b),      std::log2(b),
-                      std::sin(a),        std::cos(a)}[row];
-  });
-  for (int row = 0; row < 12; ++row)
-    EXPECT_TRUE(near(found.rowRange(row, 1).values, expected.rowRange(row, 1).values, row < 6 ? 0 : 0x1p-21, 0x1p-18))
-        << "function " << row;
+  Values xs = argumentsOfFunctions(1), ys = argumentsOfFunctions(2);
+  int64_t count = std::ssize(xs);
+  Matrix found = rowsOf(array(f32, {count}, xs), array(f32, {count}, ys), blank(f32, {13, count}),
+                        [](const Tile &x, const Tile &y) {
+                          return std::vector{x / y,   sqrt(x), exp(x), sigmoid(x), exp2(x), rsqrt(x), pow(x, y),
+                                             tanh(x), erf(x),  log(x), log2(x),    sin(x),  cos(x)};
+                        });
+  for (int64_t i = 0; i < count; ++i) {
+    double x = xs[i], y = ys[i];
+    const double exact[] = {
+        x / y,        std::sqrt(x), std::exp(x), 1 / (1 + std::exp(-x)), std::exp2(x), 1 / std::sqrt(x), std::pow(x, y),
+        std::tanh(x), std::erf(x),  std::log(x), std::log2(x),           std::sin(x),  std::cos(x)};
+    for (int row = 0; row < 13; ++row) {
+      double relative = row < 2   ? 0
+                        : row < 4 ? (std::min(std::abs(x), 104.0) + 4) * 0x1p-23
+                        : row < 6 ? 0x1p-21
+                                  : 0x1p-18;
+      double expected = static_cast<float>(exact[row]), flushed = std::abs(expected) < 0x1p-126 ? 0x1p-126 : 0;
+      ASSERT_TRUE(near({found(row, i)}, {expected}, row < 7 ? flushed : 0x1p-21, relative))
+          << "function " << row << " of " << x << " and " << y;
+    }
+  }
 }
 
 TEST_P(Operations, RoundingFunctionsAndExtremes) {

@@ -60,3 +60,21 @@ tile.kernel "a_carried_tile_that_mixes_its_pieces_goes_to_memory" {
   }
   tile.assemble %last, %out[%c0] : tensor<?xi64>, !tile.tensor<?xi64>
 }
+
+// CHECK-LABEL: "a_product_that_many_pieces_need_is_computed_once"
+// CHECK: %[[HIDDEN:.+]] = tile.temporary
+// CHECK: tile.matmul
+// CHECK: tile.store %{{.+}}, %[[HIDDEN]]
+// CHECK: tile.load %[[HIDDEN]]
+// CHECK: tile.matmul
+tile.kernel "a_product_that_many_pieces_need_is_computed_once" {
+  %c0 = arith.constant 0 : i64
+  %n = tile.size "N"
+  %x = tile.argument input "x"[%n, %n] : !tile.tensor<?x?xbf16>
+  %out = tile.argument output "out"[%n, %n] : !tile.tensor<?x?xf32>
+  %a = tile.view %x[%c0, %c0] : !tile.tensor<?x?xbf16> -> tensor<?x?xbf16>
+  %0 = tile.matmul %a, %a : tensor<?x?xbf16>, tensor<?x?xbf16> -> tensor<?x?xf32>
+  %1 = tile.cast %0 : tensor<?x?xf32> -> tensor<?x?xbf16>
+  %2 = tile.matmul %1, %a : tensor<?x?xbf16>, tensor<?x?xbf16> -> tensor<?x?xf32>
+  tile.assemble %2, %out[%c0, %c0] : tensor<?x?xf32>, !tile.tensor<?x?xf32>
+}
