@@ -249,6 +249,7 @@ private:
   /// Tiling pads an axis to what the instruction needs, but leaves alone one of size 1, which may broadcast. So such an
   /// axis is given a second element here, which a reduction then drops.
   void widenUnitAxes(MatmulOp op) {
+    start(op);
     MatmulAxes axes(op);
     if (shapeOf(op.getA())[axes.aDepth] == 1)
       op.getAMutable().assign(widen(op.getA(), axes.aDepth));

@@ -50,5 +50,13 @@ TEST_P(RandomFindings, ACarriedBoxMayBeHardToReasonAbout) {
   EXPECT_TRUE(holds(out, {11, 31, 31}));
 }
 
+TEST_P(RandomFindings, SwappedOperandsMayHaveADepthOfOne) {
+  Array out = blank(f32, {2, 2});
+  run({{"a", array(f16, {2, 1}, {1, 2})}, {"b", array(f4e2m1, {1, 2}, {3, 4})}, {"out", out}, {"schedule", "swap=1"}}, [] {
+    assemble(matmul(input("a", f16, {2, 1}), input("b", f4e2m1, {1, 2}), f32), output("out", f32, {2, 2}));
+  });
+  EXPECT_TRUE(holds(out, {3, 4, 6, 8}));
+}
+
 } // namespace
 } // namespace tile::test
