@@ -22,6 +22,7 @@ Target cpu() {
           .depthBytes = 512,
           .vectorElements = 4096,
           .vectorMultiple = 1,
+          .vectorRows = 2,
           .vectorSharesPerCore = 4,
           .matrixSharesPerCore = 16};
 }

@@ -56,12 +56,10 @@ Value heldConstant(Core &core, TypedAttr value) {
 
 } // namespace
 
-SmallVector<Tiles::Leaf> Tiles::leavesOf(Value tile) const {
-  SmallVector<Leaf> reached{{tile, broadcastAxes(tile)}}, leaves;
+SmallVector<Tiles::Leaf> Tiles::sourcesOf(Value tile) const {
+  SmallVector<Leaf> reached{{tile, broadcastAxes(tile)}};
   for (size_t i = 0; i < reached.size(); ++i) {
     Leaf current = reached[i];
-    if (bufferOf(current.tile) || current.tile.getDefiningOp<LoadOp>())
-      leaves.push_back(current);
     if (bufferOf(current.tile))
       continue;
     for (OpOperand &operand : current.tile.getDefiningOp()->getOpOperands()) {
@@ -74,10 +72,17 @@ SmallVector<Tiles::Leaf> Tiles::leavesOf(Value tile) const {
         reached.push_back(next);
     }
   }
-  return leaves;
+  return reached;
 }
 
-Tiles::Reader::Reader(Tiles &tiles, Value tile, int64_t laneAxis) : tiles(tiles), core(tiles.core), root(tile) {
+SmallVector<Tiles::Leaf> Tiles::leavesOf(Value tile) const {
+  return llvm::filter_to_vector(sourcesOf(tile), [&](const Leaf &source) {
+    return bufferOf(source.tile) || source.tile.getDefiningOp<LoadOp>();
+  });
+}
+
+Tiles::Reader::Reader(Tiles &tiles, Value tile, int64_t laneAxis)
+    : tiles(tiles), core(tiles.core), root(tile), laneAxis(laneAxis) {
   for (const Leaf &leaf : tiles.leavesOf(tile)) {
     int64_t needed = axisAlong(leaf.axes, laneAxis), quick = tiles.quickAxisOf(leaf.tile).first;
     if (needed < 0 || quick < 0 || needed == quick || turned.contains({leaf.tile, needed}))
@@ -86,6 +91,49 @@ Tiles::Reader::Reader(Tiles &tiles, Value tile, int64_t laneAxis) : tiles(tiles)
     tiles.copyAlong(leaf.tile, buffer, quick);
     turned[{leaf.tile, needed}] = buffer;
   }
+}
+
+void Tiles::Reader::specialize(function_ref<void(int64_t)> emitNest) {
+  constexpr int64_t leastElements = 2048, mostTogether = 4;
+  if (tileType(root).getNumElements() < leastElements)
+    return emitNest(1);
+  Number holds(core.b, arith::ConstantOp::create(core.b, core.b.getBoolAttr(true)));
+  DenseSet<Operation *> general;
+  int64_t together = 1;
+  for (const Leaf &source : tiles.sourcesOf(root)) {
+    int64_t axis = axisAlong(source.axes, laneAxis);
+    Operation *op = source.tile.getDefiningOp();
+    if (tiles.bufferOf(source.tile) || turned.contains({source.tile, axis}))
+      continue;
+    if (auto mask = dyn_cast<MaskOp>(op)) {
+      for (auto [extent, size] : llvm::zip(mask.getExtents(), shapeOf(mask)))
+        holds = holds & (core.scalar(extent) >= size);
+      uncut.insert(op);
+    } else if (auto load = dyn_cast<LoadOp>(op)) {
+      Value whole = tiles.accessOf(load).isWhole(axis);
+      (whole ? uncut : general).insert(op);
+      holds = whole ? holds & whole : holds;
+      if (axis >= 0 && !load.getRepeats().empty())
+        together = std::clamp(load.getRepeats()[axis] / core.unit.lanes, together, mostTogether);
+    }
+  }
+  // A load with a slow path is too much code to have twice.
+  if (uncut.empty() || !general.empty()) {
+    uncut.clear();
+    return emitNest(1);
+  }
+  core.branch(
+      holds,
+      [&] {
+        emitNest(together);
+        return Value();
+      },
+      [&] {
+        uncut.clear();
+        emitNest(1);
+        return Value();
+      });
+  uncut.clear();
 }
 
 Value Tiles::Reader::at(const Point &point) {
@@ -117,8 +165,12 @@ Value Tiles::Reader::compute(Operation *op, const Point &point) {
         return iota.getAxis() == point.laneAxis ? (core.laneNumbers(point.lanes).resize(64) + first).get() : first;
       })
       .Case<TransposeOp, ReshapeOp, BroadcastOp>([&](auto) { return evaluateOperand(op->getOpOperand(0), point); })
-      .Case([&](MaskOp mask) { return computeMask(mask, point); })
+      .Case([&](MaskOp mask) {
+        return uncut.contains(op) ? evaluateOperand(mask.getSourceMutable(), point) : computeMask(mask, point);
+      })
       .Case([&](LoadOp load) {
+        if (uncut.contains(op))
+          return tiles.accessOf(load).loadWhole(point);
         return tiles.accessOf(load).load(point, load.getIndices() ? evaluateOperand(load.getIndicesMutable()[0], point)
                                                                   : Value());
       })

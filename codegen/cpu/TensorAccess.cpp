@@ -183,11 +183,38 @@ void TensorAccess::prefetch(const Point &point, Value indices) {
   LLVM::Prefetch::create(core.b, pointerTo(offsetAt(at, indices)), /*rw=*/0, /*hint=*/3, /*cache=*/1);
 }
 
+bool TensorAccess::isUniformAlong(int64_t axis, int64_t lanes) const {
+  return axis < 0 || access.axes[axis] < 0 || access.repeats[axis] % lanes == 0;
+}
+
+Value TensorAccess::isWhole(int64_t laneAxis) {
+  int64_t lanes = core.lanesAlong(shape, laneAxis);
+  bool isUniform = isUniformAlong(laneAxis, lanes);
+  if (access.indices || (!isUniform && (laneAxis != contiguousAxis() || address.runLength() != kUnlimited ||
+                                        (packed && address.rowAlignment() == 0))))
+    return nullptr;
+  Number whole = truth(core, true);
+  for (auto [along, extent] : llvm::enumerate(access.extents)) {
+    int64_t axis = access.tileAxisOf(along), needed = 1;
+    if (axis >= 0)
+      needed = llvm::divideCeil(llvm::alignTo(shape[axis], axis == laneAxis ? lanes : 1), access.repeats[axis]);
+    whole = whole & (core.scalar(extent) >= needed);
+  }
+  return packed && !isUniform ? whole & (core.scalar(access.offsets[access.axes[laneAxis]]) & 1).equals(0) : whole;
+}
+
+Value TensorAccess::loadWhole(const Point &point) {
+  if (isUniformAlong(point.laneAxis, point.lanes))
+    return loadElement(core, address, element, offsetAt(point.at, nullptr));
+  prefetch(point, nullptr);
+  return loadVector(offsetAt(point.at, nullptr), point.lanes);
+}
+
 Value TensorAccess::load(const Point &point, Value indices) {
   Type held = heldTypeOf(element);
   LaneRange range = rangeAt(point, indices);
   int64_t axis = point.laneAxis, lanes = point.lanes;
-  if (!variesByLane(indices) && (axis < 0 || access.axes[axis] < 0 || access.repeats[axis] % lanes == 0))
+  if (!variesByLane(indices) && isUniformAlong(axis, lanes))
     return core.branch(
         range.end > 0, [&] { return loadElement(core, address, element, offsetAt(point.at, indices)); },
         [&] { return core.zeros(held, 1); });

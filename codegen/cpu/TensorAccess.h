@@ -22,6 +22,10 @@ public:
   /// `indices` holds the access's indices at the point, if it has any. Elements out of range are 0. The result is a
   /// scalar if all lanes are the same element.
   Value load(const Point &point, Value indices);
+  /// Whether every vector along a lane axis is in range and takes one instruction; null if that can never be so.
+  Value isWhole(int64_t laneAxis);
+  /// `load`, where that holds.
+  Value loadWhole(const Point &point);
   void store(Value value, const Point &point, Value indices, bool add);
 
 private:
@@ -33,6 +37,8 @@ private:
   Number isInRange(int64_t tensorAxis, Number position);
   Number positionAt(int64_t tensorAxis, ArrayRef<Value> at, Value index);
   Number offsetAt(ArrayRef<Value> at, Value index);
+  /// Whether all lanes along a tile axis are one element.
+  bool isUniformAlong(int64_t axis, int64_t lanes) const;
   /// Whether the vector at a point is one stretch of whole bytes.
   Number isContiguousAt(const Point &point, Value indices);
   Value pointerTo(Number offset);

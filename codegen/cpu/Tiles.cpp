@@ -78,13 +78,28 @@ void Tiles::copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis, ArrayR
   Reader reader(*this, tile, laneAxis);
   auto read = [&](const Point &point) { return emitCast(core.b, reader.at(point), elementOf(tile), buffer.element); };
   if (laneAxis != buffer.minorAxis)
-    return copyTransposing(read, buffer, laneAxis, ends);
-  core.sweep(ends, laneAxis, core.lanesAlong(buffer.shape, laneAxis),
-             [&](const Point &point) { core.write(read(point), buffer, point); });
+    return copyTransposing(reader, read, buffer, laneAxis, ends);
+  sweep(reader, ends, laneAxis, buffer.shape, [&](const Point &point) { core.write(read(point), buffer, point); });
 }
 
-void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis,
-                            ArrayRef<Value> ends) {
+void Tiles::sweep(Reader &reader, ValueRange ends, int64_t laneAxis, ArrayRef<int64_t> shape,
+                  function_ref<void(const Point &)> body) {
+  int64_t lanes = core.lanesAlong(shape, laneAxis);
+  reader.specialize([&](int64_t together) {
+    if (together == 1 || shape[laneAxis] % (together * lanes) != 0)
+      return core.sweep(ends, laneAxis, lanes, body);
+    core.sweep(ends, laneAxis, together * lanes, [&](const Point &first) {
+      for (int64_t vector = 0; vector < together; ++vector) {
+        Point point{first.at, laneAxis, lanes};
+        point.at[laneAxis] = Number(core.b, first.at[laneAxis]) + vector * lanes;
+        body(point);
+      }
+    });
+  });
+}
+
+void Tiles::copyTransposing(Reader &reader, function_ref<Value(const Point &)> read, const Buffer &buffer,
+                            int64_t laneAxis, ArrayRef<Value> ends) {
   int64_t minor = buffer.minorAxis, length = buffer.shape[laneAxis];
   int64_t lanes = std::min(core.lanesAlong(buffer.shape, laneAxis), core.lanesAlong(buffer.shape, minor));
   // A block that passes the end of an axis repeats the last position on it.
@@ -97,7 +112,7 @@ void Tiles::copyTransposing(function_ref<Value(const Point &)> read, const Buffe
   SmallVector<Value> strips(ends), stripEnds{core.constant(lanes), ends[laneAxis]};
   strips[laneAxis] = core.constant(1);
   core.sweep(strips, minor, lanes, [&](const Point &first) {
-    core.sweep(stripEnds, 1, core.lanesAlong(strip.shape, 1), [&](const Point &inStrip) {
+    sweep(reader, stripEnds, 1, strip.shape, [&](const Point &inStrip) {
       Point point{first.at, laneAxis, inStrip.lanes};
       point.at[minor] = within(Number(core.b, first.at[minor]) + inStrip.at[0], minor);
       point.at[laneAxis] = inStrip.at[1];

@@ -44,6 +44,10 @@ public:
     /// In the element's held type, and a scalar if all lanes are the same. The point may be that of a shape which the
     /// tile broadcasts to.
     Value at(const Point &point);
+    /// Calls `emitNest` for the tile in general; and if it is large, also for when no edge cuts through its loads and
+    /// masks, which is the common case and needs no test for each vector. The argument is how many vectors in a row
+    /// are best computed together, since they share an element of some load.
+    void specialize(function_ref<void(int64_t)> emitNest);
 
   private:
     Value evaluate(Value tile, const Point &point);
@@ -55,6 +59,9 @@ public:
     Tiles &tiles;
     Core &core;
     Value root;
+    int64_t laneAxis;
+    /// The loads and masks that are taken to be wholly in range.
+    DenseSet<Operation *> uncut;
     /// Copies of leaves, by the lane axis that they serve.
     DenseMap<std::pair<Value, int64_t>, Buffer> turned;
     DenseMap<Value, SmallVector<std::pair<Point, Value>, 1>> computed;
@@ -67,6 +74,8 @@ private:
     SmallVector<int64_t, kMaxTileRank> axes;
     bool operator==(const Leaf &) const = default;
   };
+  /// The tile, the fused tiles behind it, and their leaves.
+  SmallVector<Leaf> sourcesOf(Value tile) const;
   SmallVector<Leaf> leavesOf(Value tile) const;
   /// The leaf's own axis along which it is quick to read, or -1; and how much that matters.
   std::pair<int64_t, int64_t> quickAxisOf(Value leaf);
@@ -74,7 +83,10 @@ private:
   TensorAccess &accessOf(LoadOp load);
 
   void copyAlong(Value tile, const Buffer &buffer, int64_t laneAxis, ArrayRef<Value> limits = {});
-  void copyTransposing(function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis,
+  /// Visits a tile's vectors as `Core::sweep` does, in as many versions as its reader wants.
+  void sweep(Reader &reader, ValueRange ends, int64_t laneAxis, ArrayRef<int64_t> shape,
+             function_ref<void(const Point &)> body);
+  void copyTransposing(Reader &reader, function_ref<Value(const Point &)> read, const Buffer &buffer, int64_t laneAxis,
                        ArrayRef<Value> ends);
   void copyBuffer(const Buffer &source, const Buffer &destination);
 
