@@ -138,6 +138,8 @@ private:
 
   // Indices.cpp
   Position anyPosition(Choices c, int depth);
+  /// Near a loop's own offset, so that its iterations may or may not meet.
+  Position offsetFrom(Choices c, const Position &at, int64_t size, int64_t whole);
   Position offsetUpTo(Choices c, int64_t most);
 
   // Memory.cpp

@@ -65,7 +65,8 @@ Position Generator::anyPosition(Choices c, int depth) {
     std::vector<Position> at;
     for (Size size : source.shape)
       at.push_back(depth > 0 ? offsetUpTo(second.fork(), size.value - 1) : constant(c.below(size.value)));
-    return makePosition(scope.level, [=] { return read_index(*source, offsetsOf(at)); });
+    // It may be used again after the tensor has changed.
+    return scope.positions.emplace_back(makePosition(scope.level, [=] { return read_index(*source, offsetsOf(at)); }));
   }
   case FromTile: {
     Sizes shape = {anySize(c.fork(), std::min<int64_t>(room(), 40))};
@@ -88,11 +89,20 @@ Position Generator::anyPosition(Choices c, int depth) {
   }
 }
 
+Position Generator::offsetFrom(Choices c, const Position &at, int64_t size, int64_t whole) {
+  Position other = c.chance(50) ? anyPosition(c.fork(), 0) : constant(2);
+  size_t kind = c.weighted({1, 1, 1, 1, 1, 1});
+  return makePosition(std::max(at.level, other.level), [=] {
+    return Offsets{*at - size, *at + size, *at + 1, whole - size - *at, *at * *other, *other * size}[kind];
+  });
+}
+
 Position Generator::offsetUpTo(Choices c, int64_t most) {
   most = std::max<int64_t>(most, 0);
   Choices first = c.fork();
   if (rough && c.chance(10))
-    return c.chance(50) ? anyPosition(first, 1) : constant(c.pick<int64_t>({-1, -3, most + 1, most + 40, kPast32Bits, -kPast32Bits}));
+    return c.chance(50) ? anyPosition(first, 1)
+                        : constant(c.pick<int64_t>({-1, -3, most + 1, most + 40, kPast32Bits, -kPast32Bits}));
   if (most == 0 || fuel <= 0 || !c.chance(35))
     return constant(c.below(most + 1));
   --fuel;

@@ -160,12 +160,17 @@ Window Generator::windowIn(Choices c, const Memory &memory, const Sizes &shape) 
     auto tiling = std::ranges::find_if(unused, [&](const Tiling &each) {
       return size == 1 ? ceil_div(each.extent.value, each.step) == whole : each.extent.value == whole;
     });
+    if (!scope.counters.empty() && own.chance(20)) {
+      window.offsets.push_back(makePosition(scope.level, [counter = scope.counters.back().first] { return *counter; }));
+      continue;
+    }
     if (tiling == unused.end() || !own.chance(85)) {
       window.offsets.push_back(offsetUpTo(own.fork(), whole - size));
       continue;
     }
-    int64_t divisor = size == 1 ? tiling->step : 1, shift = own.chance(20) ? own.pick({-size, size, int64_t{1}}) : 0;
-    window.offsets.push_back(makePosition(tiling->at.level, [=, at = tiling->at] { return *at / divisor + shift; }));
+    int64_t divisor = size == 1 ? tiling->step : 1;
+    Position at = makePosition(tiling->at.level, [=, first = tiling->at] { return *first / divisor; });
+    window.offsets.push_back(own.chance(30) ? offsetFrom(own.fork(), at, size, whole) : at);
     unused.erase(tiling);
   }
   return window;
