@@ -2,6 +2,17 @@
 #include "passes/Passes.h"
 
 namespace tilec {
+namespace {
+
+/// The next op one way or the other that does more than name a buffer.
+Operation *neighbourOf(Operation *op, bool after) {
+  do
+    op = after ? op->getNextNode() : op->getPrevNode();
+  while (isa_and_nonnull<BufferOp>(op));
+  return op;
+}
+
+} // namespace
 
 LogicalResult placeBarriers(KernelOp kernel, const Target &) {
   SmallVector<Operation *> writers;
@@ -19,10 +30,10 @@ LogicalResult placeBarriers(KernelOp kernel, const Target &) {
       return isa<WriteOp>(op) && write && write.getBuffer().getDefiningOp<BufferOp>();
     };
     OpBuilder builder(op);
-    if (!isa_and_nonnull<BarrierOp>(op->getPrevNode()) && !goesWith(op->getPrevNode()))
+    if (Operation *before = neighbourOf(op, /*after=*/false); !isa_and_nonnull<BarrierOp>(before) && !goesWith(before))
       BarrierOp::create(builder, op->getLoc());
     builder.setInsertionPointAfter(op);
-    if (!goesWith(op->getNextNode()))
+    if (!goesWith(neighbourOf(op, /*after=*/true)))
       BarrierOp::create(builder, op->getLoc());
   }
   return success();

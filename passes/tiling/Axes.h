@@ -27,6 +27,9 @@ struct Axis {
   int component = 0;
   /// The hardware size; 0 until it is chosen.
   int64_t tile = 0;
+  /// It is split only so that a buffer is small enough, and a core can hold all the pieces of a result along it. What
+  /// sums over it is then unrolled, and each piece is computed once for all such sums.
+  bool keepsPieces = false;
 
   bool isSplit() const { return tile < bound; }
   bool inMatmul() const { return uses & (Rows | Columns | Depth); }

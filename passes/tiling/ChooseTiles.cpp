@@ -31,6 +31,7 @@ public:
   void chooseForMatmuls() {
     DenseMap<int, int64_t> accumulators = countAccumulators();
     DenseMap<Axis *, Limits> limits;
+    DenseMap<Axis *, int64_t> heldColumns;
     for (MatmulOp op : matmuls) {
       const MatrixInstruction *instruction = instructionOf(op);
       auto [rows, depth, columns] = axesOf(op);
@@ -44,6 +45,7 @@ public:
       limits[columns].narrow(target.columnMultiple,
                              std::min<int64_t>(target.maxColumns, llvm::bit_floor<uint64_t>(room)),
                              wanted(4, schedule.columns));
+      heldColumns[columns] = std::min(room, target.maxColumns);
       limits[depth].narrow(instruction ? instruction->depthMultiple : target.columnMultiple,
                            instruction && instruction->promoteEvery
                                ? instruction->promoteEvery
@@ -57,6 +59,9 @@ public:
         axis.tile = sizeWithin(axis, limits[&axis]);
       else if (axis.uses & Axis::Batch)
         axis.tile = 1;
+    for (auto [axis, most] : heldColumns)
+      if (axis && axis->isStatic && (axis->uses & Axis::Depth))
+        axis->keepsPieces = axis->bound <= std::min(most, kMostKeptPieces * axis->tile);
   }
 
   /// The other axes share a budget of elements. Inner ones choose first, since memory is contiguous along them.
@@ -177,6 +182,8 @@ private:
                ? roundUp(llvm::divideCeil(axis.bound, llvm::divideCeil(axis.bound, most)), step)
                : most;
   }
+
+  static constexpr int64_t kMostKeptPieces = 4;
 
   KernelOp kernel;
   Axes &axes;

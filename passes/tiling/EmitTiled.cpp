@@ -21,6 +21,8 @@ struct Scope {
   Axis *axis = nullptr;
   Value offset;
   DenseMap<Value, Value> pieces = DenseMap<Value, Value>();
+  /// For each piece of an axis that keeps its pieces. They write to this scope's block.
+  std::map<std::pair<Axis *, int64_t>, std::unique_ptr<Scope>> unrolled = {};
 };
 
 class TiledEmitter {
@@ -72,6 +74,16 @@ private:
   /// Runs `body` for each piece of an axis up to `end`. It is given what it returned last time, at first `initial`.
   Value sweep(Axis *axis, Value end, Value initial, Scope &scope, Operation *origin,
               function_ref<Value(Scope &, Value)> body) {
+    // Pieces past `end` are masked, and so add nothing.
+    if (initial && axis->keepsPieces) {
+      for (int64_t offset = 0; offset < axis->bound; offset += axis->tile) {
+        std::unique_ptr<Scope> &inner = scope.unrolled[{axis, offset}];
+        if (!inner)
+          inner = std::make_unique<Scope>(Scope{&scope, scope.block, nullptr, axis, indices.constant(offset)});
+        initial = body(*inner, initial);
+      }
+      return initial;
+    }
     auto b = builderIn(scope, origin);
     auto loop = scf::ForOp::create(b, indices.constant(0), end, indices.constant(axis->tile),
                                    initial ? ValueRange(initial) : ValueRange(),

@@ -127,6 +127,15 @@ TEST_F(MetalCode, FewRowsAreRightForEveryFormAndARaggedSize) {
     }
 }
 
+TEST_F(MetalCode, AttentionComputesEachScoreOnce) {
+  constexpr int64_t queries = 32, keys = 256, size = 128;
+  Array cache = filled(f16, {1, 1, keys, size}, 2), out(device, f16, {1, 1, queries, size});
+  auto counts =
+      count(kernels::attention, {{"q", integers(f16, out.shape())}, {"k", cache}, {"v", cache}, {"out", out}});
+  EXPECT_EQ(out.to_vector<float>(), std::vector<float>(queries * size, 2));
+  EXPECT_EQ(counts["matrix_multiplies"] / counts["threadgroups"], 2 * queries * keys * size / 512);
+}
+
 TEST_F(MetalCode, TheLeastScaleSurvivesFlushing) {
   Array a = filled(f8e4m3, {8, 32}, 4), b = filled(f8e4m3, {8, 32}, 1), out(device, f32, {8, 8});
   kernels::scaled_mm({{"a", a},
