@@ -14,7 +14,7 @@ class ArrayOn : public testing::TestWithParam<const char *> {
 protected:
   Device device{GetParam()};
 };
-INSTANTIATE_TEST_SUITE_P(Devices, ArrayOn, testing::Values("cpu", "sim:sm_90a"));
+INSTANTIATE_TEST_SUITE_P(Devices, ArrayOn, testing::Values("cpu", "sim:sm_90a", "sim:metal"));
 
 TEST_P(ArrayOn, StartsAtZeroAndRoundsWhatItIsGiven) {
   Array array(device, f8e4m3, {2, 2});

@@ -104,7 +104,7 @@ void OnDevice::SetUp() {
   try {
     device();
   } catch (const Error &error) {
-    if (GetParam() == "cuda")
+    if (GetParam() == "cuda" || GetParam() == "metal")
       GTEST_SKIP() << error.what();
     FAIL() << error.what();
   }

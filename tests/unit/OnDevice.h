@@ -82,4 +82,5 @@ std::string deviceTestName(const testing::TestParamInfo<std::string> &info);
 
 #define TILE_DEVICE_SUITE(Suite)                                                                                       \
   class Suite : public tile::test::OnDevice {};                                                                        \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("ref", "cpu", "sim:sm_90a", "cuda"), tile::test::deviceTestName)
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("ref", "cpu", "sim:sm_90a", "sim:metal", "cuda", "metal"),         \
+                           tile::test::deviceTestName)

@@ -110,7 +110,8 @@ TEST_P(PeerFaults, OffsetsPassThirtyTwoBits) {
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
       [&](void *address) { munmap(address, bytes); });
   ASSERT_NE(sparse.get(), MAP_FAILED);
-  Array memory = GetParam() == "cuda" ? Array(device(), i8, {bytes}) : Array::wrap(device(), i8, sparse.get(), {bytes});
+  bool wraps = GetParam() != "cuda" && device().target() != "metal";
+  Array memory = wraps ? Array::wrap(device(), i8, sparse.get(), {bytes}) : Array(device(), i8, {bytes});
 
   Array far = memory.as_strided({3, 4}, {int64_t{1} << 30, 1});
   run({{"x", array(i8, {3, 4}, sequence(12))}, {"out", far}},

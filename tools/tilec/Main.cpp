@@ -20,7 +20,7 @@ constexpr std::string_view kUsage = R"(usage: tilec COMMAND ...
 
 PROGRAM  a library kernel's name, or a .mlir file
 TENSORS  -i IN.safetensors, or --arg 'NAME=TYPE[SHAPE]' for each, such as 'a=bf16[4096,4096]'
-D        cpu, ref, cuda, cuda:N or sim:sm_90a; the default is the best one present
+D        cpu, ref, cuda, cuda:N, metal, sim:sm_90a or sim:metal; the default is the best one present
 T        cpu, sm_90a or metal; as far as buffers, also sm_100a, ascend-a2 or ascend-a5
 STAGE    program, scheduled, buffers, threads or asm (the default)
 

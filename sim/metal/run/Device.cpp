@@ -14,7 +14,6 @@ namespace {
 
 /// Few, so that a threadgroup takes several items of a ragged nest even on a small problem.
 constexpr int kCores = 2;
-constexpr std::align_val_t kAlignment{256};
 
 struct Machine {
   std::mutex mutex;
@@ -50,7 +49,7 @@ private:
   Program program;
 };
 
-class SimulatedDevice final : public runtime::Backend {
+class SimulatedDevice final : public runtime::HostBackend {
 public:
   std::string name() const override { return "sim:metal"; }
   std::string description() const override { return "Metal Shading Language simulator"; }
@@ -60,9 +59,7 @@ public:
   void *allocate(size_t wanted) override {
     // Half a byte is written by an atomic on the word around it.
     size_t bytes = std::max(wanted, (std::max<size_t>(wanted, 1) + 3) / 4 * 4);
-    auto *contents = static_cast<std::byte *>(operator new(bytes, kAlignment, std::nothrow));
-    if (!contents)
-      throw Error("sim:metal cannot allocate " + std::to_string(wanted) + " bytes");
+    auto *contents = static_cast<std::byte *>(HostBackend::allocate(bytes));
     std::memset(contents, 0xFF, bytes);
     std::scoped_lock lock(machine->mutex);
     machine->allocations[reinterpret_cast<uintptr_t>(contents)] = {contents, bytes};
@@ -72,11 +69,8 @@ public:
   void release(void *address) noexcept override {
     std::scoped_lock lock(machine->mutex);
     machine->allocations.erase(reinterpret_cast<uintptr_t>(address));
-    operator delete(address, kAlignment);
+    HostBackend::release(address);
   }
-
-  void copyToDevice(void *destination, const void *source, size_t bytes) override { copy(destination, source, bytes); }
-  void copyToHost(void *destination, const void *source, size_t bytes) override { copy(destination, source, bytes); }
 
   std::unique_ptr<runtime::Executable> load(const core::Artifact &artifact) override {
     try {
@@ -92,11 +86,6 @@ public:
   }
 
 private:
-  void copy(void *destination, const void *source, size_t bytes) {
-    std::scoped_lock lock(machine->mutex);
-    std::copy_n(static_cast<const std::byte *>(source), bytes, static_cast<std::byte *>(destination));
-  }
-
   std::shared_ptr<Machine> machine = std::make_shared<Machine>();
 };
 
