@@ -6,8 +6,16 @@ add_library(tile SHARED $<TARGET_OBJECTS:tile_pch>)
 add_library(Tile::tile ALIAS tile)
 find_package(Threads REQUIRED)
 target_link_libraries(tile PUBLIC tile_headers PRIVATE tile_mlir Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(tile PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:-z,defs
-                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+if(APPLE)
+  # The same symbols as elsewhere, in Mach-O's spelling.
+  file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/exports.map exports REGEX _Z)
+  string(REGEX MATCHALL "_Z[^; ]*\\*" exports "${exports}")
+  list(TRANSFORM exports PREPEND LINKER:-exported_symbol,_)
+  target_link_options(tile PRIVATE LINKER:-dead_strip ${exports})
+else()
+  target_link_options(tile PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:-z,defs
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
 
 # Builds every source under a folder into libtile. Only components marked MLIR can see LLVM's headers.
 function(tile_add_component folder)

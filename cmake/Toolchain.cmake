@@ -14,7 +14,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
                     -ffunction-sections -fdata-sections $<$<BOOL:${TILE_WERROR}>:-Werror>)
 
 find_program(TILE_LLD ld.lld-22)
-if(TILE_LLD AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+if(TILE_LLD AND NOT APPLE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_link_options(--ld-path=${TILE_LLD})
 endif()
 

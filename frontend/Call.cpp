@@ -1,18 +1,11 @@
 #include "frontend/Call.h"
 
+#include "core/Numbers.h"
+
 #include <algorithm>
-#include <charconv>
 
 namespace tilec {
-namespace {
-
-template <typename Number> std::optional<Number> parseNumber(std::string_view text) {
-  Number number{};
-  auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
-
-} // namespace
+using tile::core::parseNumber;
 
 const tile::Argument *findArgument(const tile::Arguments &arguments, std::string_view name) {
   auto found = std::ranges::find(arguments, name, &tile::Argument::name);

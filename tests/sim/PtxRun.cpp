@@ -1,5 +1,6 @@
 // Launches any PTX file on the simulator.
 
+#include "core/Numbers.h"
 #include "sim/ptx/Simulator.h"
 #include "sim/ptx/TensorMap.h"
 
@@ -40,11 +41,10 @@ std::string_view takeField(std::string_view &text, char separator) {
 }
 
 template <class T> T parseNumber(std::string_view text) {
-  T value{};
-  auto [last, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || last != text.data() + text.size())
+  std::optional<T> value = tile::core::parseNumber<T>(text);
+  if (!value)
     throw UsageError(concat("'", text, "' is not a number of the kind needed here"));
-  return value;
+  return *value;
 }
 
 template <class T, size_t N> size_t parseList(std::string_view text, std::array<T, N> &values) {

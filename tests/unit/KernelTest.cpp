@@ -134,7 +134,7 @@ protected:
   }
   /// Runs tilec in the folder, with its output in the file `log`, and gives its exit status.
   int tilec(const std::string &arguments) const {
-    std::string program = fs::read_symlink("/proc/self/exe").replace_filename("tilec");
+    std::string program = fs::absolute(testing::internal::GetArgvs()[0]).replace_filename("tilec");
     // NOLINTNEXTLINE(bugprone-command-processor)
     int status = std::system(("cd '" + folder.string() + "' && '" + program + "' " + arguments + " >log 2>&1").c_str());
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;

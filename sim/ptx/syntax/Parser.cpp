@@ -1,3 +1,4 @@
+#include "core/Numbers.h"
 #include "sim/ptx/syntax/Lexer.h"
 #include "sim/ptx/syntax/Syntax.h"
 
@@ -102,9 +103,9 @@ private:
     const char *begin = std::to_address(digits.begin()), *end = begin + digits.size();
     std::from_chars_result parsed;
     if (base != 16 && digits.find_first_of(".eE") != std::string_view::npos) {
-      double value = 0;
-      parsed = std::from_chars(begin, end, value);
-      number = {.kind = Operand::Float64, .value = std::bit_cast<uint64_t>(value)};
+      std::optional<double> value = core::parseNumber<double>(digits);
+      parsed = {end, value ? std::errc() : std::errc::invalid_argument};
+      number = {.kind = Operand::Float64, .value = std::bit_cast<uint64_t>(value.value_or(0))};
     } else {
       parsed = std::from_chars(begin, end, number.value, base);
     }
