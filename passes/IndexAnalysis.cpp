@@ -190,7 +190,8 @@ int64_t divisorOf(Value index, int depth) {
   if (depth == 0)
     return 1;
   auto of = [&](Value operand) { return divisorOf(operand, depth - 1); };
-  if (scf::ForOp loop = scf::getForInductionVarOwner(index))
+  // It also gives the owner of a carried index.
+  if (scf::ForOp loop = scf::getForInductionVarOwner(index); loop && index == loop.getInductionVar())
     return std::min(of(loop.getLowerBound()), of(loop.getStep()));
   Operation *op = index.getDefiningOp();
   if (auto size = dyn_cast_or_null<SizeOp>(op))

@@ -48,7 +48,8 @@ std::optional<Evidence> evidenceFor(const Parameter &parameter, std::span<const 
 }
 
 /// Appends a tensor's strides to the frame, and gives its facts. The stride of an axis of length 1 is never multiplied
-/// by anything but 0, so it is replaced by one that keeps the tensor aligned.
+/// by anything but 0, so it is replaced by one that keeps the tensor aligned. So are those of an empty tensor, which
+/// counts as dense.
 core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &frame) {
   int rank = static_cast<int>(array.shape.size());
   core::TensorFacts facts{.alignedAddress = reinterpret_cast<uintptr_t>(array.data.get()) % 16 == 0,
@@ -64,7 +65,10 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
   facts.aligned = facts.alignedAddress && facts.contiguousAxis >= 0;
   for (int axis = 0; axis < rank; ++axis) {
     int64_t size = array.shape[axis];
-    int64_t stride = axis == facts.contiguousAxis ? 1 : size == 1 ? whole : array.strides[axis];
+    int64_t stride = axis == facts.contiguousAxis ? 1
+                     : array.size == 0            ? unit
+                     : size == 1                  ? whole
+                                                  : array.strides[axis];
     frame.push_back(stride);
     facts.aligned &= size >= 1 && size <= int64_t{1} << 30;
     if (axis != facts.contiguousAxis)

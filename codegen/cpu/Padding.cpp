@@ -20,9 +20,10 @@ SmallVector<std::pair<Value, int64_t>> sourcesAlong(Operation *op, int64_t axis)
     MatmulAxes axes(matmul);
     return {{op->getOperand(axis), axis == 0 ? axes.aRow : axes.bColumn}};
   }
+  if (!isa<CastOp, UnaryOp, BinaryOp, ReduceOp, MaskOp>(op))
+    return {};
   int64_t size = shapeOf(op->getResult(0))[axis];
-  auto mask = dyn_cast<MaskOp>(op);
-  if (!isa<CastOp, UnaryOp, BinaryOp, ReduceOp>(op) && !(mask && getConstantIntValue(mask.getExtents()[axis]) >= size))
+  if (auto mask = dyn_cast<MaskOp>(op); mask && getConstantIntValue(mask.getExtents()[axis]) < size)
     return {};
   SmallVector<std::pair<Value, int64_t>> sources;
   // With integers, a product or an `and` can make a known value of an unspecified one.

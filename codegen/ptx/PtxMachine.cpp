@@ -50,8 +50,9 @@ PtxMachine::PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThrea
 SmallVector<Value> PtxMachine::assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied,
                                         bool hasEffects) {
   SmallVector<std::string> constraints;
-  for (Type type : results)
-    constraints.push_back({'=', constraintOf(type)});
+  // Without `&`, LLVM gives a tied operand's register also to any other operand that has the same value.
+  for (auto [number, type] : llvm::enumerate(results))
+    constraints.push_back((number < tied ? "=&" : "=") + std::string(1, constraintOf(type)));
   // The tied operands go last, so that the others' numbers follow the results'.
   SmallVector<Value> ordered(operands.drop_front(tied));
   for (Value operand : ordered)

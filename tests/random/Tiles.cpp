@@ -269,7 +269,8 @@ Value Generator::masking(Choices c, Choices first, const Want &want) {
   return make(x.shape, x.type, x.most, x.levels, [=] {
     Tile rows = iota({x.shape.rbegin()[1].dim(), 1}, 0), columns = iota({1, x.shape.back().dim()}, 1);
     Tile holds = compare(kind, columns, rows + *shift);
-    return keepsFirst ? where(holds, *x, 0) : where(holds, 0, *x);
+    Tile zero = full({}, 0, x.type);
+    return keepsFirst ? where(holds, *x, zero) : where(holds, zero, *x);
   });
 }
 

@@ -52,10 +52,55 @@ TEST_P(RandomFindings, ACarriedBoxMayBeHardToReasonAbout) {
 
 TEST_P(RandomFindings, SwappedOperandsMayHaveADepthOfOne) {
   Array out = blank(f32, {2, 2});
-  run({{"a", array(f16, {2, 1}, {1, 2})}, {"b", array(f4e2m1, {1, 2}, {3, 4})}, {"out", out}, {"schedule", "swap=1"}}, [] {
-    assemble(matmul(input("a", f16, {2, 1}), input("b", f4e2m1, {1, 2}), f32), output("out", f32, {2, 2}));
-  });
+  run({{"a", array(f16, {2, 1}, {1, 2})}, {"b", array(f4e2m1, {1, 2}, {3, 4})}, {"out", out}, {"schedule", "swap=1"}},
+      [] { assemble(matmul(input("a", f16, {2, 1}), input("b", f4e2m1, {1, 2}), f32), output("out", f32, {2, 2})); });
   EXPECT_TRUE(holds(out, {3, 4, 6, 8}));
+}
+
+TEST_P(RandomFindings, AMatmulMayTakeATileThatWasCarriedBesideAnIndex) {
+  Array out = blank(f32, {2, 2});
+  run({{"sizes", array(i32, {2}, {1, 2})}, {"out", out}}, [] {
+    Tile count = full({2, 2}, 0, f32);
+    for (auto [group, start, size] : segments(input("sizes", i32, {2})))
+      count += cast(start + size, f32);
+    assemble(matmul(count, count, f32), output("out", f32, {2, 2}));
+  });
+  EXPECT_TRUE(holds(out, {32, 32, 32, 32}));
+}
+
+TEST_P(RandomFindings, ACarriedIndexIsNotAlignedAsItsLoopsStepIs) {
+  Array out = filled(f32, {2, 1024}, 0);
+  run({{"x", array(f32, {2048}, sequence(2048))}, {"out", out}}, [] {
+    Tensor x = input("x", f32, {2048}), target = output("out", f32, {2, 1024});
+    Index at = 1;
+    for (Index i : loop(0, 32, 16)) {
+      assemble(view(x, {1024}, {at}), {i / 16, 0}, target);
+      at += 2;
+    }
+  });
+  EXPECT_TRUE(holds(out, Matrix(2, 1024, [](int64_t i, int64_t j) { return 1 + 2 * i + j; }).values));
+}
+
+TEST_P(RandomFindings, AnAccumulatorOfZerosIsNotAlsoAnOperandOfZeros) {
+  Array out = blank(f32, {4, 4});
+  run({{"x", filled(bf16, {4, 4}, 1)}, {"y", filled(bf16, {4, 4}, 2)}, {"out", out}}, [] {
+    Tensor x = input("x", bf16, {4, 4}), y = input("y", bf16, {4, 4});
+    Tile sum = full({4, 4}, 0, f32);
+    when(1, [&] { sum += matmul(x + y, x, f32); });
+    assemble(sum, output("out", f32, {4, 4}));
+  });
+  EXPECT_TRUE(holds(out, Values(16, 12)));
+}
+
+TEST_P(RandomFindings, AnEmptyOutputMayHaveAnyStrides) {
+  Array memory = filled(f32, {28}, 5);
+  run({{"x", filled(f32, {4, 4}, 1)}, {"out", memory.as_strided({0, 4}, {7, 1})}}, [] {
+    Tensor x = input("x", f32, {4, 4});
+    Tile sum = full({4, 4}, 0, f32);
+    when(1, [&] { sum += matmul(x, x, f32); });
+    assemble(sum, output("out", f32, {0, 4}));
+  });
+  EXPECT_TRUE(holds(memory, Values(28, 5)));
 }
 
 } // namespace
