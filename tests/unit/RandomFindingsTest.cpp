@@ -96,9 +96,8 @@ TEST_P(RandomFindings, AnEmptyOutputMayHaveAnyStrides) {
   Array memory = filled(f32, {28}, 5);
   run({{"x", filled(f32, {4, 4}, 1)}, {"out", memory.as_strided({0, 4}, {7, 1})}}, [] {
     Tensor x = input("x", f32, {4, 4});
-    Tile sum = full({4, 4}, 0, f32);
-    when(1, [&] { sum += matmul(x, x, f32); });
-    assemble(sum, output("out", f32, {0, 4}));
+    Tensor out = output("out", f32, {0, 4});
+    when(1, [&] { assemble(matmul(x, x, f32), out); });
   });
   EXPECT_TRUE(holds(memory, Values(28, 5)));
 }
