@@ -51,7 +51,8 @@ std::optional<Interval> windowFrom(scf::ForOp loop, Linear start) {
     changed = false;
     for (auto [term, factor] : start.terms) {
       scf::ForOp inner = scf::getForInductionVarOwner(term);
-      if ((changed = inner && loop->isProperAncestor(inner))) {
+      changed = inner && loop->isProperAncestor(inner);
+      if (changed) {
         start = start.substitute(term, inner.getLowerBound());
         break;
       }

@@ -27,9 +27,11 @@ Linear::Linear(Value index) {
 Linear Linear::operator+(const Linear &other) const {
   Linear sum = *this;
   sum.constant += other.constant;
-  for (auto [term, factor] : other.terms)
-    if ((sum.terms[term] += factor) == 0)
+  for (auto [term, factor] : other.terms) {
+    sum.terms[term] += factor;
+    if (sum.terms[term] == 0)
       sum.terms.erase(term);
+  }
   return sum;
 }
 

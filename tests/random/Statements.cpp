@@ -180,7 +180,7 @@ void Generator::branch(Choices c, Choices body) {
 void Generator::innerBlock(Choices c) {
   Choices statements = c.fork();
   std::vector<Choices> updates;
-  for (auto [variable, level] : scope.variables)
+  for (const auto &[variable, level] : scope.variables)
     if (Choices own = c.fork(); own.chance(level >= scope.level - 1 ? 85 : 30))
       updates.push_back(own);
   if (c.chance(updates.empty() ? 100 : 40))

@@ -28,7 +28,8 @@ void Worker::serve(Device device) {
 
 void Worker::start() {
   int toChild[2], fromChild[2];
-  if (pipe(toChild) != 0 || pipe(fromChild) != 0 || (process = fork()) < 0)
+  process = pipe(toChild) == 0 && pipe(fromChild) == 0 ? fork() : -1;
+  if (process < 0)
     throw std::system_error(errno, std::generic_category(), "cannot start a process");
   if (process == 0) {
     dup2(toChild[0], STDIN_FILENO);
@@ -68,7 +69,8 @@ Verdict Worker::ask(const std::string &request) {
     }
     char buffer[4096];
     ssize_t count = read(replies, buffer, sizeof(buffer));
-    if ((alive = count > 0))
+    alive = count > 0;
+    if (alive)
       reply.append(buffer, count);
   }
   if (!alive) {

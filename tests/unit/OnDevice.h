@@ -80,7 +80,9 @@ std::string deviceTestName(const testing::TestParamInfo<std::string> &info);
 
 } // namespace tile::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a class's name.
 #define TILE_DEVICE_SUITE(Suite)                                                                                       \
   class Suite : public tile::test::OnDevice {};                                                                        \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("ref", "cpu", "sim:sm_90a", "sim:metal", "cuda", "metal"),         \
                            tile::test::deviceTestName)
+// NOLINTEND(bugprone-macro-parentheses)
