@@ -14,7 +14,7 @@ namespace {
 
 std::string nameOf(Type type, Sign sign) {
   if (isa<FloatType>(type))
-    return type.isF32() ? "float" : type.isF16() ? "half" : "bfloat";
+    return nameOfFloat(type).str();
   static constexpr std::array names{"char", "short", "int", "long"};
   return (sign == Sign::Unsigned ? "u" : "") + std::string(names[llvm::Log2_32(type.getIntOrFloatBitWidth() / 8)]);
 }

@@ -1,4 +1,4 @@
-// With the intrinsics in Expressions.cpp and MetalMachine.cpp, these are all that the code asks of Metal's library.
+// With the calls in Expressions.cpp and MetalMachine.cpp, these are all that the code asks of Metal's library.
 #include "codegen/metal/Helpers.h"
 
 #include <array>

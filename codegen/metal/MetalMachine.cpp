@@ -49,11 +49,25 @@ bool isDecodedScale(Value tile) {
          (elementOf(tile).isF32() || elementOf(tile).isBF16());
 }
 
-/// An element of a tile as an f32. One that was decoded exactly is taken from before it was narrowed.
-Number widened(Number element, Value tile) {
+/// The most significant bits in an element that was decoded from 8 bits or fewer, and perhaps scaled by another such.
+std::optional<int> decodedBitsOf(Value tile) {
+  if (auto product = tile.getDefiningOp<BinaryOp>(); product && product.getKind() == BinaryKind::Mul &&
+                                                     product.getLhs().getDefiningOp<CastOp>() &&
+                                                     product.getRhs().getDefiningOp<CastOp>()) {
+    std::optional<int> lhs = decodedBitsOf(product.getLhs()), rhs = decodedBitsOf(product.getRhs());
+    return lhs && rhs ? std::optional(*lhs + *rhs) : std::nullopt;
+  }
   auto cast = tile.getDefiningOp<CastOp>();
+  if (!cast || storageBits(elementOf(cast.getSource())) > 8)
+    return std::nullopt;
+  auto real = dyn_cast<FloatType>(elementOf(cast.getSource()));
+  return static_cast<int>(real ? real.getFPMantissaWidth() : elementOf(cast.getSource()).getIntOrFloatBitWidth());
+}
+
+/// An element of a tile as an f32. Where rounding it to bf16 changed nothing, it is taken from before that.
+Number widened(Number element, Value tile) {
   auto narrowing = element.get().getDefiningOp<arith::TruncFOp>();
-  return narrowing && cast && elementOf(tile).isBF16() && storageBits(elementOf(cast.getSource())) <= 8
+  return narrowing && elementOf(tile).isBF16() && decodedBitsOf(tile).value_or(INT_MAX) <= 8
              ? Number(element.getBuilder(), narrowing.getIn())
              : element.toF32();
 }
@@ -201,6 +215,8 @@ Layout MetalMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
 
 Fragment MetalMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
   Type element = elementOf(op->getResult(0));
+  if (isa<CastOp>(op) && element.isF32() && elementOf(op->getOperand(0)).isBF16())
+    return llvm::map_to_vector<6>(operands[0], [&](Value each) { return widened({b, each}, op->getOperand(0)).get(); });
   if (!isa<FloatType>(element) || !isa<UnaryOp, BinaryOp>(op))
     return {};
   Fragment results;

@@ -5,8 +5,6 @@
 namespace tilec::metal {
 namespace {
 
-StringRef nameOfFloat(Type type) { return type.isF32() ? "float" : type.isF16() ? "half" : "bfloat"; }
-
 Type matrixTypeOf(Type element) {
   return mslType(element.getContext(), ("simdgroup_" + nameOfFloat(element) + "8x8").str());
 }

@@ -1,4 +1,5 @@
-// What one thread of a Metal kernel runs is scf, arith and math on scalars, and the four forms that these make.
+// What one thread of a Metal kernel runs is scf, arith and math on scalars, and the names, calls and
+// vectors that are made here.
 #pragma once
 
 #include "dialect/Dialect.h"
@@ -9,6 +10,8 @@ namespace tilec::metal {
 
 /// Marks a call that only computes its result, so that it can be dropped, or written where it is used.
 constexpr llvm::StringLiteral kPureAttr = "tile.pure";
+
+inline StringRef nameOfFloat(Type type) { return type.isF32() ? "float" : type.isF16() ? "half" : "bfloat"; }
 
 inline Type mslType(MLIRContext *context, StringRef name) { return emitc::OpaqueType::get(context, name); }
 
