@@ -3,6 +3,7 @@
 #include "codegen/common/TensorAddress.h"
 #include "codegen/metal/Helpers.h"
 #include "codegen/metal/MetalStage.h"
+#include "codegen/metal/SkipEmptyWork.h"
 #include "codegen/metal/Statements.h"
 #include "passes/Pipeline.h"
 #include "passes/Signature.h"
@@ -59,6 +60,8 @@ FailureOr<tile::core::Launch> emitLaunch(ModuleOp module, LaunchOp launch, const
   b.setInsertionPointToEnd(function.addEntryBlock());
 
   MetalMachine machine(b, interface, stage, plan);
+  // The machine has judged which stores need barriers as the shared pass did, before any is put in a branch.
+  skipEmptyWork(stage);
   IRMapping scalars;
   scalars.map(launch.getBody()->getArgument(0),
               Number(b, named(b, b.getI32Type(), kThreadgroupName)).resize(64, false).get());

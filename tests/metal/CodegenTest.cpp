@@ -127,13 +127,25 @@ TEST_F(MetalCode, FewRowsAreRightForEveryFormAndARaggedSize) {
     }
 }
 
+TEST_F(MetalCode, AShortGroupReadsItsWeightsOnce) {
+  constexpr int64_t groups = 3, columns = 256, depth = 128;
+  Array sizes(device, i32, {groups}), out(device, f32, {7, columns});
+  sizes.copy_from(std::array{5, 0, 2});
+  auto counts = count(kernels::grouped_matmul, {{"x", filled(bf16, {7, depth}, 1)},
+                                                {"w", filled(f8e4m3, {groups, columns, depth}, 2)},
+                                                {"group_sizes", sizes},
+                                                {"out", out}});
+  EXPECT_EQ(out.to_vector<float>(), std::vector<float>(7 * columns, 2 * depth));
+  EXPECT_EQ(counts["device_bytes_read_from_buffer_2"], 2 * columns * depth);
+}
+
 TEST_F(MetalCode, AttentionComputesEachScoreOnce) {
   constexpr int64_t queries = 32, keys = 256, size = 128;
   Array cache = filled(f16, {1, 1, keys, size}, 2), out(device, f16, {1, 1, queries, size});
   auto counts =
       count(kernels::attention, {{"q", integers(f16, out.shape())}, {"k", cache}, {"v", cache}, {"out", out}});
   EXPECT_EQ(out.to_vector<float>(), std::vector<float>(queries * size, 2));
-  EXPECT_EQ(counts["matrix_multiplies"] / counts["threadgroups"], 2 * queries * keys * size / 512);
+  EXPECT_EQ(counts["matrix_multiplies"], 2 * queries * keys * size / 512);
 }
 
 TEST_F(MetalCode, TheLeastScaleSurvivesFlushing) {

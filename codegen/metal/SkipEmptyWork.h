@@ -1,0 +1,11 @@
+#pragma once
+
+#include "dialect/Dialect.h"
+
+namespace tilec::metal {
+
+/// Has a threadgroup pass over each item of work that multiplies and then stores nothing. A view of 128 rows is four
+/// tiles here, and three of them are empty when a sequence or a group is short.
+void skipEmptyWork(StageOp stage);
+
+} // namespace tilec::metal
