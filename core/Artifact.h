@@ -30,6 +30,8 @@ struct Launch {
   int clusterSize = 1;
   int sharedBytes = 0;
   std::vector<TensorMap> tensorMaps;
+  /// It may be started before the launch ahead of it has ended, since it waits for that itself.
+  bool startsEarly = false;
   /// Slots of the frame, each of a tensor whose buffer is bound. The first temporary's stands for them all.
   std::vector<int> buffers;
 };

@@ -17,9 +17,10 @@ struct Field {
 
 constexpr std::array kFields{
     Field{"rows", &Schedule::rows, 1024},    Field{"columns", &Schedule::columns, 1024},
-    Field{"depth", &Schedule::depth, 512},   Field{"stages", &Schedule::stages, 8},
+    Field{"depth", &Schedule::depth, 512},   Field{"stages", &Schedule::stages, 16},
     Field{"cluster", &Schedule::cluster, 2}, Field{"band", &Schedule::band, 1024},
     Field{"swap", &Schedule::swap, 1},       Field{"vector", &Schedule::vector, 16384},
+    Field{"stream", &Schedule::stream, 2},   Field{"rebase", &Schedule::rebase, 1},
 };
 
 void parseEntry(std::string_view entry, Schedule &schedule) {

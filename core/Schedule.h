@@ -20,6 +20,11 @@ struct Schedule {
   int64_t band = 0;
   /// If 1, products are computed transposed, and the right operand is decoded in registers rather than ahead.
   int64_t swap = 0;
+  /// The operand of the hardware's multiply that is read just once, and so need not stay in the cache: 1 for the left,
+  /// 2 for the right.
+  int64_t stream = 0;
+  /// If 1, MXFP4 operands go to the FP8 units whenever the device finds that to be exact.
+  int64_t rebase = 0;
   /// The elements of a tile that no matmul touches.
   int64_t vector = 0;
 

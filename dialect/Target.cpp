@@ -44,9 +44,9 @@ Target hopper() {
           .decodesAhead = true,
           // Of 227 KiB. The back end keeps the rest for barriers and for staging stores.
           .bufferBytes = 194 * 1024,
-          .maxChannelDepth = 8,
+          .maxChannelDepth = 16,
           .maxClusterSize = 2,
-          .vectorSharesPerCore = 1 << 16,
+          .vectorSharesPerCore = kManyShares,
           .fetchesTiles = true,
           .multipliesPerClock = 2048,
           .bytesPerClock = 40};
@@ -82,8 +82,8 @@ Target metal() {
           .vectorRows = 4,
           // Of 32 KiB. The back end keeps the rest for exchanges between threads.
           .bufferBytes = 28 * 1024,
-          .vectorSharesPerCore = 1 << 16,
-          .matrixSharesPerCore = 1 << 16};
+          .vectorSharesPerCore = kManyShares,
+          .matrixSharesPerCore = kManyShares};
 }
 
 Target ascendDraft(int64_t cores, int64_t accumulatorBytes) {

@@ -8,6 +8,9 @@
 
 namespace tilec {
 
+/// From this many shares of a launch for each core, every item of work may as well be a share of its own.
+constexpr int64_t kManyShares = 1 << 16;
+
 /// One family of matrix instructions.
 struct MatrixInstruction {
   tile::DType operand;

@@ -12,10 +12,11 @@ void rmsNormBody(bool addsResidual, bool writesSum) {
   Tensor weight = input("weight", any, {x.dim(-1)}), out = output("out", outputType(x.dtype()), x.shape());
   Tile eps = given("eps") ? scalar("eps", f32) : full({}, 1e-6, f32);
 
-  Tile wide = cast(h, f32), meanSquare = reduce_sum(wide * wide, -1) / x.dim(-1);
-  assemble(cast(wide * rsqrt(meanSquare + eps) * weight, out.dtype()), out);
+  // First, so that it is on its way while the row is summed.
   if (writesSum)
     assemble(h, output("sum", x.dtype(), x.shape()));
+  Tile wide = cast(h, f32), meanSquare = reduce_sum(wide * wide, -1) / x.dim(-1);
+  assemble(cast(wide * rsqrt(meanSquare + eps) * weight, out.dtype()), out);
 }
 
 Tile softmaxOf(const Tile &logits) {

@@ -28,6 +28,12 @@ LoadOp sourceOf(Value tile) {
   return op && op->hasTrait<Pointwise>() ? sourceOf(op->getOperand(0)) : dyn_cast_or_null<LoadOp>(op);
 }
 
+bool hasPowerScales(Value tile) {
+  auto product = tile.getDefiningOp<BinaryOp>();
+  LoadOp scales = product ? sourceOf(product->getOperand(1)) : nullptr;
+  return scales && isa<Float8E8M0FNUType>(elementOf(scales));
+}
+
 class Estimator {
 public:
   Estimator(const Workload &workload, std::span<const int64_t> sizes, const Target &target)
@@ -45,7 +51,8 @@ public:
     double down = std::ceil((schedule.swap ? columns : rows) / height);
     double across = std::ceil((schedule.swap ? rows : columns) / width);
     // For one element of K.
-    double leftBytes = schedule.swap ? height * workload.encodedBits / 8 * products : std::min(height, rows) * bytes;
+    double leftBytes = schedule.swap ? height * (workload.encodedBits ? workload.encodedBits / 8.0 : bytes) * products
+                                     : height * bytes;
     double rightBytes = width * bytes * (schedule.swap ? 1 : products);
     bool sharesRight = rightBytes >= leftBytes;
     (sharesRight ? down : across) = std::ceil((sharesRight ? down : across) / cluster) * cluster;
@@ -53,7 +60,7 @@ public:
 
     // The unit reads its operands no faster for fewer than 64 columns.
     double multiplying = products * height * std::max(width, 32 + width / 2) * bytes / 2 / target.multipliesPerClock;
-    if (schedule.swap)
+    if (schedule.swap && workload.encodedBits)
       multiplying += products * height / kDecodesPerClock;
     double fetching = (leftBytes + rightBytes) / target.bytesPerClock;
     double step = std::max(multiplying, fetching) + kShareOfFetchNotHidden * fetching;
@@ -65,11 +72,25 @@ public:
     return std::ceil(repeats * down * across / target.cores) * item + decodingAhead;
   }
 
-  /// With so few rows that most of a tile is padding, longer steps read memory in longer runs.
+  /// A large operand that meets only one tile of the other.
+  int64_t streamedOperand(const Schedule &schedule) const {
+    auto [down, across] = schedule.swap ? std::pair(columns, rows) : std::pair(rows, columns);
+    if (repeats > 1 || std::max(down, across) * depth < kElementsWorthStreaming)
+      return 0;
+    return across <= schedule.columns ? 1 : down <= schedule.rows ? 2 : 0;
+  }
+
+  bool gainsByRebasing() const {
+    return workload.canRebase &&
+           repeats * rows * columns * depth / 2 / target.multipliesPerClock / target.cores > kClocksToRebase;
+  }
+
+  /// Such rows are better as the columns, of which a tile may have fewer.
   bool hasFewRows() const { return rows <= 64; }
 
 private:
   static constexpr double kDecodesPerClock = 24, kResultsPerClock = 16, kClocksBetweenItems = 600;
+  static constexpr double kElementsWorthStreaming = 1 << 22, kClocksToRebase = 40000;
   static constexpr double kShareOfFetchNotHidden = 0.2, kShareOfCacheRateFromMemory = 0.4;
 
   const Workload &workload;
@@ -105,6 +126,12 @@ std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
     workload.repeats = workload.repeats * sizeAlong(op, axis);
   if (LoadOp right = sourceOf(op.getB())) {
     workload.encodedBits = right != op.getB().getDefiningOp() && rank == 2 ? storageBits(elementOf(right)) : 0;
+    LoadOp left = sourceOf(op.getA());
+    workload.canSwap = rank == 2;
+    // Copies of gathered rows are not shared, and their threads would wait on the other core for nothing.
+    workload.canCluster = !left || !left.getIndices();
+    workload.canRebase = left && isa<Float4E2M1FNType>(elementOf(left)) && elementOf(left) == elementOf(right) &&
+                         hasPowerScales(op.getA()) && hasPowerScales(op.getB());
     workload.columnsAreContiguous = !op.getBTrans() && instruction->transposes;
   }
   for (Operation *around = op->getParentOp(); around != kernel; around = around->getParentOp()) {
@@ -127,7 +154,9 @@ std::vector<Estimate> rankSchedules(const Workload &workload, std::span<const in
     return {{scheduleForRows(workload.rows.evaluate(sizes), target), 0}};
   Estimator estimator(workload, sizes, target);
   std::vector<Estimate> estimates;
-  auto consider = [&](const Schedule &schedule) {
+  auto consider = [&](Schedule schedule) {
+    schedule.stream = estimator.streamedOperand(schedule);
+    schedule.rebase = !schedule.swap && estimator.gainsByRebasing();
     double clocks = estimator.clocksOf(schedule);
     estimates.insert(std::ranges::upper_bound(estimates, clocks, {}, &Estimate::clocks), {schedule, clocks});
   };
@@ -138,17 +167,21 @@ std::vector<Estimate> rankSchedules(const Workload &workload, std::span<const in
       if (columns * workload.accumulators * target.maxRows > target.accumulatorElements ||
           (workload.columnsAreContiguous && columns % 64 != 0))
         continue;
-      for (int64_t cluster = 1; cluster <= target.maxClusterSize; cluster *= 2)
+      for (int64_t cluster = 1; cluster <= (workload.canCluster ? target.maxClusterSize : 1); cluster *= 2)
         consider({.rows = rows,
                   .columns = columns,
-                  .depth = estimator.hasFewRows() && columns <= 64 && !workload.instruction.promoteEvery ? 2 * step : 0,
+
                   .cluster = cluster});
     }
-    if (workload.encodedBits && workload.instruction.leftInRegisters && target.fetchesTiles)
-      for (int64_t columns : {16, 32, 64})
-        // A row's scales come to 16 bytes, the least that can be copied in bulk, only with so long a step.
-        if (rows * workload.products == target.rowMultiple || workload.encodedBits * workload.products == 4)
-          consider({.rows = rows, .columns = columns, .depth = 512, .cluster = 1, .swap = 1});
+    if (!workload.canSwap || (!workload.encodedBits && !estimator.hasFewRows()))
+      continue;
+    for (int64_t columns : {16, 32, 64})
+      if (!workload.encodedBits)
+        consider({.rows = rows, .columns = columns, .depth = 2 * step, .cluster = 1, .swap = 1});
+      // A row's scales come to 16 bytes, the least that can be copied in bulk, only with so long a step.
+      else if (workload.instruction.leftInRegisters && target.fetchesTiles &&
+               (rows * workload.products == target.rowMultiple || workload.encodedBits * workload.products == 4))
+        consider({.rows = rows, .columns = columns, .depth = 512, .cluster = 1, .swap = 1});
   }
   return estimates;
 }

@@ -15,7 +15,7 @@ struct Workload {
   MatrixInstruction instruction;
   /// The bits of a right operand's element as it is stored, if it has to be decoded; or 0.
   int64_t encodedBits = 0;
-  bool columnsAreContiguous = false;
+  bool columnsAreContiguous = false, canSwap = false, canCluster = true, canRebase = false;
 };
 
 /// Of a kernel whose matmuls have been legalised with nothing decoded ahead; nothing if it is not of that form.

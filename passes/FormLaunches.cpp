@@ -182,7 +182,15 @@ private:
       Value cluster = indices.constant(level == order.clusteredLoop ? order.cluster : 1);
       items = indices.mul(items, indices.mul(indices.divide(Division::Ceil, count, cluster), cluster));
     }
-    return indices.min(items, most);
+    // So many items that are not tiny cannot outnumber the cores that a launch may have.
+    coreForEachItem = shares >= kManyShares && nest.back()
+                                                   .walk([](StoreOp store) {
+                                                     return tileType(store.getSource()).getNumElements() >= 256
+                                                                ? WalkResult::interrupt()
+                                                                : WalkResult::advance();
+                                                   })
+                                                   .wasInterrupted();
+    return coreForEachItem ? items : indices.min(items, most);
   }
 
   template <typename OpType> Value apply(Value lhs, Value rhs) { return b.createOrFold<OpType>(lhs, rhs); }
@@ -259,6 +267,13 @@ private:
         store->moveBefore(scf::IfOp::create(b, place.isReal, /*withElseRegion=*/false).thenYield());
       });
     b.setInsertionPointAfter(work);
+    // With no loop, nothing is computed ahead of it and kept in registers, and every load starts at once.
+    if (coreForEachItem) {
+      work.getInductionVar().replaceAllUsesWith(next);
+      work->getBlock()->getOperations().splice(work->getIterator(), work.getBody()->getOperations(),
+                                               work.getBody()->begin(), std::prev(work.getBody()->end()));
+      work.erase();
+    }
     Value behind = apply<arith::SubIOp>(next, items);
     return apply<arith::SubIOp>(behind, apply<arith::MulIOp>(divide(Division::Floor, behind, cores), cores));
   }
@@ -322,6 +337,7 @@ private:
   /// How many loops of the nest are outside its box.
   size_t walked = 0;
   WorkOrder order;
+  bool coreForEachItem = false;
   Value cores;
 };
 

@@ -236,7 +236,8 @@ private:
     for (int64_t round = 2; round <= maxDepth(); ++round)
       for (SlotRing &ring : rings)
         if (ring.loaded && (ring.loopDepth == innermost || round == 4) &&
-            bytesUsed() + ring.slotBytes <= target.bufferBytes)
+            bytesUsed() + ring.slotBytes <= target.bufferBytes &&
+            llvm::sum_of(llvm::map_range(rings, [](const SlotRing &each) { return each.depth; })) < kMaxSlots)
           ++ring.depth;
     int64_t address = 0;
     for (SlotRing &ring : rings) {
@@ -259,8 +260,12 @@ private:
       for (const Operand &operand : handover.operands)
         buffers.push_back(BufferOp::create(b, operand.type, std::exchange(address, address + operand.type.getBytes())));
     }
-    for (auto [operand, buffer] : llvm::zip(handover.operands, buffers))
-      WriteOp::create(b, operand.tile.getLoc(), operand.isFetched ? unrepeated(b, operand) : operand.tile, buffer);
+    for (auto [operand, buffer] : llvm::zip(handover.operands, buffers)) {
+      auto write =
+          WriteOp::create(b, operand.tile.getLoc(), operand.isFetched ? unrepeated(b, operand) : operand.tile, buffer);
+      if (target.schedule.stream == operand.uses[0]->getOperandNumber() + 1)
+        write->setAttr(kStreamedAttr, b.getUnitAttr());
+    }
     if (channel) {
       CommitOp::create(b, channel);
       buffers = WaitOp::create(b, types, channel).getResults();
@@ -336,8 +341,8 @@ private:
     keepOnly(computer.getRegion(), [](Operation *op) { return !isLoading(op) && !wouldOpBeTriviallyDead(op); });
   }
 
-  /// Each channel costs barriers, of which a target has only so many.
-  static constexpr int kMaxChannels = 6;
+  /// Each slot of a channel costs barriers, of which a target has only so many.
+  static constexpr int kMaxChannels = 6, kMaxSlots = 64;
 
   LaunchOp launch;
   const Target &target;

@@ -1,6 +1,7 @@
 #include "passes/IndexAnalysis.h"
 #include "passes/Memory.h"
 #include "passes/Passes.h"
+#include "passes/RebaseFp4.h"
 #include "passes/ThinMatmuls.h"
 
 namespace tilec {
@@ -37,7 +38,8 @@ public:
 
   void run() {
     for (ScaledMatmulOp op : collect<ScaledMatmulOp>())
-      expandScales(op);
+      if (!rebaseFp4(op, target))
+        expandScales(op);
     for (MatmulOp op : collect<MatmulOp>()) {
       start(op);
       Type type = commonType(elementOf(op.getA()), elementOf(op.getB()));

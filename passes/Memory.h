@@ -8,6 +8,11 @@
 
 namespace tilec {
 
+/// An attribute of tile.write: no other core will want the source, so it need not stay in the cache.
+constexpr llvm::StringLiteral kStreamedAttr = "tile.streamed";
+/// An attribute of tile.temporary: it and the one before it are never both used in one run, so they may share memory.
+constexpr llvm::StringLiteral kOverlaidAttr = "tile.overlaid";
+
 /// The arguments and temporaries that an op reads and writes, its regions included.
 struct Footprint {
   llvm::SmallSetVector<Value, 4> reads, writes;

@@ -38,12 +38,12 @@ LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target);
 /// Folds transposes, reshapes and masks into the loads that feed them, and removes what is unused or repeated.
 LogicalResult foldLoads(KernelOp kernel, const Target &target);
 
+/// Splits a loop of matmuls in two: the trips in which masks and comparisons of positions change nothing, which go
+/// without them, and the rest.
+LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target);
+
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);
-
-/// Branches around each `where` whose condition compares positions, for the pieces in which it has one value
-/// throughout.
-LogicalResult skipSelections(KernelOp kernel, const Target &target);
 
 /// Puts the operands of matmuls in buffers. Those that are plain loads come through channels from a stage of their own,
 /// which runs ahead as far as on-chip memory allows.

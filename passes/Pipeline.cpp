@@ -30,8 +30,9 @@ constexpr std::array steps{
     Step{"tile-tile-and-fuse", tileAndFuse, Level::Scheduled},
     Step{"tile-fuse-sibling-loops", fuseSiblingLoops, Level::Scheduled},
     Step{"tile-fold-loads", foldLoads, Level::Scheduled},
+    Step{"tile-split-masked-loops", splitMaskedLoops, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
-    Step{"tile-skip-selections", skipSelections, Level::Buffers},
+
     Step{"tile-form-stages", formStages, Level::Buffers},
     Step{"tile-place-barriers", placeBarriers, Level::Buffers},
 };

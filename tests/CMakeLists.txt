@@ -12,6 +12,12 @@ if(TILE_CUDA_HEADERS)
 endif()
 gtest_discover_tests(tile_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 
+# With static thread-local storage, the library could not be loaded into a process that has used PyTorch.
+if(CMAKE_READELF AND LINUX)
+  add_test(NAME library.loads_late COMMAND ${CMAKE_READELF} --dynamic $<TARGET_FILE:tile>)
+  set_tests_properties(library.loads_late PROPERTIES FAIL_REGULAR_EXPRESSION STATIC_TLS)
+endif()
+
 foreach(suite programs lit metal random sim)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
     add_subdirectory(${suite})

@@ -10,7 +10,7 @@ import triton_peers
 from binding import Launch
 from formats import normal
 
-ROUNDS = 7
+ROUNDS = 12
 SECONDS_EACH = 0.25
 #: Dense bf16 operations in a second, and bytes in a second, from NVIDIA's data sheets for the SXM cards.
 PEAKS = {"H100": (989e12, 3.35e12), "H200": (989e12, 4.8e12)}
@@ -42,9 +42,9 @@ def median_microseconds(works: Sequence[Callable[[], object]]) -> list[float]:
     filler = torch.empty(5 * torch.cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device="cuda")
     runs = int(min(max(SECONDS_EACH * 1e6 / ROUNDS / time_runs(works[0], 2, filler)[1], 3), 30))
     samples: list[list[float]] = [[] for _ in works]
-    for _ in range(ROUNDS):
-        for work, times in zip(works, samples, strict=True):
-            times += time_runs(work, runs, filler)
+    for first in range(ROUNDS):
+        for turn in range(first, first + len(works)):
+            samples[turn % len(works)] += time_runs(works[turn % len(works)], runs, filler)
     return [statistics.median(times) for times in samples]
 
 

@@ -3,6 +3,7 @@
 #include "codegen/common/Arithmetic.h"
 #include "codegen/common/Number.h"
 #include "passes/IndexAnalysis.h"
+#include "passes/Memory.h"
 #include "passes/Signature.h"
 
 namespace tilec {
@@ -21,6 +22,11 @@ Expr paddedRowOf(const Expr &length, tile::DType type) {
 /// The bytes, up to 16, that a row of this length is a multiple of.
 int64_t knownRowBytes(Value length, tile::DType type) {
   return std::min(std::min<int64_t>(knownDivisor(length), 256) * tile::bit_width(type) / 8, kRowBytes);
+}
+
+/// Whether an op is a temporary that does not share the memory of an earlier one.
+bool startsMemory(Operation &op) {
+  return isa<TemporaryOp>(op) && (!op.hasAttr(kOverlaidAttr) || &op == *op.getBlock()->getOps<TemporaryOp>().begin());
 }
 
 Expr bytesOfTemporary(TemporaryOp temporary) {
@@ -81,8 +87,13 @@ Value emitExpr(ImplicitLocOpBuilder &b, const Expr &expr, SlotReader readSlot) {
 
 tile::core::Artifact planArtifact(KernelOp kernel) {
   tile::core::Artifact artifact{.signature = signatureOf(kernel)};
-  for (TemporaryOp temporary : kernel.getBody()->getOps<TemporaryOp>())
-    artifact.temporaryBytes.push_back(bytesOfTemporary(temporary));
+  for (TemporaryOp temporary : kernel.getBody()->getOps<TemporaryOp>()) {
+    std::vector<Expr> &bytes = artifact.temporaryBytes;
+    if (startsMemory(*temporary))
+      bytes.push_back(bytesOfTemporary(temporary));
+    else
+      bytes.back() = Expr::combine(IntegerOp::Max, bytes.back(), bytesOfTemporary(temporary));
+  }
   return artifact;
 }
 
@@ -94,7 +105,7 @@ int slotOf(Operation *declaration) {
     return countBefore(llvm::IsaPred<SizeOp>);
   tile::core::Signature signature = signatureOf(cast<KernelOp>(declaration->getParentOp()));
   if (isa<TemporaryOp>(declaration))
-    return signature.slotOf(signature.parameters.size()) + countBefore(llvm::IsaPred<TemporaryOp>);
+    return signature.slotOf(signature.parameters.size()) + countBefore(startsMemory) - !startsMemory(*declaration);
   return signature.slotOf(countBefore(llvm::IsaPred<ArgumentOp, ScalarOp>));
 }
 

@@ -30,7 +30,7 @@ bool isCutOnlyByTensor(const Access &access, ArrayRef<int64_t> shape, int64_t ax
 
 BulkAccess::BulkAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars,
                        const SharedMatrix &matrix, int64_t lines)
-    : slabUnits(matrix.width * 8 / std::max<int64_t>(matrix.bits, 8)) {
+    : packing(matrix.bits == 4 ? 2 : 1) {
   TensorAddress tensor(access.tensor);
   // No map describes an empty tensor, so it gets one of some other size, and every box lies outside that.
   auto atLeast = [](const Expr &expr, int64_t least) { return Expr::combine(tile::core::IntegerOp::Max, expr, least); };
@@ -50,26 +50,25 @@ BulkAccess::BulkAccess(PtxMachine &machine, const Access &access, function_ref<V
   for (int64_t axis : order) {
     bool holdsLines = axis == access.axes[1 - matrix.contiguousAxis];
     lineAxis = holdsLines ? origin.size() : lineAxis;
-    // The engine moves 4-bit elements as bytes.
-    int64_t packing = origin.empty() && matrix.bits == 4 ? 2 : 1;
-    fields.sizes.push_back(atLeast(Expr::combine(tile::core::IntegerOp::Div, tensor.sizes()[axis], packing), 1));
-    fields.box.push_back(origin.empty() ? slabUnits : holdsLines ? lines : 1);
+    int64_t unit = origin.empty() ? packing : 1;
+    fields.sizes.push_back(atLeast(Expr::combine(tile::core::IntegerOp::Div, tensor.sizes()[axis], unit), 1));
+    fields.box.push_back(origin.empty() ? matrix.slabElements() / unit : holdsLines ? lines : 1);
     if (!origin.empty())
       fields.byteStrides.push_back(
           atLeast(Expr::combine(tile::core::IntegerOp::Div, tensor.strides()[axis] * matrix.bits, 8), 16));
     // Coordinates have 32 bits. One that is far outside the tensor must stay outside it.
-    Number offset = Number(machine.b, scalars(access.offsets[axis])).shiftRightSigned(packing / 2);
+    Number offset = Number(machine.b, scalars(access.offsets[axis])).shiftRightSigned(unit / 2);
     constexpr int64_t outside = tile::core::TensorMap::kMaxSize;
     origin.push_back(offset.atLeast(-1024).atMost(outside).resize(32).unless(isEmpty, outside));
   }
   map = machine.entry.addTensorMap(machine.b, std::move(fields));
 }
 
-std::string BulkAccess::appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t slab) const {
+std::string BulkAccess::appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t along) const {
   size_t first = operands.size();
   operands.push_back(map);
   for (auto [axis, coordinate] : llvm::enumerate(origin))
-    operands.push_back(axis == 0 ? coordinate + slab * slabUnits : axis == lineAxis ? coordinate + line : coordinate);
+    operands.push_back(axis == 0 ? coordinate + along / packing : axis == lineAxis ? coordinate + line : coordinate);
   return "[$" + std::to_string(first) + ", " + operandList(first + 1, rank()) + "]";
 }
 

@@ -19,15 +19,16 @@ public:
   BulkAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars, const SharedMatrix &matrix,
              int64_t lines);
 
-  /// Appends the map and the coordinates of the box at this line and slab, and returns the PTX that names them.
-  std::string appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t slab) const;
+  /// Appends the map and the coordinates of the box this far along this line, and returns the PTX that names them.
+  std::string appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t along) const;
   size_t rank() const { return origin.size(); }
 
 private:
   Value map;
   SmallVector<Number> origin;
   size_t lineAxis = 0;
-  int64_t slabUnits;
+  /// The engine moves 4-bit elements as bytes.
+  int64_t packing;
 };
 
 } // namespace tilec::ptx

@@ -2,6 +2,7 @@
 // each other, and the last slabs drain while the next tile is being multiplied.
 #include "codegen/ptx/Bulk.h"
 #include "codegen/ptx/Stages.h"
+#include "passes/IndexAnalysis.h"
 #include "passes/Memory.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -42,38 +43,46 @@ bool ComputeStage::storeInBulk(StoreOp op) {
     return false;
   Type element = elementOf(op.getSource());
   Access access(op);
-  SharedMatrix matrix(BufferType::get(b.getContext(), kWarpRows, shape[1], element, 1));
+  int64_t bits = storageBits(element);
   Fragment fragment = get(op.getSource(), layout);
   // Pairs are packed before the first branch, past which LLVM would convert each element alone.
-  if (matrix.bits == 16)
+  if (bits == 16)
     fragment = unpack(b, pack(b, fragment, element), element, std::ssize(fragment));
   Number firstRow = gpu.warp() * kWarpRows;
 
-  // The engine clips at the end of the tensor alone. A tile that ends elsewhere is copied out by the warp itself.
+  // The engine clips at the end of the tensor alone, and only to a multiple of 16 bytes. A tile that ends elsewhere is
+  // copied out by the warp itself.
   Number engineClips = gpu.boolean(true);
   bool alwaysClips = true;
   for (auto [axis, offset, extent, size] : llvm::enumerate(access.offsets, access.extents, sizesOf(access.tensor))) {
-    if (isCutOnlyByTensor(access, shape, axis))
+    int64_t tileAxis = access.tileAxisOf(axis), piece = tileAxis == 1 ? 128 / bits : 1;
+    if (isCutOnlyByTensor(access, shape, axis) && knownDivisor(size) % piece == 0)
       continue;
-    int64_t tileAxis = access.tileAxisOf(axis);
     Number end = tileAxis == 0 ? (firstRow + kWarpRows).resize(64) : Number::index(b, tileAxis < 0 ? 1 : shape[1]);
-    engineClips = engineClips & (scalar(offset) >= 0) & (scalar(extent) >= end.atMost(scalar(size) - scalar(offset)));
+    end = end.atMost(scalar(size) - scalar(offset));
+    engineClips = engineClips & (scalar(offset) >= 0) & (scalar(extent) >= end) & (end & (piece - 1)).equals(0);
     alwaysClips = false;
   }
 
-  BulkAccess bulk(gpu, access, [&](Value value) { return scalar(value); }, matrix, kWarpRows);
   Number own = gpu.scratch(gpu.threads / Layout::kWarpSize * 2 * kSlabBytes) + gpu.warp() * (2 * kSlabBytes);
-  int64_t perSlab = matrix.slabElements() / 2;
-  for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
+  std::map<int64_t, BulkAccess> byWidth;
+  for (int64_t slab = 0, firstColumn = 0, columns = 0; firstColumn < shape[1]; ++slab, firstColumn += columns) {
+    // Slabs are 128 bytes wide while that much is left.
+    columns = std::min<int64_t>(llvm::bit_floor<uint64_t>(shape[1] - firstColumn), 1024 / bits);
+    SharedMatrix matrix(BufferType::get(b.getContext(), kWarpRows, columns, element, 1));
+    const BulkAccess &bulk =
+        byWidth.try_emplace(
+                   columns, gpu, access, [&](Value value) { return scalar(value); }, matrix, kWarpRows)
+            .first->second;
     Number address = own + slab % 2 * kSlabBytes;
     if (slab >= 2)
       gpu.execute("cp.async.bulk.wait_group.read 1;");
     gpu.syncWarp();
-    stageSlab(matrix, address, element, ArrayRef(fragment).slice(slab * perSlab, perSlab));
+    stageSlab(matrix, address, element, ArrayRef(fragment).slice(firstColumn / 2, columns / 2));
     gpu.fenceForAsyncReads();
     gpu.syncWarp();
     SmallVector<Value> operands{gpu.elect() & engineClips, address};
-    std::string box = bulk.appendBox(operands, firstRow, slab);
+    std::string box = bulk.appendBox(operands, firstRow, firstColumn);
     gpu.execute(
         llvm::formatv(
             "@$0 cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group {1}, [$1];\ncp.async.bulk.commit_group;",
@@ -88,7 +97,7 @@ bool ComputeStage::storeInBulk(StoreOp op) {
       emitLoop(b, gpu.lane(), kWarpRows * across, Layout::kWarpSize, {}, [&](Number item, ValueRange) {
         Number row = item >> llvm::Log2_64(across), column = (item & (across - 1)) * run;
         Words words = gpu.loadShared(address + matrix.offsetOf({row, column}), run * matrix.bits);
-        threadAccess(access, oneRun, /*isStore=*/true, {firstRow + row, column + slab * matrix.slabElements()})
+        threadAccess(access, oneRun, /*isStore=*/true, {firstRow + row, column + firstColumn})
             .store(unpack(b, words, element, run), /*add=*/false);
         return Fragment();
       });

@@ -45,6 +45,9 @@ public:
                   .cores = hostExprOf(launch.getCores()),
                   .threads = static_cast<int>(computeThreads + (loader ? kWarpgroup : 0)),
                   .clusterSize = static_cast<int>(loader ? launch.getCluster() : 1)};
+    auto launches = launch->getBlock()->getOps<LaunchOp>();
+    entry.plan.startsEarly = launch != *launches.begin();
+    isLast = launch == llvm::to_vector(launches).back();
     launch.walk([&](Operation *op) {
       if (auto channel = dyn_cast<ChannelOp>(op))
         entry.barrierOffset =
@@ -61,8 +64,13 @@ public:
     for (Operation &op : *launch->getBlock())
       if (op.isBeforeInBlock(launch))
         emitScalarOp(all, &op, scalars, /*readOnly=*/true);
-    if (loader) {
+    if (loader)
       initializeBarriers(all);
+    if (!isLast)
+      all.execute("griddepcontrol.launch_dependents;");
+    if (entry.plan.startsEarly)
+      all.execute("griddepcontrol.wait;");
+    if (loader) {
       emitIf(b, all.warp() < computeThreads / Layout::kWarpSize, [&] { compute(); }, [&] { load(); });
       // No block may leave while another can still signal it.
       if (launch.getCluster() > 1)
@@ -158,7 +166,7 @@ private:
   int frameSlots;
   StageOp loader, computer;
   int64_t computeThreads;
-  bool threaded;
+  bool threaded, isLast;
   Entry entry;
   IRMapping scalars;
 };

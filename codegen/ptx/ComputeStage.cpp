@@ -2,6 +2,21 @@
 
 namespace tilec::ptx {
 
+namespace {
+
+/// Whether a loop of multiplies reads a column at a time, as it does with the scales of sums. No channel can carry so
+/// little, and each trip would wait for memory whenever the column is in a new sector.
+bool creepsAlongRows(LoadOp load) {
+  auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
+  int64_t axis = TensorAddress(load.getTensor()).contiguousAxis();
+  if (!loop || loop.getOps<MultiplyOp>().empty() || axis < 0 || load.getIndices() || loop->hasAttr(kParallelAttr))
+    return false;
+  int64_t tileAxis = Access(load).tileAxisOf(axis);
+  return (tileAxis < 0 || shapeOf(load)[tileAxis] == 1) && !loop.isDefinedOutsideOfLoop(load.getOffsets()[axis]);
+}
+
+} // namespace
+
 ComputeStage::ComputeStage(PtxMachine &machine, StageOp stage, IRMapping scalars)
     : PtxStage(machine, stage, std::move(scalars)), releaseCursors(makeCursors()) {
   launch().walk([&](WriteOp op) {
@@ -82,6 +97,12 @@ void ComputeStage::emitControl(Operation *op) {
 }
 
 Fragment ComputeStage::compute(Operation *op, const Layout &layout) {
+  if (auto load = dyn_cast<LoadOp>(op); load && creepsAlongRows(load) && layout.registerCount() <= 4) {
+    constexpr int64_t sectorBytes = 32;
+    ThreadAccess access = threadAccess(Access(load), layout, /*isStore=*/false);
+    for (int64_t number = 0; number < layout.registerCount(); ++number)
+      gpu.execute("@$0 prefetch.global.L1 [$1];", {access.exists(number), access.address(number) + sectorBytes});
+  }
   auto fetch = dyn_cast<FetchOp>(op);
   if (!fetch)
     return StageEmitter::compute(op, layout);

@@ -104,16 +104,22 @@ void LoadStage::copyInBulk(WriteOp op) {
   Number firstLine = sharers > 1 ? Number(b, gpu.entry.clusterRank) * lines : gpu.i32(0);
   BulkAccess bulk(gpu, Access(loadOf(op)), [&](Value value) { return scalar(value); }, matrix, lines);
   Value barrier = cursors.at(op.getBuffer().getDefiningOp<AcquireOp>().getChannel()).fullBarrier();
-  Value receivers = gpu.i32((1 << sharers) - 1).resize(16);
+  Value receivers = gpu.i32((1 << sharers) - 1).resize(16), policy;
+  if (op->hasAttr(kStreamedAttr))
+    policy = gpu.evaluate("createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", {}, b.getI64Type())[0];
   for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
     SmallVector<Value> operands{scalar(op.getBuffer()) + firstLine * matrix.width + slab * matrix.slabBytes(), barrier,
                                 receivers};
-    std::string box = bulk.appendBox(operands, firstLine, slab);
-    gpu.execute(
-        llvm::formatv(
-            "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
-            bulk.rank(), sharers > 1 ? ".multicast::cluster" : "", box, sharers > 1 ? ", $2" : ""),
-        operands);
+    std::string box = bulk.appendBox(operands, firstLine, slab * matrix.slabElements());
+    std::string text = llvm::formatv(
+        "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1}{2} [$0], {3}, [$1]{4}",
+        bulk.rank(), sharers > 1 ? ".multicast::cluster" : "", policy ? ".L2::cache_hint" : "", box,
+        sharers > 1 ? ", $2" : "");
+    if (policy) {
+      text += ", $" + std::to_string(operands.size());
+      operands.push_back(policy);
+    }
+    gpu.execute(text + ";", operands);
   }
 }
 
@@ -133,6 +139,7 @@ void LoadStage::copyAsync(WriteOp op) {
     Layout::Point point = layout.ofRegister(first);
     // What lies past the bytes that are read is filled with zeros.
     Number bytes = wholeRuns ? gpu.i32(16) : source.remaining(first).atMost(run) * (matrix.bits / 8);
+    // This takes no cache policy: given one, ptxas 13.0 makes an illegal instruction of it.
     gpu.execute("@$0 cp.async.cg.shared.global.L2::256B [$1], [$2], 16, $3;",
                 {copier, destination + (matrix.bytesTo(0, point[0]) + matrix.bytesTo(1, point[1])),
                  source.address(first), gpu.i32(0).unless(source.exists(first), bytes)});
@@ -157,7 +164,8 @@ void LoadStage::copyPlainly(WriteOp op) {
   Layout layout = Layout::blocked(piece, gpu.threads, fast, run);
   emitLoop(b, gpu.i32(0), shape[0], piece[0], {}, [&](Number row, ValueRange) {
     return emitLoop(b, gpu.i32(0), shape[1], piece[1], {}, [&](Number column, ValueRange) {
-      Fragment elements = threadAccess(access, layout, /*isStore=*/false, {row, column}).load(/*readOnly=*/true);
+      Fragment elements =
+          threadAccess(access, layout, /*isStore=*/false, {row, column}).load(isReadOnly(access.tensor));
       writeShared(gpu, matrix, scalar(op.getBuffer()), elementOf(op.getSource()), layout, elements, {row, column});
       return Fragment();
     });

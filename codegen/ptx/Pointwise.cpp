@@ -2,12 +2,40 @@
 #include "codegen/common/Arithmetic.h"
 #include "codegen/ptx/PtxMachine.h"
 
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <numbers>
 
 namespace tilec::ptx {
 using llvm::formatv;
+
+namespace {
+
+/// Each value once. If any repeats, as block scales do, those that were loaded together become neighbours.
+Fragment distinctOf(ArrayRef<Value> values) {
+  llvm::SetVector<Value> distinct(llvm::from_range, values);
+  if (distinct.size() == values.size())
+    return Fragment(values);
+  llvm::MapVector<Value, Fragment> byWord;
+  for (Value value : distinct)
+    byWord[originOf(value).first].push_back(value);
+  Fragment ordered;
+  for (const auto &entry : byWord)
+    ordered.append(entry.second);
+  return ordered;
+}
+
+} // namespace
+
+Value PtxMachine::decodeScales(Value codes) {
+  // Code 0 is subnormal rather than zero. Code 255 starts as infinity, and infinity times zero is NaN.
+  return evaluate("{\n.reg .b32 powers, least, zero;\nmov.b32 least, 0x00400040;\nmov.b32 zero, 0;\n"
+                  "prmt.b32 powers, $1, 0, 0x4140;\nmul.lo.u32 powers, powers, 128;\n"
+                  "max.bf16x2 powers, powers, least;\nfma.rn.bf16x2 $0, powers, zero, powers;\n}",
+                  Number(b, codes).resize(32, false).get(), b.getI32Type())[0];
+}
 
 Value PtxMachine::applyToPair(StringRef name, Type element, Value lhs, Value rhs) {
   return evaluate(name + (element.isF16() ? ".rn.f16x2" : ".rn.bf16x2") + " $0, $1, $2;", {lhs, rhs},
@@ -20,11 +48,12 @@ Value PtxMachine::decodeNibbles(Value byte, Type from, Type to) {
   auto times = [&](Value value, int64_t factor) {
     return Number(b, evaluate(formatv("mul.lo.u32 $0, $1, {0};", factor), value, b.getI32Type())[0]);
   };
-  Number codes = times(Number(b, byte).resize(32, false), 0x1001) & twice(15);
+  Number spread = times(Number(b, byte).resize(32, false), 0x1001), codes = spread & twice(15);
   if (isa<IntegerType>(from)) {
     // Under this exponent the last bit counts 1. Flipping the sign bit adds 8.
     Number offset = twice(to.isF16() ? 0x6408 : 0x4308);
-    return applyToPair("sub", to, codes ^ offset, offset);
+    Value biased = evaluate("lop3.b32 $0, $1, 0x000F000F, $2, 0x6A;", {spread, offset}, b.getI32Type())[0]; // a & b ^ c
+    return applyToPair("sub", to, biased, offset);
   }
   // With its sign and its magnitude where the wider type has them, a code is only off by the difference in bias.
   int64_t shift = to.isF16() ? 9 : 6;
@@ -53,17 +82,22 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
   };
   auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
   Fragment result;
-  DenseMap<std::pair<Value, Value>, size_t> converted;
+
   for (size_t i = 0; i < source.size(); i += 2) {
     std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
-    if (auto [known, isNew] = converted.try_emplace({pair[0], pair[1]}, i); !isNew) {
-      result.append({result[known->second], result[known->second + 1]});
+    if (isa<Float8E8M0FNUType>(from) && to.isBF16()) {
+      result.append(unpack(b, decodeScales(pack(b, pair, from)[0]), to, 2));
     } else if (storageBits(from) == 4 && storageBits(to) == 16) {
       result.append(unpack(b, decodeNibbles(pack(b, pair, from)[0], from, to), to, 2));
     } else if (nameOf(from) && isWideFloat(to)) {
       auto halves = evaluate(formatv("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());
-      for (Value half : unpack(b, halves, b.getF16Type(), 2))
-        result.push_back(emitCast(b, half, b.getF16Type(), to));
+      // A pair is kept whole, or LLVM would convert a half again for each use.
+      Fragment wide = unpack(b, halves, b.getF16Type(), 2);
+      for (Value &half : wide)
+        half = emitCast(b, half, b.getF16Type(), to);
+      if (to.isBF16())
+        wide = unpack(b, evaluate("mov.b32 $0, $1;", pack(b, wide, to), b.getI32Type()), to, 2);
+      result.append(wide);
     } else if (op.getRounding() != Rounding::NearestEven || !isWideFloat(from)) {
       return {};
     } else if (nameOf(to)) {
@@ -85,8 +119,14 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
 }
 
 Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
-  if (auto cast = dyn_cast<CastOp>(op))
-    return nativeCast(cast, operands[0]);
+  if (auto cast = dyn_cast<CastOp>(op)) {
+    Fragment distinct = distinctOf(operands[0]), converted = nativeCast(cast, distinct);
+    if (converted.empty())
+      return {};
+    IRMapping mapping;
+    mapping.map(distinct, converted);
+    return llvm::map_to_vector<6>(operands[0], [&](Value each) { return mapping.lookup(each); });
+  }
   if (auto binary = dyn_cast<BinaryOp>(op))
     return nativeBinary(binary, operands[0], operands[1]);
   auto unary = dyn_cast<UnaryOp>(op);

@@ -1,5 +1,6 @@
 #include "codegen/ptx/PtxMachine.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace tilec::ptx {
@@ -26,6 +27,17 @@ struct Transfer {
     return types.size() == 1 ? formatv("${0}", first).str() : operandList(first, types.size());
   }
 };
+
+/// Takes a constant off an address, and gives it as text. LLVM would turn the sum into an `or`, which the assembler
+/// cannot fold into the access.
+std::string takeOffset(Value &address) {
+  auto sum = address.getDefiningOp<arith::AddIOp>();
+  int64_t offset = sum ? getConstantIntValue(sum.getRhs()).value_or(0) : 0;
+  if (offset <= 0 || offset >= 1 << 23)
+    return "";
+  address = sum.getLhs();
+  return "+" + std::to_string(offset);
+}
 
 } // namespace
 
@@ -105,17 +117,19 @@ Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool rea
   Transfer transfer(b, bits);
   size_t count = transfer.types.size();
   SmallVector<Value> operands(count, arith::ConstantIntOp::create(b, transfer.types[0], 0));
+  std::string offset = takeOffset(address);
   operands.append({wanted, address});
-  return assemble(formatv("@${0} ld.global{1}.{2} {3}, [${4}];", count, readOnly ? ".nc" : "", transfer.suffix,
-                          transfer.registers(0), count + 1),
+  return assemble(formatv("@${0} ld.global{1}.{2} {3}, [${4}{5}];", count, readOnly ? ".nc" : "", transfer.suffix,
+                          transfer.registers(0), count + 1, offset),
                   operands, transfer.types, count, /*hasEffects=*/!readOnly);
 }
 
 void PtxMachine::store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted) {
   Transfer transfer(b, bits);
+  std::string offset = takeOffset(address);
   SmallVector<Value> operands{wanted, address};
   llvm::append_range(operands, words);
-  execute(formatv("@$0 st.{0}.{1} [$1], {2};", space, transfer.suffix, transfer.registers(2)), operands);
+  execute(formatv("@$0 st.{0}.{1} [$1{3}], {2};", space, transfer.suffix, transfer.registers(2), offset), operands);
 }
 
 void PtxMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) {
@@ -134,8 +148,10 @@ void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Val
 
 Words PtxMachine::loadShared(Value address, int64_t bits) {
   Transfer transfer(b, bits);
-  return execute(formatv("ld.shared.{0} {1}, [${2}];", transfer.suffix, transfer.registers(0), transfer.types.size()),
-                 address, transfer.types);
+  std::string offset = takeOffset(address);
+  return execute(
+      formatv("ld.shared.{0} {1}, [${2}{3}];", transfer.suffix, transfer.registers(0), transfer.types.size(), offset),
+      address, transfer.types);
 }
 
 Number PtxMachine::scratch(int64_t bytes) {

@@ -70,6 +70,8 @@ private:
   Fragment nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Value> rhs);
   /// Each takes and gives two 16-bit floats in a word.
   Value applyToPair(StringRef name, Type element, Value lhs, Value rhs);
+  /// bf16, from two E8M0 codes.
+  Value decodeScales(Value codes);
   /// From two 4-bit codes in a byte.
   Value decodeNibbles(Value byte, Type from, Type to);
 

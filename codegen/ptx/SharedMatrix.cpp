@@ -72,6 +72,8 @@ Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address
   Layout::Point last = layout.ofThread(machine.threads - 1);
   int64_t along = matrix.contiguousAxis;
   int64_t run = repeats[along] > 1 ? 1 : std::min(layout.runAlong(along), 128 / matrix.bits);
+  // Where all threads want the same place in their lines, as with block scales, one load serves many places.
+  int64_t piece = repeats[along] > last[along] && repeats[along] > 1 ? 128 / matrix.bits : 1;
   std::map<std::pair<Layout::Point, Layout::Point>, Fragment> loaded;
   Fragment fragment;
   while (std::ssize(fragment) < layout.registerCount()) {
@@ -82,18 +84,20 @@ Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address
         carried[axis] = rest;
       point[axis] /= repeats[axis];
     }
+    int64_t count = carried[along] == 0 ? std::max(run, piece) : run, within = point[along] % count;
+    point[along] -= within;
     Fragment &elements = loaded[{point, carried}];
     if (elements.empty()) {
       SmallVector<Number> origin;
       for (int64_t axis : {0, 1})
         origin.push_back((thread[axis] + carried[axis]) >> llvm::Log2_64(repeats[axis]));
       Number at = addressOf(matrix, address, origin, point, (last[along] + carried[along]) / repeats[along]);
-      Words words = machine.loadShared(at, std::max<int64_t>(run * matrix.bits, 8));
-      if (run * matrix.bits == 4)
+      Words words = machine.loadShared(at, std::max<int64_t>(count * matrix.bits, 8));
+      if (count * matrix.bits == 4)
         words[0] = Number(machine.b, words[0]) >> (((origin[along] + point[along]).resize(16) & 1) << 2);
-      elements = unpack(machine.b, words, element, run);
+      elements = unpack(machine.b, words, element, count);
     }
-    fragment.append(elements);
+    llvm::append_range(fragment, ArrayRef(elements).slice(within, run));
   }
   return fragment;
 }

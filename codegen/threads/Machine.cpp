@@ -8,9 +8,6 @@
 
 namespace tilec {
 
-namespace {
-
-/// The word that `unpack` took an element from, and how far up it the element lies.
 std::pair<Value, int64_t> originOf(Value element) {
   if (auto cast = element.getDefiningOp<arith::BitcastOp>())
     element = cast.getIn();
@@ -23,6 +20,8 @@ std::pair<Value, int64_t> originOf(Value element) {
       return {shift.getLhs(), *count};
   return {element, 0};
 }
+
+namespace {
 
 /// The word that these elements were unpacked from, if they fill whole bytes of one, side by side. LLVM does not see
 /// that much, and packed arithmetic depends on it.

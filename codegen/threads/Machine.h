@@ -54,6 +54,9 @@ public:
 Words pack(ImplicitLocOpBuilder &b, ValueRange elements, Type element);
 Fragment unpack(ImplicitLocOpBuilder &b, ValueRange words, Type element, int64_t count);
 
+/// The word that `unpack` took an element from, and how far up it the element lies; or else the element itself, and 0.
+std::pair<Value, int64_t> originOf(Value element);
+
 /// The part of each coordinate that depends on the thread, as `i32`s.
 SmallVector<Number> threadCoordinates(Machine &machine, const Layout &layout);
 /// Whether this is the first of the threads that hold the same elements.

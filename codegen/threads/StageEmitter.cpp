@@ -55,7 +55,7 @@ bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool read
 
 StageEmitter::StageEmitter(Machine &machine, StageOp stage, IRMapping scalars)
     : machine(machine), b(machine.b), stage(stage), scalars(std::move(scalars)), layouts(machine, stage),
-      written(Footprint(stage->getParentOp()).writes) {}
+      written(Footprint(stage->getParentOfType<KernelOp>()).writes) {}
 
 void StageEmitter::run() {
   emitBlock(*stage.getBody());

@@ -36,6 +36,8 @@ protected:
   ThreadAccess threadAccess(const Access &access, const Layout &layout, bool isStore, ArrayRef<Number> shift = {});
   /// The layout in which a store takes its tile.
   Layout layoutOf(StoreOp op);
+  /// In every launch of the kernel, since one may start before the last has ended, and such loads can move up to there.
+  bool isReadOnly(Value tensor) const { return !written.contains(rootOf(tensor)); }
 
   Machine &machine;
   ImplicitLocOpBuilder &b;
@@ -55,7 +57,6 @@ private:
   void mark(Value tile);
   Fragment computePointwise(Operation *op, const Layout &layout);
   Fragment computeMask(MaskOp op, const Layout &layout);
-  bool isReadOnly(Value tensor) const { return !written.contains(rootOf(tensor)); }
 
   std::map<void *, TileState> tiles;
   SmallVector<Operation *> markers;

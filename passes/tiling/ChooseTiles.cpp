@@ -154,6 +154,14 @@ private:
     DenseMap<int, int64_t> counts;
     for (MatmulOp op : matmuls)
       ++counts[axesOf(op)[1]->component];
+    // The arms of a branch take turns.
+    kernel.walk([&](scf::IfOp branch) {
+      if (branch.elseBlock())
+        for (auto [first, second] :
+             llvm::zip(branch.thenBlock()->getOps<MatmulOp>(), branch.elseBlock()->getOps<MatmulOp>()))
+          if (int component = axesOf(first)[1]->component; component == axesOf(second)[1]->component)
+            --counts[component];
+    });
     kernel.walk([&](scf::ForOp loop) {
       for (Value carried : llvm::make_filter_range(loop.getYieldedValues(), isTile)) {
         SmallVector<Axis *> own = axes.of(carried);

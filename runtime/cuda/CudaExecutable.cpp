@@ -103,8 +103,9 @@ public:
     std::scoped_lock lock(mutex);
     ContextScope scope(module.context);
     try {
+      bool follows = false;
       for (Entry &entry : entries)
-        launch(entry, frame, stream);
+        follows |= launch(entry, frame, stream, follows);
     } catch (const Error &error) {
       throw Error(kernel + ": " + error.what());
     }
@@ -117,11 +118,12 @@ private:
     std::vector<CachedTensorMap> maps;
   };
 
-  void launch(Entry &entry, std::span<const int64_t> frame, StreamHandle stream) {
+  /// Returns whether there was anything to launch. Only one that `follows` another of this run may start early.
+  bool launch(Entry &entry, std::span<const int64_t> frame, StreamHandle stream, bool follows) {
     const core::Launch &plan = entry.plan;
     int64_t blocks = plan.cores.evaluate(frame);
     if (blocks <= 0)
-      return;
+      return false;
     if (blocks > INT32_MAX - plan.clusterSize)
       throw Error("a grid of " + std::to_string(blocks) + " blocks is more than the device can launch");
     blocks = core::apply(core::IntegerOp::CeilDiv, blocks, plan.clusterSize) * plan.clusterSize;
@@ -130,14 +132,17 @@ private:
     parameters.assign(1, const_cast<int64_t *>(frame.data()));
     for (size_t i = 0; i < entry.maps.size(); ++i)
       parameters.push_back(entry.maps[i].update(plan.tensorMaps[i], frame, module));
-    LaunchAttribute cluster{kClusterDimension, {static_cast<unsigned>(plan.clusterSize), 1, 1}};
+    std::array attributes{LaunchAttribute{kClusterDimension, {static_cast<unsigned>(plan.clusterSize), 1, 1}},
+                          LaunchAttribute{kProgrammaticSerialization, {1}}};
+    bool clustered = plan.clusterSize > 1;
     LaunchConfig config{.grid = {static_cast<unsigned>(blocks), 1, 1},
                         .block = {static_cast<unsigned>(plan.threads), 1, 1},
                         .sharedBytes = static_cast<unsigned>(plan.sharedBytes),
                         .stream = stream,
-                        .attributes = &cluster,
-                        .attributeCount = plan.clusterSize > 1};
+                        .attributes = attributes.data() + !clustered,
+                        .attributeCount = static_cast<unsigned>(clustered + (follows && plan.startsEarly))};
     driver().launch(&config, entry.function, parameters.data(), nullptr);
+    return true;
   }
 
   Module module;

@@ -20,6 +20,7 @@ TEST(CudaDriver, ConstantsMatchTheToolkit) {
       {kErrorLogBufferBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES},
       {kNonBlockingStream, CU_STREAM_NON_BLOCKING},
       {kClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION},
+      {kProgrammaticSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
       {kMapUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8},
       {kMapUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
       {kMapUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32},

@@ -59,6 +59,7 @@ std::vector<Workload> workloads() {
           dense("Fp8", f8e4m3, 4096, true),
           dense("Int8", i8, 4096, true),
           scaled("Mxfp8", f8e4m3, f8e8m0, 8192, 3),
+          scaled("Mxfp4", f4e2m1, f8e8m0, 8192, 8),
           scaled("Nvfp4", f4e2m1, f8e4m3, 8192, 3),
           scaled("Fp8Blocks", f8e4m3, f32, 8192, 1),
           scaled("Mxfp8FewRows", f8e4m3, f8e8m0, 16, 2),

@@ -65,6 +65,37 @@ TEST_P(Schedules, WeightsDecodedInRegisters) {
     }
 }
 
+TEST_P(Schedules, Mxfp4IsExactWhetherOrNotItsRowsFitFp8) {
+  // Each case gives one row of `b` a range of scales, as powers of two. Only its first block is not zero.
+  for (auto [least, greatest] : {std::pair(-1, 1), {-14, 0}, {-15, 0}, {-30, 30}, {-100, -100}, {70, 70}}) {
+    Array a = integers(f4e2m1, {150, 320}, -1, 1), out = blank(f32, {150, 272});
+    Array b = array(
+        f4e2m1, Matrix(272, 320, [](int64_t n, int64_t k) { return n == 200 && k >= 32 ? 0 : (n * k % 7 - 3) / 2.0; }));
+    Array scaleA =
+        array(f8e8m0, Matrix(150, 10, [](int64_t m, int64_t block) { return std::exp2(m % 9 + block % 2); }));
+    Array scaleB = array(f8e8m0, Matrix(272, 10, [&, least = least, greatest = greatest](int64_t n, int64_t block) {
+                           return std::exp2(n != 200 ? -(n % 5) : block ? greatest : least);
+                         }));
+    kernels::scaled_mm({{"a", a},
+                        {"b", b},
+                        {"scale_a", scaleA},
+                        {"scale_b", scaleB},
+                        {"out", out},
+                        {"b_trans", true},
+                        {"schedule", "rebase=1"}});
+    Matrix expected = Matrix(a).scaled(Matrix(scaleA), 32) * Matrix(b).scaled(Matrix(scaleB), 32).transposed();
+    EXPECT_TRUE(holds(out, expected.values)) << least << " to " << greatest;
+  }
+}
+
+TEST_P(Schedules, ABulkStoreStopsAtTheEndOfARowThatIsNotWholePieces) {
+  Array a = integers(bf16, {128, 64}), b = integers(bf16, {64, 67}), whole = blank(bf16, {128, 80});
+  kernels::matmul({{"a", a}, {"b", b}, {"out", narrowed(whole, 67)}});
+  Matrix product = Matrix(a) * Matrix(b);
+  EXPECT_TRUE(
+      holds(whole, Matrix(128, 80, [&](int64_t m, int64_t n) { return n < 67 ? product(m, n) : kNan; }).values));
+}
+
 TEST_P(Schedules, AClusterThatIsFilledUpAddsNothingTwice) {
   Array a = integers(bf16, {320, 64}), b = integers(bf16, {64, 320}), out = filled(f32, {320, 320}, 0);
   run({{"a", a}, {"b", b}, {"out", out}, {"schedule", "rows=128,columns=128,cluster=2"}}, [] {
@@ -106,7 +137,7 @@ TEST_P(Schedules, OneThatMakesNoSenseIsRefused) {
     };
   };
   EXPECT_TRUE(refused(with("tiles=3"), {"tiles=3", "rows, columns"}));
-  EXPECT_TRUE(refused(with("stages=99"), {"stages=99", "0 to 8"}));
+  EXPECT_TRUE(refused(with("stages=99"), {"stages=99", "0 to 16"}));
   EXPECT_TRUE(refused(with("rows=64,columns=x"), {"columns=x"}));
 }
 

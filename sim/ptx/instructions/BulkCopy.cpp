@@ -78,6 +78,11 @@ Transfer planBox(Warp &warp, unsigned lane, const GlobalSide &side, bool stores)
       address += coordinate * map.strides[axis - 1];
     }
     uint32_t bytes = (last - first) * map.elementBytes;
+    // An H100 writes the rest of the piece too, which the PTX ISA does not mention.
+    if (inside && stores && bytes % kChunk)
+      warp.fail(Fault::OutOfBounds,
+                concat("a tensor store is clipped only to a multiple of 16 bytes, but the row ends ", bytes % kChunk,
+                       " bytes into one"));
     if (inside)
       transfer.runs.push_back({locate(warp, lane, Space::Global, address, bytes, kChunk).data,
                                uint32_t(row * rowBytes + (first - start[0]) * map.elementBytes), bytes});
