@@ -161,16 +161,16 @@ Comparison oneRowOfMxfp4(Device device, int64_t size) {
 
 std::vector<Row> allRows() {
   return {
-      {"cuda", "matmul bf16 4096^3", 0.85, [](Device device) { return matmul(device, 4096, false); }},
-      {"cuda", "matmul bf16 4096^3 b_trans", 0.85, [](Device device) { return matmul(device, 4096, true); }},
-      {"cuda", "matmul bf16 8192^3", 0.85, [](Device device) { return matmul(device, 8192, false); }},
-      {"cuda", "matmul bf16 8192^3 b_trans", 0.85, [](Device device) { return matmul(device, 8192, true); }},
-      {"cuda", "scaled_mm MXFP8 8192^3", 0.75, [](Device device) { return scaledMatmul(device, 8192); }},
+      {"cuda", "matmul bf16 4096^3", 0.97, [](Device device) { return matmul(device, 4096, false); }},
+      {"cuda", "matmul bf16 4096^3 b_trans", 0.97, [](Device device) { return matmul(device, 4096, true); }},
+      {"cuda", "matmul bf16 8192^3", 0.97, [](Device device) { return matmul(device, 8192, false); }},
+      {"cuda", "matmul bf16 8192^3 b_trans", 0.97, [](Device device) { return matmul(device, 8192, true); }},
+      {"cuda", "scaled_mm MXFP8 8192^3", 0.88, [](Device device) { return scaledMatmul(device, 8192); }},
       {"cuda", "gather_matmul 65536x576x128", 1.2, [](Device device) { return gatherMatmul(device, 65536, 576, 128); }},
       {"cuda", "blockwise_quant f32 2^28", 0.85, [](Device device) { return blockwiseQuant(device, 1 << 28); }},
       {"cuda", "host time of a launch", 2, launchCost},
-      {"cpu", "matmul f32 2048^3", 0.6, [](Device device) { return matmul(device, 2048, false); }},
-      {"cpu", "scaled_mm MXFP8 2048^3", 0.6, [](Device device) { return scaledMatmul(device, 2048); }},
+      {"cpu", "matmul f32 2048^3", 0.85, [](Device device) { return matmul(device, 2048, false); }},
+      {"cpu", "scaled_mm MXFP8 2048^3", 0.85, [](Device device) { return scaledMatmul(device, 2048); }},
       {"cpu", "scaled_mm MXFP4 1x8192x8192", 3, [](Device device) { return oneRowOfMxfp4(device, 8192); }},
   };
 }

@@ -133,6 +133,8 @@ void PreparedLaunch::operator()(const Stream &stream) const {
   state_->journal ? state_->journal->run(launch) : launch();
 }
 
+size_t PreparedLaunch::workspace_bytes() const { return state_->code->workspaceBytes(state_->call); }
+
 struct Kernel::State {
   std::string name;
   std::function<void()> body;

@@ -9,6 +9,24 @@ namespace tile::runtime {
 LoadedKernel::LoadedKernel(Device device, core::Artifact artifact)
     : device(device), plan(std::move(artifact)), executable(Internals::stateOf(device)->backend->load(plan)) {}
 
+int64_t LoadedKernel::placeTemporaries(std::vector<int64_t> &frame) const {
+  constexpr int64_t alignment = 256, limit = int64_t{1} << 56;
+  int64_t total = 0;
+  for (const core::Expr &size : plan.temporaryBytes) {
+    int64_t bytes = std::max<int64_t>(size.evaluate(frame), 1);
+    if (bytes > limit - total)
+      throw Error(plan.signature.kernel + ": its temporaries are too large for these sizes");
+    frame.push_back(total);
+    total += (bytes + alignment - 1) / alignment * alignment;
+  }
+  return total;
+}
+
+size_t LoadedKernel::workspaceBytes(const Call &call) const {
+  std::vector<int64_t> frame = call.frame;
+  return placeTemporaries(frame);
+}
+
 void LoadedKernel::run(const Call &call, const Stream &stream) const {
   auto fail = [&](const std::string &problem) { throw Error(plan.signature.kernel + ": " + problem); };
   OpenDevice *state = Internals::stateOf(device), *owner = Internals::deviceOf(stream);
@@ -24,16 +42,8 @@ void LoadedKernel::run(const Call &call, const Stream &stream) const {
   if (plan.temporaryBytes.empty())
     return executable->run(call.frame, stream.native_handle());
 
-  constexpr int64_t alignment = 256, limit = int64_t{1} << 56;
   std::vector<int64_t> frame = call.frame;
-  int64_t total = 0;
-  for (const core::Expr &size : plan.temporaryBytes) {
-    int64_t bytes = std::max<int64_t>(size.evaluate(call.frame), 1);
-    if (bytes > limit - total)
-      fail("its temporaries are too large for these sizes");
-    frame.push_back(total);
-    total += (bytes + alignment - 1) / alignment * alignment;
-  }
+  int64_t total = placeTemporaries(frame);
   Workspaces::Lease workspace = state->workspaces.acquire(stream.native_handle(), total);
   for (size_t slot = call.frame.size(); slot < frame.size(); ++slot)
     frame[slot] += reinterpret_cast<intptr_t>(workspace.address);

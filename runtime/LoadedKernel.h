@@ -15,7 +15,12 @@ public:
   /// bound to the artifact's signature, and have its variant unless that is empty.
   void run(const Call &call, const Stream &stream = {}) const;
 
+  size_t workspaceBytes(const Call &call) const;
+
 private:
+  /// Appends each one's offset in the workspace, and gives the size of that.
+  int64_t placeTemporaries(std::vector<int64_t> &frame) const;
+
   Device device;
   core::Artifact plan;
   std::unique_ptr<Executable> executable;

@@ -66,6 +66,8 @@ PreparedLaunch *scoreboardPrepare(const char *kernel, const char *arguments) {
 
 bool scoreboardLaunch(const PreparedLaunch *launch) { return succeeds(std::cref(*launch)); }
 
+size_t scoreboardWorkspace(const PreparedLaunch *launch) { return launch->workspace_bytes(); }
+
 void scoreboardFree(const PreparedLaunch *launch) { delete launch; }
 
 bool scoreboardTune(const char *kernel, const char *arguments) {

@@ -35,6 +35,7 @@ def library() -> ctypes.CDLL:
     loaded.scoreboardText.restype = ctypes.c_char_p
     loaded.scoreboardPrepare.restype = ctypes.c_void_p
     loaded.scoreboardLaunch.restype = loaded.scoreboardTune.restype = ctypes.c_bool
+    loaded.scoreboardWorkspace.restype = ctypes.c_size_t
     return loaded
 
 
@@ -63,6 +64,7 @@ class Launch:
         self.arguments = arguments  # Keeps the tensors alive.
         self.handle = ctypes.c_void_p(library().scoreboardPrepare(kernel.encode(), describe(arguments)))
         require(self.handle)
+        self.workspace_bytes: int = library().scoreboardWorkspace(self.handle)
 
     def __call__(self) -> None:
         require(library().scoreboardLaunch(self.handle))

@@ -27,7 +27,8 @@ def measure(name: str, target: float, case: Case, schedules: list[str], tunes: b
         check(each.name, each.run(), case.expected if each.expected is None else each.expected)
     ours, *theirs = median_microseconds([each.run for each in contenders])
     peers = [(each.name, microseconds) for each, microseconds in zip(contenders[1:], theirs, strict=True)]
-    return Result(name, target, ours, peers, roofline_microseconds(case.flops, case.unit_rate, case.bytes()) / ours)
+    share = roofline_microseconds(case.flops, case.unit_rate, case.bytes()) / ours
+    return Result(name, target, ours, peers, share, Launch(case.kernel, case.arguments).workspace_bytes)
 
 
 def main() -> int:

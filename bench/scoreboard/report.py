@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from html import escape
 
-TABLE_HEAD = "| Work | Tile, us | Peers, us | Ratio | Target | Roofline |\n|---|--:|---|--:|--:|--:|"
+TABLE_HEAD = "| Work | Tile, us | Peers, us | Ratio | Target | Roofline | Workspace, MiB |\n|---|--:|---|--:|--:|--:|--:|"
 
 
 @dataclass
@@ -13,6 +13,7 @@ class Result:
     microseconds: float
     peers: list[tuple[str, float]]
     roofline_share: float | None = None
+    workspace_bytes: int = 0
 
     def ratio(self) -> float:
         return self.peers[0][1] / self.microseconds
@@ -24,7 +25,9 @@ class Result:
         peers = "; ".join(f"{name} {show(microseconds)}" for name, microseconds in self.peers)
         ratio = f"{self.ratio():.2f}" + ("" if self.ratio() >= self.target else " (short)")
         share = f"{self.roofline_share:.0%}" if self.roofline_share else ""
-        return f"| {self.name} | {show(self.microseconds)} | {peers} | {ratio} | {self.target:.2f} | {share} |"
+        workspace = f"{self.workspace_bytes / 2**20:.4g}" if self.workspace_bytes else ""
+        cells = [self.name, show(self.microseconds), peers, ratio, f"{self.target:.2f}", share, workspace]
+        return "| " + " | ".join(cells) + " |"
 
 
 def plot(results: list[Result], card: str) -> str:

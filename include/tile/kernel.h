@@ -26,6 +26,8 @@ using Arguments = std::vector<Argument>;
 class PreparedLaunch {
 public:
   void operator()(const Stream &stream = {}) const;
+  /// The device memory that it needs beyond its arguments. Launches on one stream share theirs.
+  std::size_t workspace_bytes() const;
 
 private:
   friend class Kernel;

@@ -88,6 +88,25 @@ TEST_P(Schedules, Mxfp4IsExactWhetherOrNotItsRowsFitFp8) {
   }
 }
 
+TEST_P(Schedules, TheWorkspaceIsTheDecodedOperands) {
+  Array a = integers(f4e2m1, {256, 512}), scales = filled(f8e8m0, {256, 16}, 1), out = blank(f32, {256, 256});
+  auto workspace = [&](const char *schedule) {
+    return kernels::scaled_mm
+        .prepare({{"a", a},
+                  {"b", integers(f4e2m1, a.shape())},
+                  {"scale_a", scales},
+                  {"scale_b", scales},
+                  {"out", out},
+                  {"b_trans", true},
+                  {"schedule", schedule}})
+        .workspace_bytes();
+  };
+  const size_t decoded = 2 * a.size(), tops = sizeof(int32_t) * 4 * 256, flag = 256;
+  EXPECT_EQ(workspace("default"), 2 * decoded);
+  EXPECT_EQ(workspace("swap=1"), decoded);
+  EXPECT_EQ(workspace("rebase=1"), 2 * (decoded + tops) + flag);
+}
+
 TEST_P(Schedules, ABulkStoreStopsAtTheEndOfARowThatIsNotWholePieces) {
   Array a = integers(bf16, {128, 64}), b = integers(bf16, {64, 67}), whole = blank(bf16, {128, 80});
   kernels::matmul({{"a", a}, {"b", b}, {"out", narrowed(whole, 67)}});

@@ -102,15 +102,15 @@ void bench(const Options &options) {
 
   if (options.json) {
     std::printf("{\"kernel\": %s, \"device\": %s, \"time_us\": %.6g, \"flops\": %.0f, \"bytes\": %.0f, "
-                "\"tflops\": %.6g, \"gb_per_s\": %.6g}\n",
+                "\"tflops\": %.6g, \"gb_per_s\": %.6g, \"workspace_bytes\": %zu}\n",
                 jsonString(kernel.name()).c_str(), jsonString(device.name()).c_str(), microseconds, flops, bytes,
-                teraflops, gigabytes);
+                teraflops, gigabytes, launch.workspace_bytes());
     return;
   }
   std::printf("%s on %s: %.2f us", kernel.name().c_str(), device.name().c_str(), microseconds);
   if (flops > 0)
     std::printf(", %.4g TFLOP/s", teraflops);
-  std::printf(", %.4g GB/s\n", gigabytes);
+  std::printf(", %.4g GB/s, %zu bytes of workspace\n", gigabytes, launch.workspace_bytes());
 }
 
 } // namespace tile::cli
