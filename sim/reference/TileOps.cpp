@@ -153,7 +153,7 @@ TileValue Interpreter::pointwise(Operation *op) const {
   for (size_t axis = 0; axis < result.shape.size(); ++axis)
     broadcastAlong(result, axis, operands);
 
-  TileRef x = operands.front(), y = operands[operands.size() / 2], z = operands.back();
+  const TileRef &x = operands.front(), &y = operands[operands.size() / 2], &z = operands.back();
   DType from = x->type, to = result.type;
   if (auto unary = dyn_cast<UnaryOp>(op))
     result.element = [=, kind = unary.getKind()](const Point &p) { return applyUnary(kind, from, x->meeting(p)); };
