@@ -36,7 +36,10 @@ cpu::VectorUnit vectorUnitOf(const llvm::TargetMachine &machine) {
   const llvm::MCSubtargetInfo *host = machine.getMCSubtargetInfo();
   if (host->checkFeatures("+avx512bw,+avx512vl"))
     return {.lanes = 16, .registers = 32, .masksEveryWidth = true};
-  return {.lanes = host->checkFeatures("+avx") ? 8 : 4, .registers = 16, .masksEveryWidth = false};
+  return {.lanes = host->checkFeatures("+avx") ? 8 : 4,
+          .registers = 16,
+          .masksEveryWidth = false,
+          .looksUpEight = host->checkFeatures("+avx2")};
 }
 
 /// LLVM would call a library for each element, or use an instruction that flushes subnormals.

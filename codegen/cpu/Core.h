@@ -11,7 +11,8 @@ namespace tilec::cpu {
 struct VectorUnit {
   int64_t lanes; ///< Of 32 bits. Narrower and wider elements go in vectors of the same length.
   int64_t registers;
-  bool masksEveryWidth; ///< Whether it has masked loads and stores of bytes too.
+  bool masksEveryWidth;      ///< Whether it has masked loads and stores of bytes too.
+  bool looksUpEight = false; ///< Whether it has AVX2's shift and permutation of eight lanes.
 };
 
 /// A tile in a core's scratch memory. Its minor axis is padded to whole vectors, and the padding holds anything.

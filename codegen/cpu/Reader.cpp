@@ -54,6 +54,19 @@ Value heldConstant(Core &core, TypedAttr value) {
   return retype(core, emitConstant(core.b, value), heldTypeOf(value.getType()));
 }
 
+/// Each entry of the table has its own index folded into its top bits, so that one `xor` with the whole code both
+/// takes that out again and puts in the sign.
+Value lookUpFp4(Core &core, Value codes) {
+  SmallVector<int32_t> entries;
+  for (float magnitude : {0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F})
+    entries.push_back(std::bit_cast<int32_t>(magnitude) ^ static_cast<int32_t>(entries.size() << 28));
+  Number table = Number(core.b, arith::ConstantOp::create(core.b, core.b.getI32VectorAttr(entries))).asF32();
+  Number indices = Number(core.b, codes).resize(32, false);
+  auto found = LLVM::CallIntrinsicOp::create(core.b, table.type(), core.b.getStringAttr("llvm.x86.avx2.permps"),
+                                             ValueRange{table.get(), indices.get()});
+  return (Number(core.b, found.getResult(0)).bits() ^ indices << 28).asF32();
+}
+
 } // namespace
 
 SmallVector<Tiles::Leaf> Tiles::sourcesOf(Value tile) const {
@@ -187,6 +200,9 @@ Value Tiles::Reader::computePointwise(Operation *op, const Point &point) {
   if (!isa<WhereOp>(op))
     for (auto [value, tile] : llvm::zip(operands, op->getOperands()))
       value = retype(core, value, registerTypeOf(elementOf(tile)));
+  if (core.unit.looksUpEight && lanes == 8 && isa<CastOp>(op) && isa<Float4E2M1FNType>(elementOf(op->getOperand(0))) &&
+      elementOf(op->getResult(0)).isF32())
+    return lookUpFp4(core, operands[0]);
   return retype(core, emitPointwise(core.b, op, operands), heldTypeOf(elementOf(op->getResult(0))));
 }
 

@@ -138,12 +138,16 @@ Value TensorAccess::maskOf(LaneRange range, int64_t lanes) {
   return core.lanesBelow(range.end, lanes) & (core.lanesBelow(range.begin, lanes) ^ 1);
 }
 
-Value TensorAccess::loadVector(Number offset, int64_t lanes) {
+Value TensorAccess::loadVector(Value pointer, int64_t lanes) {
   if (!packed)
-    return core.load(pointerTo(offset), element, lanes);
-  // Each byte is widened to two, with a nibble in each.
+    return core.load(pointer, element, lanes);
   ImplicitLocOpBuilder &b = core.b;
-  Value bytes = LLVM::LoadOp::create(b, VectorType::get(lanes / 2, b.getI8Type()), pointerTo(offset), /*alignment=*/1);
+  if (core.unit.looksUpEight && lanes == 8) {
+    Number word(b, core.spread(LLVM::LoadOp::create(b, b.getI32Type(), pointer, /*alignment=*/1), lanes));
+    return (word >> core.laneNumbers(lanes) * 4 & 15).resize(8);
+  }
+  // Each byte is widened to two, with a nibble in each.
+  Value bytes = LLVM::LoadOp::create(b, VectorType::get(lanes / 2, b.getI8Type()), pointer, /*alignment=*/1);
   Number pairs = Number(b, bytes).resize(16, false);
   return LLVM::BitcastOp::create(b, VectorType::get(lanes, b.getI8Type()), ((pairs | pairs << 4) & 0x0F0F).get());
 }
@@ -206,8 +210,16 @@ Value TensorAccess::isWhole(int64_t laneAxis) {
 Value TensorAccess::loadWhole(const Point &point) {
   if (isUniformAlong(point.laneAxis, point.lanes))
     return loadElement(core, address, element, offsetAt(point.at, nullptr));
-  prefetch(point, nullptr);
-  return loadVector(offsetAt(point.at, nullptr), point.lanes);
+  // Vectors that are unrolled a constant apart share one address and one prefetch. LLVM cannot tell that for 4 bits.
+  Point first = point;
+  auto sum = point.at[point.laneAxis].getDefiningOp<arith::AddIOp>();
+  int64_t ahead = sum && packed ? getConstantIntValue(sum.getRhs()).value_or(0) : 0;
+  if (ahead > 0 && ahead % point.lanes == 0)
+    first.at[point.laneAxis] = sum.getLhs();
+  else
+    prefetch(point, nullptr);
+  Value bytes = core.constant(first == point ? 0 : ahead / 2);
+  return loadVector(core.advance(pointerTo(offsetAt(first.at, nullptr)), core.b.getI8Type(), bytes), point.lanes);
 }
 
 Value TensorAccess::load(const Point &point, Value indices) {
@@ -239,7 +251,7 @@ Value TensorAccess::load(const Point &point, Value indices) {
       isContiguousAt(point, indices) & (range.end >= lanes),
       [&] {
         prefetch(point, indices);
-        return loadVector(offsetAt(point.at, indices), lanes);
+        return loadVector(pointerTo(offsetAt(point.at, indices)), lanes);
       },
       loadPart);
 }

@@ -49,7 +49,7 @@ private:
 
   /// A tile's rows are too short and too far apart for the hardware to foresee.
   void prefetch(const Point &point, Value indices);
-  Value loadVector(Number offset, int64_t lanes);
+  Value loadVector(Value pointer, int64_t lanes);
   void storeVector(Value value, Number offset, int64_t lanes);
   void storeElement(Value value, Number offset, bool add);
 

@@ -81,8 +81,8 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
     return isa<Float8E4M3FNType>(type) ? "e4m3x2" : isa<Float8E5M2Type>(type) ? "e5m2x2" : nullptr;
   };
   auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
+  bool roundsWide = op.getRounding() == Rounding::NearestEven && isWideFloat(from);
   Fragment result;
-
   for (size_t i = 0; i < source.size(); i += 2) {
     std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
     if (isa<Float8E8M0FNUType>(from) && to.isBF16()) {
@@ -98,13 +98,11 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
       if (to.isBF16())
         wide = unpack(b, evaluate("mov.b32 $0, $1;", pack(b, wide, to), b.getI32Type()), to, 2);
       result.append(wide);
-    } else if (op.getRounding() != Rounding::NearestEven || !isWideFloat(from)) {
-      return {};
-    } else if (nameOf(to)) {
+    } else if (roundsWide && nameOf(to)) {
       auto codes = evaluate(formatv("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
                             {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
       result.append(unpack(b, codes, to, 2));
-    } else if (to.isInteger(8) || to.isInteger(32)) {
+    } else if (roundsWide && (to.isInteger(8) || to.isInteger(32))) {
       // The conversion saturates, and gives 0 for NaN.
       std::string text = formatv("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
       for (Value value : pair)
