@@ -143,9 +143,11 @@ private:
   void forEachVectorHint(function_ref<void(StoreOp, Axis *, int64_t)> visit) {
     kernel.walk([&](StoreOp op) {
       int64_t position = shapeOf(op.getSource()).size();
-      for (int64_t hint : llvm::reverse(op.getHint().value_or(ArrayRef<int64_t>())))
-        if (--position >= 0 && hint > 0 && axes.at(op.getSource(), position))
+      for (int64_t hint : llvm::reverse(op.getHint().value_or(ArrayRef<int64_t>()))) {
+        --position;
+        if (position >= 0 && hint > 0 && axes.at(op.getSource(), position))
           visit(op, axes.at(op.getSource(), position), hint);
+      }
     });
   }
 
