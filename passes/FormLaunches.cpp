@@ -177,7 +177,7 @@ private:
       return most;
     Value items = indices.constant(1);
     for (auto [level, loop] : llvm::enumerate(nest)) {
-      Value span = indices.sub(loop.getUpperBound(), loop.getLowerBound());
+      Value span = indices.sub(indices.max(loop.getUpperBound(), loop.getLowerBound()), loop.getLowerBound());
       Value count = indices.max(indices.divide(Division::Ceil, span, loop.getStep()), indices.constant(0));
       Value cluster = indices.constant(level == order.clusteredLoop ? order.cluster : 1);
       items = indices.mul(items, indices.mul(indices.divide(Division::Ceil, count, cluster), cluster));
@@ -238,7 +238,9 @@ private:
     SmallVector<Value> counts;
     Value items = indices.constant(1);
     for (scf::ForOp loop : box) {
-      Value span = apply<arith::SubIOp>(mapped(loop.getUpperBound()), mapped(loop.getLowerBound()));
+      Value first = mapped(loop.getLowerBound()), end = mapped(loop.getUpperBound());
+      // The distance to an end that is far below the start would wrap.
+      Value span = isZeroInteger(first) ? end : apply<arith::SubIOp>(apply<arith::MaxSIOp>(end, first), first);
       counts.push_back(
           apply<arith::MaxSIOp>(divide(Division::Ceil, span, mapped(loop.getStep())), indices.constant(0)));
       Value cluster = indices.constant(counts.size() == order.clusteredLoop + 1 ? order.cluster : 1);

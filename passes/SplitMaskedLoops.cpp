@@ -85,10 +85,12 @@ public:
       return;
 
     Value first = loop.getLowerBound(), step = loop.getStep();
-    Value trips = indices.divide(Division::Ceil, indices.sub(loop.getUpperBound(), first), step);
+    // The distance to an end that is far below the start would wrap.
+    Value end = isZeroInteger(first) ? loop.getUpperBound() : indices.max(loop.getUpperBound(), first);
+    Value trips = indices.divide(Division::Ceil, indices.sub(end, first), step);
     for (const Idle &each : idle)
       for (const Linear &margin : each.margins)
-        trips = indices.min(trips, tripsWithin(margin));
+        trips = unlessWrapping(indices.min(trips, tripsWithin(margin)), margin);
     Value middle = indices.add(first, indices.mul(indices.max(trips, indices.constant(0)), step));
 
     IRMapping mapping;
@@ -120,6 +122,23 @@ private:
       return indices.guard(room, indices.unlimited());
     Value each = indices.mul(loop.getStep(), indices.constant(fall));
     return indices.add(indices.divide(Division::Floor, room, each), indices.constant(1));
+  }
+
+  /// No trips, if a margin may be so far below zero that it wraps. One that wraps from above only seems smaller.
+  Value unlessWrapping(Value trips, const Linear &margin) {
+    Linear atFirst = margin.substitute(index, loop.getLowerBound());
+    for (auto [term, factor] : atFirst.terms) {
+      auto most = static_cast<int64_t>(kUnlimited / (atFirst.terms.size() + 1) / (factor < 0 ? -factor : factor));
+      Linear harm = Linear(term) * (factor < 0 ? 1 : -1);
+      // A size counts elements, so it is never that large.
+      if (term.getDefiningOp<SizeOp>() || provablyAtMost(harm, most))
+        continue;
+      Value zero = indices.constant(0), limit = indices.constant(most);
+      Value spare =
+          factor < 0 ? indices.sub(limit, indices.max(term, zero)) : indices.add(limit, indices.min(term, zero));
+      trips = indices.min(trips, indices.guard(spare, indices.unlimited()));
+    }
+    return trips;
   }
 
   IndexBuilder indices;

@@ -80,6 +80,42 @@ TEST_P(Language, BoundsAndStepsMayComeFromData) {
   EXPECT_TRUE(near(found, {315}));
 }
 
+// The extremes of an Index are what empty reductions give, so they do turn up as bounds.
+constexpr int64_t kLeast = std::numeric_limits<int64_t>::min(), kGreatest = std::numeric_limits<int64_t>::max();
+
+TEST_P(Language, ALoopThatEndsFarBelowItsStartHasNoTrips) {
+  for (int64_t first : {kGreatest, int64_t{1}}) {
+    Array out = filled(f32, {2}, 0);
+    run({{"out", out}, {"first", first}, {"end", kLeast}}, [] {
+      Tensor target = inout("out", f32, {2});
+      Index first = scalar_index("first");
+      for (Index i : parallel_loop(first, scalar_index("end"), int64_t{1} << 60))
+        assemble(full({1}, 7, f32), {i != first}, target);
+    });
+    EXPECT_TRUE(holds(out, {0, 0})) << first;
+  }
+}
+
+TEST_P(Language, ALoopOfMaskedProductsTakesTheLeastIndexAsItsEndOrItsLimit) {
+  struct Case {
+    int64_t end, limit;
+    double sum;
+  };
+  Array ones = filled(bf16, {64, 64}, 1);
+  for (auto [end, limit, sum] :
+       {Case{256, 192, 128}, Case{256, kGreatest, 192}, Case{256, kLeast, 0}, Case{kLeast, 192, 0}}) {
+    Values found = compute({64, 64}, {{"ones", ones}, {"end", end}, {"limit", limit}}, [] {
+      Tensor ones = input("ones", bf16, {64, 64});
+      Index limit = scalar_index("limit");
+      Tile total = full({64, 64}, 0, f32);
+      for (Index k : loop(64, scalar_index("end"), 64))
+        total += where(iota({1, 64}, 1) + k < limit, matmul(view(ones, {64, 64}, {0, 0}), ones, f32), 0);
+      return total;
+    });
+    EXPECT_TRUE(near(found, Values(found.size(), sum))) << end << ", " << limit;
+  }
+}
+
 TEST_P(Language, AViewIsValidInsideItsSource) {
   Array out = blank(f32, {4, 2, 3});
   run({{"x", array(f32, {2, 3, 4}, sequence(24))}, {"out", out}}, [] {
