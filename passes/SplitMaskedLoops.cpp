@@ -154,8 +154,9 @@ LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target) {
     return success();
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
-    if (!loop.getOps<MatmulOp>().empty() && loop.getOps<scf::ForOp>().empty() && !isStatement(loop) &&
-        llvm::all_of(loop.getResults(), isTile))
+    // Counting trips multiplies by the step, which must not wrap.
+    if (provablyAtMost(loop.getStep(), INT32_MAX) && !loop.getOps<MatmulOp>().empty() &&
+        loop.getOps<scf::ForOp>().empty() && !isStatement(loop) && llvm::all_of(loop.getResults(), isTile))
       loops.push_back(loop);
   });
   for (scf::ForOp loop : loops)

@@ -116,6 +116,19 @@ TEST_P(Language, ALoopOfMaskedProductsTakesTheLeastIndexAsItsEndOrItsLimit) {
   }
 }
 
+TEST_P(Language, TheGreatestStepGivesOneTrip) {
+  for (int64_t first : {0, 1}) {
+    Values found = compute({64, 64}, {{"ones", filled(bf16, {64, 64}, 1)}, {"first", first}, {"step", kGreatest}}, [] {
+      Tensor ones = input("ones", bf16, {64, 64});
+      Tile total = full({64, 64}, 0, f32);
+      for (Index k : loop(scalar_index("first"), 64, scalar_index("step")))
+        total += where(iota({1, 64}, 1) + 2 * k < 0, matmul(ones, ones, f32), 1);
+      return total;
+    });
+    EXPECT_TRUE(near(found, Values(found.size(), 1))) << first;
+  }
+}
+
 TEST_P(Language, AViewIsValidInsideItsSource) {
   Array out = blank(f32, {4, 2, 3});
   run({{"x", array(f32, {2, 3, 4}, sequence(24))}, {"out", out}}, [] {
