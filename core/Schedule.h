@@ -6,7 +6,7 @@
 
 namespace tile::core {
 
-/// The choices that change how fast a kernel runs, and nothing else but the order of summation. The cost model, the
+/// The choices that change how fast a kernel runs, and nothing else but how its sums are rounded. The cost model, the
 /// tuner and the argument `schedule` all speak in it. 0 leaves a choice to the passes, which take the nearest that they
 /// can to any other.
 struct Schedule {
@@ -23,7 +23,8 @@ struct Schedule {
   /// The operand of the hardware's multiply that is read just once, and so need not stay in the cache: 1 for the left,
   /// 2 for the right.
   int64_t stream = 0;
-  /// If 1, MXFP4 operands go to the FP8 units whenever the device finds that to be exact.
+  /// If 1, MXFP4 operands go to the FP8 units whenever the device finds that they convert exactly. Those units keep 13
+  /// bits of a sum.
   int64_t rebase = 0;
   /// The elements of a tile that no matmul touches.
   int64_t vector = 0;

@@ -166,7 +166,7 @@ Matrix decoded(const Matrix &q, const Array &scale, const Array &offset) {
 TEST_P(MatmulKernels, QuantLinearWithOffsets) {
   Array x = integers(i8, {37, 256}, -100, 100), codes = integers(u8, {72, 128}, 0, 255);
   Matrix bytes(codes), w(72, 256, [&](int64_t i, int64_t j) { return (int(bytes(i, j / 2)) >> j % 2 * 4 & 15) - 8; });
-  for (auto [xShape, wShape] : {std::pair<Sizes, Sizes>({37}, {72}), {{1}, {1}}, {{37}, {72, 2}}}) {
+  for (const auto &[xShape, wShape] : {std::pair<Sizes, Sizes>({37}, {72}), {{1}, {1}}, {{37}, {72, 2}}}) {
     Array xScale = integers(f32, xShape, 1, 2), xOffset = integers(f32, xShape);
     Array wScale = integers(f32, wShape, 1, 2), wOffset = integers(f32, wShape), out = blank(f32, {37, 72});
     kernels::quant_linear({{"x", x},

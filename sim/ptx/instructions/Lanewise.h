@@ -54,6 +54,7 @@ template <class Decode> Action forWidth(Decoder &d, Type type, Decode decode) {
   unsigned bits = bitsOf(type);
   if (bits < 16)
     d.fail("this type is not supported here");
+  // NOLINTNEXTLINE(bugprone-branch-clone): the arms differ in type, which the check overlooks.
   return bits == 16 ? decode(uint16_t()) : bits == 32 ? decode(uint32_t()) : decode(uint64_t());
 }
 
