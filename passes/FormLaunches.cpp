@@ -197,13 +197,13 @@ private:
       items = indices.mul(items, indices.mul(indices.divide(Division::Ceil, count, cluster), cluster));
     }
     // So many items that are not tiny cannot outnumber the cores that a launch may have.
-    coreForEachItem = shares >= kManyShares && nest.back()
-                                                   .walk([](StoreOp store) {
-                                                     return tileType(store.getSource()).getNumElements() >= 256
-                                                                ? WalkResult::interrupt()
-                                                                : WalkResult::advance();
-                                                   })
-                                                   .wasInterrupted();
+    coreForEachItem = !multiplies && shares >= kManyShares &&
+                      nest.back()
+                          .walk([](StoreOp store) {
+                            return tileType(store.getSource()).getNumElements() >= 256 ? WalkResult::interrupt()
+                                                                                       : WalkResult::advance();
+                          })
+                          .wasInterrupted();
     return coreForEachItem ? items : indices.min(items, most);
   }
 
