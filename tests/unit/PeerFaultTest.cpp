@@ -105,12 +105,12 @@ TEST_P(PeerFaults, UnusedCacheSlotsMayHoldNan) {
 
 TEST_P(PeerFaults, OffsetsPassThirtyTwoBits) {
   const int64_t rows = int64_t{40001} * 128, bytes = rows * 576;
-  // Only the pages that are touched take memory. A GPU's own memory has to be real.
+  // Only the pages that are touched take memory. A GPU, simulated or not, reaches only memory of its own.
   std::shared_ptr<void> sparse(
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
       [&](void *address) { munmap(address, bytes); });
   ASSERT_NE(sparse.get(), MAP_FAILED);
-  bool wraps = GetParam() != "cuda" && device().target() != "metal";
+  bool wraps = GetParam() == "cpu" || GetParam() == "ref";
   Array memory = wraps ? Array::wrap(device(), i8, sparse.get(), {bytes}) : Array(device(), i8, {bytes});
 
   Array far = memory.as_strided({3, 4}, {int64_t{1} << 30, 1});
