@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from html import escape
 
-TABLE_HEAD = "| Work | Tile, us | Peers, us | Ratio | Target | Roofline | Workspace, MiB |\n|---|--:|---|--:|--:|--:|--:|"
+TABLE_HEAD = """| Work | Tile, us | Peers, us | Ratio | Target | Roofline | Workspace, MiB |
+|---|--:|---|--:|--:|--:|--:|"""
 
 
 @dataclass
