@@ -31,13 +31,10 @@ void blockwiseQuantBody() {
     Tile scale = where(step == 0, 1, step);
     assemble(cast(values / scale, i8), at, toQ);
     assemble(scale, scaleAt, toScales);
-    // Zeros that come from the blocks are written by the same launch.
-    assemble(where(step == 0, step, 0), scaleAt, toOffsets);
+    assemble(full(scale.shape(), 0, f32), scaleAt, toOffsets);
   };
   quantize(blocks.rowsOf(x), blocks.rowsOf(q), {0, 0}, blocks.columnOf(scales), blocks.columnOf(offsets), {0, 0});
-  // With no tail this has no trips, and so no launch.
-  for (Index last : parallel_loop(blocks.whole(), scales.dim(0)))
-    quantize(blocks.tailOf(x), blocks.flat(q), {last * blocks.size}, scales, offsets, {last});
+  quantize(blocks.tailOf(x), blocks.flat(q), {blocks.whole() * blocks.size}, scales, offsets, {blocks.whole()});
 }
 
 void dequantizeBody() {
