@@ -53,7 +53,9 @@ tile_add_component(jit MLIR)
 tile_add_component(frontend MLIR)
 tile_add_component(analysis MLIR)
 # The simulators of Metal and Ascend run on Boost's fibers, and compile with the clang that belongs to this LLVM.
-set(Boost_USE_STATIC_LIBS ON)
+if(NOT TILE_LIBRARY_PATH) # conda-forge has only the shared library.
+  set(Boost_USE_STATIC_LIBS ON)
+endif()
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 target_link_libraries(tile_sim_metal_run PRIVATE Boost::headers)
 target_link_libraries(tile_sim_ascend_run PRIVATE Boost::headers)
