@@ -4,6 +4,7 @@
 #include "codegen/common/Report.h"
 #include "codegen/ptx/Stages.h"
 #include "codegen/ptx/Teams.h"
+#include "codegen/ptx/Turns.h"
 #include "passes/Pipeline.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -190,6 +191,7 @@ private:
     gpu.holdsInputs = isLast && writesAsMuchAsItReads(computer);
     ComputeStage stage(gpu, computer, scalarsFor(gpu));
     stage.run();
+    takeTurns(gpu, computer);
     stage.finish();
   }
 

@@ -84,6 +84,20 @@ TEST_P(Schedules, TeamsShareASumOfAnyLength) {
   }
 }
 
+TEST_P(Schedules, WarpgroupsTakeTurnsAtASoftmaxOnlyWithASpareSlot) {
+  const int64_t queries = 130, keys = 400, size = 32;
+  Array q = random(bf16, {1, 1, queries, size}), k = random(bf16, {1, 1, keys, size}), v = random(bf16, k.shape());
+  Matrix expected = attend(Matrix(q), Matrix(k), Matrix(v), [&](int64_t row) { return row + keys - queries + 1; });
+  for (int stages : {1, 2, 3}) {
+    Array out = blank(bf16, q.shape());
+    std::string schedule = "rows=128,stages=" + std::to_string(stages);
+    Arguments arguments{{"q", q}, {"k", k}, {"v", v}, {"out", out}, {"causal", true}, {"schedule", schedule}};
+    EXPECT_EQ(kernels::attention.emit("asm", "sm_90a", arguments).find("bar.arrive") != std::string::npos, stages > 1);
+    kernels::attention(arguments);
+    EXPECT_TRUE(holds(out, expected.values, 0x1p-8)) << schedule;
+  }
+}
+
 TEST_P(Schedules, RowsAreLookedUpAheadAcrossTiles) {
   constexpr int64_t page = 4, pages = 50, width = 72;
   Array source = integers(bf16, {page * pages, width}), other = integers(bf16, {width, 16});
