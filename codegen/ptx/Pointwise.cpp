@@ -27,6 +27,16 @@ Fragment distinctOf(ArrayRef<Value> values) {
   return ordered;
 }
 
+/// Of 16-bit floats, two at a time. Nothing for any other type.
+Fragment clearSigns(ImplicitLocOpBuilder &b, ArrayRef<Value> values, Type element) {
+  if (storageBits(element) != 16 || values.size() % 2 != 0)
+    return {};
+  SmallVector<Value> words;
+  for (Value word : pack(b, values, element))
+    words.push_back(Number(b, word) & 0x7FFF7FFF);
+  return unpack(b, words, element, std::ssize(values));
+}
+
 } // namespace
 
 Value PtxMachine::decodeScales(Value codes) {
@@ -125,8 +135,11 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
 }
 
 Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
-  if (auto cast = dyn_cast<CastOp>(op)) {
-    Fragment distinct = distinctOf(operands[0]), converted = nativeCast(cast, distinct);
+  auto cast = dyn_cast<CastOp>(op);
+  auto unary = dyn_cast<UnaryOp>(op);
+  if (cast || (unary && unary.getKind() == UnaryKind::Abs)) {
+    Fragment distinct = distinctOf(operands[0]);
+    Fragment converted = cast ? nativeCast(cast, distinct) : clearSigns(b, distinct, elementOf(unary));
     if (converted.empty())
       return {};
     IRMapping mapping;
@@ -135,7 +148,6 @@ Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands)
   }
   if (auto binary = dyn_cast<BinaryOp>(op))
     return nativeBinary(binary, operands[0], operands[1]);
-  auto unary = dyn_cast<UnaryOp>(op);
   if (!unary || !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid}, unary.getKind()))
     return {};
   Type element = elementOf(unary), f32 = b.getF32Type();
