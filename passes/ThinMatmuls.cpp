@@ -38,7 +38,7 @@ bool expandIfThin(MatmulOp op, const Target &target) {
   auto products = BinaryOp::create(b, op.getType().clone(shape), BinaryKind::Mul, left, right);
   // A core with no buffer level is one thread. It keeps no products, but sums a long run of each row in registers.
   bool sumsRuns = op.getBTrans() && target.bufferBytes == 0;
-  int64_t last = sumsRuns ? 2048 : op.getBTrans() ? 256 : 64;
+  int64_t last = sumsRuns ? 8192 / rows : op.getBTrans() ? 256 : 64;
   if (ShapedType::isStatic(shape[2]))
     last = std::min(last, static_cast<int64_t>(llvm::PowerOf2Ceil(shape[2])));
   int64_t middle = sumsRuns ? 32 : target.vectorElements / last / (rows > 2 ? 2 : 1);

@@ -19,11 +19,11 @@ constexpr int kHalfBit = 1 << (kMantissaBits - 1);
 /// the value is only off by the difference between the biases.
 Number decodeThroughHalf(Number code, const FloatFormat &format) {
   int spare = 5 - format.exponentBits, width = 1 + format.exponentBits + format.mantissaBits;
-  Number placed = (code.resize(16, false) << (16 - width)).shiftRightSigned(spare) & (0x8000 | 0x7FFF >> spare);
-  Number value = placed.asFloat(code.getBuilder().getF16Type()).toF32() * (1 << (15 - format.bias()));
-  if (format.infinity == 0 && format.nan != format.largest)
-    value = value.unless(value.abs() > 448, NAN);
-  return value;
+  Number placed = (code.resize(16, false) << (16 - width)).shiftRightSigned(spare);
+  // E4M3's spare bit holds a copy of the sign. Only a NaN carries into it, and so leaves it set, as f16's NaN has it.
+  placed = format.infinity == 0 && format.nan != format.largest ? placed ^ ((placed + 0x80) & 0x4000)
+                                                                : placed & (0x8000 | 0x7FFF >> spare);
+  return placed.asFloat(code.getBuilder().getF16Type()).toF32() * (1 << (15 - format.bias()));
 }
 
 Number decodeFloat(Number source, DType type) {

@@ -8,8 +8,6 @@
 namespace tilec::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
-
 Type vectorOf(Type type, int64_t lanes) { return lanes == 1 ? type : VectorType::get(lanes, type); }
 
 } // namespace

@@ -23,7 +23,7 @@ struct Buffer {
   int64_t minorAxis = -1; ///< -1 if it has one element.
 };
 
-constexpr int64_t kGroupVectors = 4;
+constexpr int64_t kCacheLine = 64, kGroupVectors = 4;
 
 /// Where one vector lies in a tile: `lanes` elements along `laneAxis`, from a multiple of `lanes`. Lanes may pass the
 /// end of the tile. With no lane axis it is one element.
@@ -31,8 +31,7 @@ struct Point {
   SmallVector<Value, kMaxTileRank> at;
   int64_t laneAxis = -1, lanes = 1;
   /// If set, this is one of a **run** of vectors that are all computed, from `runStart` on the lane axis. A run is made
-  /// of
-  /// **groups** of kGroupVectors.
+  /// of **groups** of kGroupVectors.
   Value runStart;
   int64_t member = 0;
   bool operator==(const Point &) const = default;
@@ -89,6 +88,7 @@ public:
   /// Of elements in their held type, from memory of any alignment.
   Value load(Value pointer, Type element, int64_t lanes);
   void store(Value value, Value pointer);
+  void prefetch(Value pointer) { LLVM::Prefetch::create(b, pointer, /*rw=*/0, /*hint=*/3, /*cache=*/1); }
   /// The address of a constant table. `contents` is called once for each name.
   Value table(const Twine &name, function_ref<std::string()> contents);
   static Type memoryTypeOf(Type element);

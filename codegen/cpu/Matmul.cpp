@@ -9,13 +9,20 @@ namespace {
 
 /// Products of i8 are summed in f32 too, which is exact for this many of them.
 constexpr int64_t kExactIntegerDepth = 1024;
+/// The steps in one trip of a large block's loop. Counting them takes slots that a core's other thread could use.
+constexpr int64_t kUnrolledSteps = 4;
 
 class MatmulEmitter {
 public:
   MatmulEmitter(Tiles &tiles, MatmulOp op)
       : tiles(tiles), core(tiles.core), op(op), axes(op), rowEnd(emitSpecifiedEnd(core, op.getA(), axes.aRow)),
         columnEnd(emitSpecifiedEnd(core, op.getB(), axes.bColumn)),
-        depthEnd(emitNonzeroEnd(core, op.getA(), axes.aDepth).atLeast(emitNonzeroEnd(core, op.getB(), axes.bDepth))) {}
+        depthEnd(emitNonzeroEnd(core, op.getA(), axes.aDepth).atLeast(emitNonzeroEnd(core, op.getB(), axes.bDepth))) {
+    if (int64_t depth = shapeOf(op.getA())[axes.aDepth]; depth >= 64 && depth % kUnrolledSteps == 0) {
+      unrolled = kUnrolledSteps;
+      depthEnd = (depthEnd + (unrolled - 1)) & -unrolled;
+    }
+  }
 
   void emit() {
     Value accumulator = op.getAccumulator();
@@ -69,12 +76,14 @@ private:
     int64_t blockRows = std::min(core.unit.registers * 3 / 4 / blockVectors, mostRows);
     forEachPiece(vectors, blockVectors, (columnEnd + (lanes - 1)) / lanes, [&](Number firstVector, int64_t width) {
       forEachPiece(result.shape[0], blockRows, rowEnd, [&](Number firstRow, int64_t height) {
-        multiplyBlock(part, firstRow, height, firstVector * lanes, width);
+        multiplyBlock(part, firstRow, height, firstVector * lanes, width,
+                      height == blockRows && width == blockVectors ? unrolled : 1);
       });
     });
   }
 
-  void multiplyBlock(const Part &part, Number firstRow, int64_t height, Number firstColumn, int64_t width) {
+  void multiplyBlock(const Part &part, Number firstRow, int64_t height, Number firstColumn, int64_t width,
+                     int64_t steps) {
     Type f32 = core.b.getF32Type();
     auto addressAt = [&](const Buffer &buffer, int64_t depthAxis, Value depth, Value other) {
       return core.addressOf(buffer, depthAxis == 0 ? ValueRange({depth, other}) : ValueRange({other, depth}));
@@ -92,13 +101,25 @@ private:
       }
       return next;
     };
-    SmallVector<Value> sums(height * width, core.zeros(f32, lanes));
-    sums = core.loop(core.constant(part.begin), depthEnd.atMost(part.end), 1, sums, step);
-
     Value corner = core.addressOf(result, {firstRow.get(), firstColumn.get()});
+    auto addressOfSum = [&](int64_t index) {
+      return core.advance(corner, result.element,
+                          core.constant(index / width * result.strides[0] + index % width * lanes));
+    };
+    // The operands have pushed the result out of L1 since the last part.
+    for (int64_t index = 0; steps > 1 && index < height * width; index += std::min<int64_t>(width, 16 / lanes))
+      core.prefetch(addressOfSum(index));
+    SmallVector<Value> sums(height * width, core.zeros(f32, lanes));
+    sums =
+        core.loop(core.constant(part.begin), depthEnd.atMost(part.end), steps, sums, [&](Number k, ValueRange sofar) {
+          SmallVector<Value> next(sofar);
+          for (int64_t offset = 0; offset < steps; ++offset)
+            next = step(k + offset, next);
+          return next;
+        });
+
     for (auto [index, value] : llvm::enumerate(sums)) {
-      Value address = core.advance(corner, result.element,
-                                   core.constant(index / width * result.strides[0] + index % width * lanes));
+      Value address = addressOfSum(index);
       Number sum(core.b, value);
       if (!result.element.isF32())
         sum = sum.to<arith::FPToSIOp>(result.element);
@@ -112,7 +133,7 @@ private:
   MatmulAxes axes;
   Number rowEnd, columnEnd, depthEnd;
   Buffer lhs, rhs, result;
-  int64_t lanes = 1;
+  int64_t lanes = 1, unrolled = 1;
 };
 
 } // namespace

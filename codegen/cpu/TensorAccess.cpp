@@ -198,8 +198,7 @@ void TensorAccess::prefetch(const Point &point, Value indices, Value bytes) {
     at[point.laneAxis] = core.constant(0).unless(wraps, shape[point.laneAxis]) + at[point.laneAxis];
   }
   Value pointer = pointerTo(offsetAt(at, indices));
-  LLVM::Prefetch::create(core.b, bytes ? core.advance(pointer, core.b.getI8Type(), bytes) : pointer, /*rw=*/0,
-                         /*hint=*/3, /*cache=*/1);
+  core.prefetch(bytes ? core.advance(pointer, core.b.getI8Type(), bytes) : pointer);
 }
 
 bool TensorAccess::isUniformAlong(int64_t axis, int64_t lanes) const {
@@ -237,7 +236,8 @@ Value TensorAccess::loadWhole(const Point &point) {
     return loadVector(
         core.advance(group, core.b.getI8Type(), core.constant(point.member % kGroupVectors * point.lanes / 2)),
         point.lanes);
-  prefetch(point, nullptr);
+  if (point.member * point.lanes * storageBits(element) % (8 * kCacheLine) == 0)
+    prefetch(point, nullptr);
   return loadVector(pointerTo(offsetAt(point.at, nullptr)), point.lanes);
 }
 
