@@ -1,6 +1,7 @@
 // The statements and the control flow of a launch. A carried tile lives in one buffer throughout its loop.
 #include "codegen/cpu/Launch.h"
 
+#include "codegen/cpu/Outline.h"
 #include "codegen/cpu/Tiles.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -126,6 +127,7 @@ FailureOr<int64_t> emitLaunch(ModuleOp module, LaunchOp launch, StringRef name, 
     return emitError(launch.getLoc())
            << "the kernel's tiles take " << core.scratchBytes()
            << " bytes on each core, but the limit is 2 GiB; use a loop rather than unrolling";
+  outlineNests(module.lookupSymbol<LLVM::LLVMFuncOp>(name));
   return core.scratchBytes();
 }
 

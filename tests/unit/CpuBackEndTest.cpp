@@ -187,7 +187,7 @@ TEST_P(CpuBackEnd, MultipliesInEveryForm) {
 
 TEST_P(CpuBackEnd, SumsLongRowsOfFourBitCodes) {
   for (auto [type, scale] : {std::pair(f4e2m1, f8e8m0), {i4, f8e8m0}, {f4e2m1, f8e4m3}})
-    for (auto [m, depth] : {std::pair<int64_t, int64_t>(1, 4096), {2, 2346}, {1, 200}}) {
+    for (auto [m, depth] : {std::pair<int64_t, int64_t>(1, 8192), {2, 4394}, {1, 200}}) {
       int64_t blocks = (depth + scale_block(scale) - 1) / scale_block(scale);
       expectReferenceAnswer(
           {{"a", bf16, {m, depth}}, {"b", type, {67, depth}}, {"scales", i8, {67, blocks}}, {"out", f32, {m, 67}}},
@@ -198,6 +198,22 @@ TEST_P(CpuBackEnd, SumsLongRowsOfFourBitCodes) {
                      output("out", f32, {"M", "N"}));
           });
     }
+}
+
+TEST_P(CpuBackEnd, ALongProgramIsSplitIntoFunctions) {
+  auto body = [] {
+    Tensor x = input("x", f4e2m1, {"M", 64}), out = output("out", f32, {"M", 64});
+    Tile carried = full({32, 64}, 0, f32);
+    for (Index trip : loop(0, 2))
+      for (int i = 0; i < 12; ++i) {
+        Tile rows = cast(fill_padding(view(x, {32, 64}, {trip + 3 * i, 0}), 0), f32);
+        carried = carried + rows - reduce_max(rows, 1);
+        assemble(carried + reduce_sum(matmul(rows, rows, f32, {.b_trans = true}), 1), {trip + 5 * i, 0}, out);
+      }
+  };
+  expectReferenceAnswer({{"x", f4e2m1, {61, 64}}, {"out", f32, {61, 64}}}, body);
+  std::string code = Kernel("long", body).emit("threads", "cpu", {{"x", Array(Device("cpu"), f4e2m1, {61, 64})}});
+  EXPECT_NE(code.find("llvm.call @launch0_nest"), std::string::npos);
 }
 
 TEST(CpuThinMatmul, DecodesEveryCodeUnderEveryScale) {
