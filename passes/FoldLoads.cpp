@@ -46,7 +46,11 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
   Operation *decoding = mask.getSource().getDefiningOp();
   auto product = dyn_cast_or_null<BinaryOp>(decoding);
   LoadOp elements = uncast(product ? product->getOperand(0) : mask.getSource());
-  LoadOp scales = product ? uncast(product->getOperand(1)) : nullptr;
+  // E4M3 scales have their signs dropped.
+  auto magnitudes = product ? product->getOperand(1).getDefiningOp<UnaryOp>() : nullptr;
+  if (product && (product.getKind() != BinaryKind::Mul || (magnitudes && magnitudes.getKind() != UnaryKind::Abs)))
+    return false;
+  LoadOp scales = product ? uncast(magnitudes ? magnitudes->getOperand(0) : product->getOperand(1)) : nullptr;
   if (!elements || elements == decoding || isa<Float8E8M0FNUType>(elementOf(elements)) || elements.getIndices() ||
       (product && (!scales || scales.getRepeats().empty())) ||
       !llvm::all_of(mask->getUsers(), llvm::IsaPred<MatmulOp>) ||
@@ -73,8 +77,10 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
       if (!blocks.isStrict(along))
         blocks.strictAxes.push_back(along);
     }
-    Value values = load(*access);
-    result = BinaryOp::create(b, mask.getType(), BinaryKind::Mul, values, load(blocks));
+    Value values = load(*access), factors = load(blocks);
+    if (magnitudes)
+      factors = UnaryOp::create(b, mask.getType(), UnaryKind::Abs, factors);
+    result = BinaryOp::create(b, mask.getType(), BinaryKind::Mul, values, factors);
   } else {
     result = b.createOrFold<CastOp>(mask.getType(), access->load(b, b.getLoc(), shapeOf(mask)).getResult(),
                                     cast<CastOp>(decoding).getRounding());

@@ -2,6 +2,8 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <numeric>
+
 namespace tilec {
 
 Linear::Linear(Value index) {
@@ -96,6 +98,17 @@ private:
     if (--fuel <= 0 ||
         llvm::any_of(form.terms, [](auto term) { return term.second > tooLarge || term.second < -tooLarge; }))
       return false;
+    // The bounds of a quotient are only tight where its factor is 1.
+    int64_t common = 0;
+    for (auto [term, factor] : form.terms)
+      common = std::gcd(common, static_cast<int64_t>(factor));
+    if (common > 1) {
+      Linear reduced = form;
+      reduced.constant = form.constant / common - (form.constant % common < 0);
+      for (auto &entry : reduced.terms)
+        entry.second /= common;
+      return nonNegativeByBounds(reduced);
+    }
     // The term that was computed last goes first, so that what it was computed from can cancel.
     auto [term, factor] =
         *llvm::max_element(form.terms, [&](auto lhs, auto rhs) { return depthOf(lhs.first) < depthOf(rhs.first); });

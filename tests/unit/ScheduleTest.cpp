@@ -1,6 +1,7 @@
 // Every schedule gives the same sums. The data are whole numbers, so the order of summation does not show.
 #include "tests/programs/General.h"
 #include "tests/unit/OnDevice.h"
+#include "tile/estimate.h"
 
 namespace tile::test {
 namespace {
@@ -81,6 +82,18 @@ TEST_P(Schedules, TeamsShareASumOfAnyLength) {
     Values expected =
         depth ? (Matrix(left) * Matrix(right).scaled(Matrix(used), 128).transposed()).values : Values(out.size(), 0);
     EXPECT_TRUE(holds(out, expected)) << stages << " stages, K = " << depth;
+  }
+}
+
+TEST(FewRows, EachFourBitFormatIsCopiedInBulkForTeams) {
+  for (auto [type, scale] : {std::pair(f4e2m1, f8e8m0), {f4e2m1, f8e4m3}, {i4, f32}}) {
+    std::string code = kernels::scaled_mm.emit("asm", "sm_90a",
+                                               {{"a", describe_array(bf16, {16, 8192})},
+                                                {"b", describe_array(type, {8192, 8192})},
+                                                {"scale_b", describe_array(scale, {8192, 8192 / scale_block(scale)})},
+                                                {"b_trans", true}});
+    EXPECT_EQ(code.find("cp.async.cg"), std::string::npos) << name_of(type) << " with " << name_of(scale);
+    EXPECT_EQ(code.find(".maxntid 256"), std::string::npos) << name_of(type) << " with " << name_of(scale);
   }
 }
 
