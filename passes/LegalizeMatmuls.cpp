@@ -54,7 +54,6 @@ public:
       if (!expandIfThin(op, target))
         widenUnitAxes(swaps(op) ? swapOperands(op) : op);
     }
-    AheadTransposer transposer(kernel, indices);
     for (MatmulOp op : collect<MatmulOp>())
       if (const MatrixInstruction *instruction = instructionOf(op, target);
           instruction && target.decodesAhead && (op.getScaleA() || elementOf(op.getA()).isF32()))
@@ -277,13 +276,21 @@ private:
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(loop.getBody());
     Value first = loop.getInductionVar();
+    SmallVector<Value, 2> factors;
+    for (auto [scale, ofColumns] : {std::pair(scaleA, false), std::pair(scaleB, true)}) {
+      if (!scale)
+        continue;
+      Access scales = addressable(indices, scale, op);
+      // A thread wants the scales of many columns at each trip, which as stored are each in a cache line of its own.
+      if (ofColumns && target.decodesAhead && !swaps(op))
+        scales = transposer.contiguousAlong(scales, 0, loop);
+      factors.push_back(slice(scales, scale, 1, indices.divide(Division::Floor, first, blockSize), 1, ofColumns));
+    }
     Value part = multiply(op, slice(left, lhs, axes.aDepth, first, block), slice(right, rhs, axes.bDepth, first, block),
                           indices.min(indices.sub(depth, first), blockSize));
-    for (auto [scale, transposed] : {std::pair(scaleA, false), std::pair(scaleB, true)})
-      if (scale)
-        part = BinaryOp::create(b, op.getType(), BinaryKind::Mul, part,
-                                slice(addressable(indices, scale, op), scale, 1,
-                                      indices.divide(Division::Floor, first, blockSize), 1, transposed));
+    // Left operands are computed first, so the scales arrive during the multiply.
+    for (Value factor : factors)
+      part = BinaryOp::create(b, op.getType(), BinaryKind::Mul, factor, part);
     Value sum = BinaryOp::create(b, op.getType(), BinaryKind::Add, loop.getRegionIterArg(0), part);
     scf::YieldOp::create(b, sum);
     return loop.getResult(0);
@@ -341,6 +348,7 @@ private:
   KernelOp kernel;
   const Target &target;
   IndexBuilder indices;
+  AheadTransposer transposer{kernel, indices};
   ImplicitLocOpBuilder b;
   SmallVector<Decoded, 2> decoded;
 };

@@ -23,26 +23,30 @@ Value AheadTransposer::copyOf(Value tensor, int64_t axis, Operation *user) {
   return copy;
 }
 
+Access AheadTransposer::contiguousAlong(Access access, int64_t tileAxis, Operation *user) {
+  auto argument = access.tensor.getDefiningOp<ArgumentOp>();
+  int64_t along = access.axes[tileAxis], last = std::ssize(access.offsets) - 1;
+  if (!argument || argument.getRole() != Role::Input || access.indices || shapeOf(argument).size() > kMaxTileRank ||
+      llvm::is_contained(shapeOf(argument), 0) || along < 0 || along == fastAxisOf(argument))
+    return access;
+  access.tensor = copyOf(argument, along, user);
+  std::swap(access.offsets[along], access.offsets[last]);
+  std::swap(access.extents[along], access.extents[last]);
+  for (int64_t &axis : llvm::concat<int64_t>(access.axes, access.strictAxes))
+    axis = axis == along ? last : axis == last ? along : axis;
+  return access;
+}
+
 void AheadTransposer::run(MatmulOp op, const MatrixInstruction &instruction) {
   MatmulAxes axes(op);
   for (auto [side, depthAxis] : llvm::enumerate(std::array{axes.aDepth, axes.bDepth})) {
     auto load = op->getOperand(side).getDefiningOp<LoadOp>();
-    auto argument = load ? load.getTensor().getDefiningOp<ArgumentOp>() : nullptr;
-    if (!argument || argument.getRole() != Role::Input || load.getIndices() ||
-        (instruction.transposes && instruction.paddedBits <= storageBits(elementOf(load))) ||
-        shapeOf(argument).size() > kMaxTileRank || llvm::is_contained(shapeOf(argument), 0))
+    if (!load || shapeOf(load)[depthAxis] == 1 ||
+        (instruction.transposes && instruction.paddedBits <= storageBits(elementOf(load))))
       continue;
-    Access access(load);
-    int64_t along = access.axes[depthAxis], last = std::ssize(access.offsets) - 1;
-    if (along < 0 || along == fastAxisOf(argument) || shapeOf(load)[depthAxis] == 1)
-      continue;
-    access.tensor = copyOf(argument, along, op);
-    std::swap(access.offsets[along], access.offsets[last]);
-    std::swap(access.extents[along], access.extents[last]);
-    for (int64_t &axis : llvm::concat<int64_t>(access.axes, access.strictAxes))
-      axis = axis == along ? last : axis == last ? along : axis;
     OpBuilder builder(op);
-    op->setOperand(side, access.load(builder, load.getLoc(), shapeOf(load), load.getSizes()));
+    if (Access access = contiguousAlong(Access(load), depthAxis, op); access.tensor != load.getTensor())
+      op->setOperand(side, access.load(builder, load.getLoc(), shapeOf(load), load.getSizes()));
   }
 }
 

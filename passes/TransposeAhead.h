@@ -1,8 +1,9 @@
 // Some instructions need K to be their operands' contiguous axis. No copy engine transposes, and threads that did would
 // do it again for each tile of the result, so an argument that is stored the other way is turned once, in the
-// workspace.
+// workspace. So are scales that are read a column at a time.
 #pragma once
 
+#include "dialect/Access.h"
 #include "dialect/Target.h"
 #include "passes/IndexBuilder.h"
 
@@ -14,6 +15,8 @@ public:
 
   /// Has a matmul load its operands from such copies, where its instruction needs them.
   void run(MatmulOp op, const MatrixInstruction &instruction);
+  /// The same elements in such a copy, if they are an input's that is not contiguous along that axis of the tile.
+  Access contiguousAlong(Access access, int64_t tileAxis, Operation *user);
 
 private:
   /// A temporary that holds a tensor with one axis and its last exchanged, filled before the statement of `user`.

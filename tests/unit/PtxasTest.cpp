@@ -62,9 +62,10 @@ std::vector<Workload> workloads() {
           scaled("Mxfp8", f8e4m3, f8e8m0, 8192, 3),
           scaled("Mxfp4", f4e2m1, f8e8m0, 8192, 8),
           scaled("Nvfp4", f4e2m1, f8e4m3, 8192, 3),
-          scaled("Fp8Blocks", f8e4m3, f32, 8192, 1),
+          scaled("Fp8Blocks", f8e4m3, f32, 8192, 2),
           scaled("Mxfp8FewRows", f8e4m3, f8e8m0, 16, 2),
           scaled("Mxfp4FewRows", f4e2m1, f8e8m0, 16, 2),
+          scaled("Nvfp4FewRows", f4e2m1, f8e4m3, 16, 2),
           {"Gather", &kernels::gather_matmul, plus(gathered, {{"other", weights}, {"block_size", 16}})},
           {"GroupedSwiglu", &kernels::grouped_matmul, plus(groups, {{"swiglu", true}})},
           {"Attention", &kernels::attention, attention},
@@ -84,7 +85,7 @@ std::vector<Workload> blackwellWorkloads() {
   auto tensor = runtime::describeArray;
   std::vector<Workload> all = workloads();
   for (Workload &each : all)
-    each.launches = each.kernel == &kernels::scaled_mm ? 1 : each.launches;
+    each.launches = each.kernel == &kernels::scaled_mm && each.name != "Fp8Blocks" ? 1 : each.launches;
   auto chunked = [&](const std::string &name, DType left, DType right, DType scale, const char *cube) {
     Array scales = tensor(scale, {8192 * 8192 / scale_block(scale)});
     all.push_back({name,

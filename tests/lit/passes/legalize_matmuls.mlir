@@ -17,7 +17,7 @@ tile.kernel "block_scales_multiply_the_elements" {
 // CHECK: scf.for {{.*}} step %c128
 // HOPPER: %[[PART:.+]] = tile.matmul {{.*}}xf8E4M3FN> -> tensor<128x128xf32>
 // CPU: %[[PART:.+]] = tile.matmul {{.*}}xf32> -> tensor<128x128xf32>
-// CHECK: tile.binary mul %[[PART]]
+// CHECK: tile.binary mul %{{[0-9]+}}, %[[PART]]
 tile.kernel "f32_scales_multiply_the_sum_of_each_block" {
   %a = tile.full(1.0 : f8E4M3FN) : tensor<128x256xf8E4M3FN>
   %s = tile.full(2.0 : f32) : tensor<128x2xf32>
