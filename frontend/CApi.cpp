@@ -71,11 +71,11 @@ int tile_launch_run(const tile_launch *launch, void *stream, void *workspace) {
 void tile_launch_free(tile_launch *launch) { delete launch; }
 
 int tile_kernel_tune(const tile_kernel *kernel, const tile_argument *arguments, size_t count,
-                     void (*take)(void *, const char *, double, const char *), void *context) {
+                     int (*take)(void *, const char *, double, const char *), void *context) {
   return statusOf([&] {
     auto show = [&](const tile::Trial &trial) {
-      if (take)
-        take(context, trial.schedule.c_str(), trial.time_us, trial.problem.c_str());
+      if (take && take(context, trial.schedule.c_str(), trial.time_us, trial.problem.c_str()) != 0)
+        throw tile::Error("the caller stopped the tuning");
     };
     show(notNull(kernel, "the kernel")->kernel.tune(argumentsFromC(arguments, count), show));
   });

@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
+#include "llvm/Support/xxhash.h"
 
 #include <filesystem>
 
@@ -48,16 +49,26 @@ void build(const std::string &source, const std::vector<std::string> &flags, con
 
 /// A library stays loaded, since its kernels' bodies are in it, and so its constructors run only once.
 std::vector<Kernel> open(const std::string &library, const std::string &shownAs) {
+  struct Opened {
+    uint64_t digest;
+    std::vector<Kernel> kernels;
+  };
   static std::recursive_mutex mutex;
-  static auto *opened = new std::map<void *, std::vector<Kernel>>;
+  static auto *opened = new std::map<void *, Opened>;
   std::scoped_lock lock(mutex);
   std::string path = fs::absolute(library);
+  uint64_t digest = llvm::xxh3_64bits(core::mapFile(path).text());
+  // For a library that was not linked with this one, in a process such as Python's that loaded this one privately.
+  dlopen(tilec::libraryPath().c_str(), RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
   std::vector<Kernel> made, *outer = std::exchange(detail::KernelInternals::collector(), &made);
   void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   detail::KernelInternals::collector() = outer;
   if (!handle)
     throw Error("cannot load " + shownAs + ": " + dlerror());
-  const std::vector<Kernel> &kernels = opened->try_emplace(handle, std::move(made)).first->second;
+  const auto &[loadedDigest, kernels] = opened->try_emplace(handle, Opened{digest, std::move(made)}).first->second;
+  if (loadedDigest != digest)
+    throw Error(shownAs + " has changed since this process loaded it, and cannot be loaded again; give the new one "
+                          "another name, or load its .cpp file");
   if (kernels.empty())
     throw Error(shownAs + " defines no Kernel at namespace scope; move its kernels out of their functions");
   return kernels;

@@ -91,9 +91,9 @@ int tile_launch_run(const tile_launch *launch, void *stream, void *workspace);
 void tile_launch_free(tile_launch *launch);
 
 /// Finds and remembers the quickest schedule. `take` is given each trial, and last the winner again; `problem` is empty
-/// unless the trial was passed over.
+/// unless the trial was passed over. It gives 0 to go on; anything else stops the search, which then fails.
 int tile_kernel_tune(const tile_kernel *kernel, const tile_argument *arguments, size_t count,
-                     void (*take)(void *context, const char *schedule, double microseconds, const char *problem),
+                     int (*take)(void *context, const char *schedule, double microseconds, const char *problem),
                      void *context);
 
 #ifdef __cplusplus

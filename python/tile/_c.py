@@ -42,7 +42,7 @@ class Argument(ctypes.Structure):
 
 TakeKernel = CFUNCTYPE(None, c_void_p, c_void_p)
 TakeInfo = CFUNCTYPE(None, c_void_p, c_char_p, c_int32, POINTER(Tensor))
-TakeTrial = CFUNCTYPE(None, c_void_p, c_char_p, c_double, c_char_p)
+TakeTrial = CFUNCTYPE(c_int32, c_void_p, c_char_p, c_double, c_char_p)
 
 
 def library_path() -> Path:

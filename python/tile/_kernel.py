@@ -6,7 +6,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from . import _c
 from ._c import Error, check, library
@@ -96,6 +96,9 @@ class Launch:
         owners = [view.owner for view in call.views.values()]
         self._torch_gpu = next((owner.device for owner in owners if is_torch(owner) and owner.is_cuda), None)
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Launch cannot be copied or pickled; prepare another from its kernel")
+
     def __call__(self, stream: int | None = None) -> None:
         """Queues it on a `cudaStream_t`: by default PyTorch's current one, or the default one for other tensors."""
         workspace = None
@@ -112,9 +115,19 @@ class Kernel:
     """Tensors, scalars and options go by name; a mapping takes the names that are not Python's. None is left out."""
 
     # The handle is never freed, since a captured graph may still run its code.
-    def __init__(self, handle: int) -> None:
-        self._handle = handle
+    def __init__(self, handle: int, path: bytes | None, flags: tuple[str, ...]) -> None:
+        self._handle, self._source = handle, (path and os.path.abspath(path), flags)
         self.name: str = library().tile_kernel_name(handle).decode(errors="replace")
+
+    def __copy__(self) -> "Kernel":
+        return self
+
+    def __deepcopy__(self, _: object) -> "Kernel":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads its file again."""
+        return _load_one, (*self._source, self.name)
 
     def __repr__(self) -> str:
         return f"<tile.Kernel {self.name}>"
@@ -142,15 +155,23 @@ class Kernel:
     ) -> Trial:
         """Finds the quickest schedule for such a call, which later ones then use. The tensors are left as they are."""
         trials: list[Trial] = []
+        raised: list[BaseException] = []
 
-        def take(_: object, schedule: bytes, time_us: float, problem: bytes) -> None:
-            trial = Trial(schedule.decode(), time_us, problem.decode(errors="replace"))
-            if progress and trial not in trials:
-                progress(trial)
-            trials.append(trial)
+        def take(_: object, schedule: bytes, time_us: float, problem: bytes) -> int:
+            try:
+                trial = Trial(schedule.decode(), time_us, problem.decode(errors="replace"))
+                if progress and trial not in trials:
+                    progress(trial)
+                trials.append(trial)
+            except BaseException as error:  # ctypes would print it and go on.
+                raised.append(error)
+            return len(raised)
 
         call, _ = self._complete(_merged(arguments, named))
-        check(library().tile_kernel_tune(*call.c, _c.TakeTrial(take), None))
+        status = library().tile_kernel_tune(*call.c, _c.TakeTrial(take), None)
+        if raised:
+            raise raised[0]
+        check(status)
         return trials[-1]
 
     def _complete(self, arguments: dict[str, Any]) -> tuple[_Call, dict[str, Any]]:
@@ -179,10 +200,17 @@ def _load(path: bytes | None, flags: Sequence[str]) -> dict[str, Kernel]:
     words = (ctypes.c_char_p * len(flags))(*map(os.fsencode, flags))
     take = _c.TakeKernel(lambda _, handle: handles.append(handle))
     check(library().tile_kernels_load(path, words, len(words), take, None))
-    kernels = {kernel.name: kernel for kernel in map(Kernel, handles)}
+    kernels = {kernel.name: kernel for kernel in (Kernel(handle, path, tuple(flags)) for handle in handles)}
     if len(kernels) != len(handles):
         raise Error(f"two kernels of {os.fsdecode(path or b'')} have the same name")
     return kernels
+
+
+def _load_one(path: bytes | None, flags: Sequence[str], name: str) -> Kernel:
+    kernels = _load(path, flags)
+    if name not in kernels:
+        raise Error(f"{os.fsdecode(path or b'the library')} no longer has a kernel '{name}'")
+    return kernels[name]
 
 
 def load(path: str | os.PathLike[str], flags: Sequence[str] = ()) -> dict[str, Kernel]:

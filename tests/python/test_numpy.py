@@ -1,3 +1,5 @@
+import copy
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -5,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tile
+from tile._c import library_path
 
 np = pytest.importorskip("numpy")
 ml_dtypes = pytest.importorskip("ml_dtypes")
@@ -72,6 +75,41 @@ def test_a_users_file_of_kernels(tmp_path):
 def test_tuning_gives_one_of_its_trials():
     trials = []
     assert tile.kernels.softmax.tune({"x": whole(4, 8)}, trials.append) in trials
+
+
+def test_an_exception_from_progress_stops_the_tuning():
+    trials = []
+
+    def interrupt(trial):
+        trials.append(trial)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tile.kernels.softmax.tune({"x": whole(4, 16)}, interrupt)
+    assert len(trials) == 1
+
+
+def test_a_kernel_goes_to_another_process_but_a_launch_is_not_copied():
+    program = "import pickle, sys; kernel, x = pickle.load(sys.stdin.buffer); print(kernel(x=x).tolist())"
+    sent = pickle.dumps((copy.deepcopy(tile.kernels.softmax), np.zeros((1, 2), np.float32)))
+    child = subprocess.run([sys.executable, "-c", program], input=sent, capture_output=True, check=True)
+    assert child.stdout.strip() == b"[[0.5, 0.5]]"
+    with pytest.raises(TypeError, match="prepare another"):
+        copy.copy(tile.kernels.softmax.prepare(x=whole(1, 2)))
+
+
+def test_a_shared_library_that_was_built_again_is_refused(tmp_path):
+    source = """#include <tile/tile.h>
+    tile::Kernel k("k", [] { assemble(tile::input("x", tile::f32, {1}) * 4, tile::output("out", tile::f32, {1})); });"""
+    headers, built = library_path().parent.parent / "include", tmp_path / "k.so"
+    command = ["c++", "-std=c++20", "-shared", "-fPIC", f"-I{headers}", "-xc++", "-", "-o", built]
+    subprocess.run(command, input=source.encode(), check=True)
+    for _ in range(2):
+        assert tile.load(built)["k"](x=np.ones(1, np.float32)) == 4
+    (tmp_path / "new.so").write_bytes(built.read_bytes() + b"changed")
+    (tmp_path / "new.so").replace(built)
+    with pytest.raises(tile.Error, match="has changed since"):
+        tile.load(built)
 
 
 @pytest.mark.parametrize(
