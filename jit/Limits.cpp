@@ -98,14 +98,19 @@ private:
 
 std::string formatLine() { return kFormatPrefix.str() + std::to_string(kProgramFormat) + "\n"; }
 
-void checkText(StringRef text, StringRef sourceName) {
-  auto refuse = [&](const std::string &reason) { throw tile::Error(sourceName.str() + ": " + reason); };
+void checkFormat(StringRef text, StringRef sourceName) {
   if (StringRef rest = text.ltrim(); rest.consume_front(kFormatPrefix)) {
     StringRef format = rest.take_until([](char letter) { return letter == '\n'; }).take_front(32).trim();
     if (uint64_t number = 0; format.getAsInteger(10, number) || number > kProgramFormat)
-      refuse(llvm::formatv("this program has format {0}, and this Tile reads formats up to {1}; use a newer Tile",
-                           format, kProgramFormat));
+      throw tile::Error(
+          llvm::formatv("{0}: this program has format {1}, and this Tile reads formats up to {2}; use a newer Tile",
+                        sourceName, format, kProgramFormat));
   }
+}
+
+void checkText(StringRef text, StringRef sourceName) {
+  auto refuse = [&](const std::string &reason) { throw tile::Error(sourceName.str() + ": " + reason); };
+  checkFormat(text, sourceName);
   if (text.starts_with("ML\xEFR"))
     refuse("this is MLIR bytecode, but a saved program is text");
   if (StringRef attribute = foreignAttributeIn(text); !attribute.empty())

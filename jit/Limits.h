@@ -8,6 +8,9 @@ namespace tilec {
 /// The first line of a saved program. It is a comment, so that it can be read even if nothing after it can.
 std::string formatLine();
 
+/// Throws tile::Error if that line names a newer format. A text without it has the first.
+void checkFormat(StringRef text, StringRef sourceName);
+
 /// What must hold before a text goes to the parser. Throws tile::Error.
 void checkText(StringRef text, StringRef sourceName);
 

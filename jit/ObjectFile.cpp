@@ -8,6 +8,7 @@
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/Support/MD5.h"
 #include "llvm/TargetParser/Host.h"
 
 namespace tilec {
@@ -85,12 +86,15 @@ public:
     module.setDataLayout(machine->createDataLayout());
   }
 
-  void add(const ObjectKernel &kernel, ArrayRef<Program::Destination> destinations) {
+  /// Gives its symbol.
+  std::string add(const ObjectKernel &kernel, ArrayRef<Program::Destination> destinations) {
     tile::core::ByteWriter head, variants;
     SmallVector<llvm::Constant *> entries;
     int64_t count = 0;
+    llvm::MD5 digest;
     for (const Program::Destination &destination : destinations)
       for (Artifact &artifact : variantsFor(kernel, destination)) {
+        digest.update(artifact.code);
         if (!destination.processor.empty())
           link(artifact, kernel.name, entries);
         variants.text(destination.processor);
@@ -100,6 +104,8 @@ public:
     head.number(tile::core::kArtifactFormat);
     head.number(count);
     std::string bytes = head.bytes + variants.bytes;
+    digest.update(bytes);
+    std::string symbol = "tile_code_" + kernel.name + "_" + digest.final().digest().substr(0, 16).str();
 
     auto *pointer = llvm::PointerType::getUnqual(llvmContext);
     auto *code = llvm::ConstantStruct::getAnon(
@@ -108,7 +114,8 @@ public:
          constant(llvm::ConstantArray::get(llvm::ArrayType::get(pointer, entries.size()), entries)),
          llvm::ConstantPointerNull::get(pointer)});
     new llvm::GlobalVariable(module, code->getType(), /*isConstant=*/false, llvm::GlobalValue::ExternalLinkage, code,
-                             "tile_code_" + kernel.name);
+                             symbol);
+    return symbol;
   }
 
   std::string finish() {
@@ -149,12 +156,14 @@ private:
 
 } // namespace
 
-std::string compileObject(const std::vector<ObjectKernel> &kernels, const std::vector<std::string> &targets,
-                          int cores) {
+CompiledObject compileObject(const std::vector<ObjectKernel> &kernels, const std::vector<std::string> &targets,
+                             int cores) {
   ObjectBuilder object;
+  std::vector<std::string> symbols;
+  symbols.reserve(kernels.size());
   for (const ObjectKernel &kernel : kernels)
-    object.add(kernel, destinationsOf(targets, cores));
-  return object.finish();
+    symbols.push_back(object.add(kernel, destinationsOf(targets, cores)));
+  return {object.finish(), symbols};
 }
 
 } // namespace tilec

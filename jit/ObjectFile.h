@@ -13,10 +13,17 @@ struct ObjectKernel {
   std::optional<tile::core::Schedule> schedule;
 };
 
+struct CompiledObject {
+  std::string bytes;
+  /// Of each kernel. It ends in a digest of the code, or a linker would take one of two namesakes for both.
+  std::vector<std::string> symbols;
+};
+
 /// A target may also be one of runtime::kProcessors, and `cpu` stands for them all. With no `cores`, work is divided
 /// for those of a device that is present, or else of the target's usual chip. Throws tile::Error.
-std::string compileObject(const std::vector<ObjectKernel> &kernels, const std::vector<std::string> &targets, int cores);
+CompiledObject compileObject(const std::vector<ObjectKernel> &kernels, const std::vector<std::string> &targets,
+                             int cores);
 
-std::string headerFor(const std::vector<ObjectKernel> &kernels);
+std::string headerFor(const std::vector<ObjectKernel> &kernels, const CompiledObject &object);
 
 } // namespace tilec

@@ -36,7 +36,7 @@ std::string describe(const Parameter &parameter, const std::vector<std::string> 
 
 /// Arguments are the fields of a struct, in alphabetical order. That of their declarations will not do: it differs
 /// between C++ compilers where one expression has several.
-std::string declare(const ObjectKernel &kernel) {
+std::string declare(const ObjectKernel &kernel, const std::string &symbol) {
   const tile::core::Signature &signature = kernel.program->signature();
   std::vector<Parameter> parameters = signature.parameters;
   std::ranges::sort(parameters, {}, &Parameter::name);
@@ -58,7 +58,8 @@ std::string declare(const ObjectKernel &kernel) {
                  ", NULL},\n";
   }
   return llvm::formatv(R"(
-extern tile_code tile_code_{0};
+extern tile_code {4};
+#define tile_code_{0} {4}
 
 typedef struct {{
 {1}} arguments_{0};
@@ -69,20 +70,21 @@ static inline int launch_{0}(arguments_{0} given, void *stream) {{
   return tile_code_launch(&tile_code_{0}, arguments, {3}, stream);
 }
 )",
-                       kernel.name, fields, arguments, parameters.size());
+                       kernel.name, fields, arguments, parameters.size(), symbol);
 }
 
 } // namespace
 
 // The marks for clang-tidy are in two parts, so that it does not take them as meant for this file.
-std::string headerFor(const std::vector<ObjectKernel> &kernels) {
+std::string headerFor(const std::vector<ObjectKernel> &kernels, const CompiledObject &object) {
   std::string text =
       "// Written by tilec. Each function gives 0, or else 1 and leaves the reason in tile_last_error().\n"
+      "// The arguments are in alphabetical order, so give them by name: {.arg_x = &x}.\n"
       "#pragma once\n\n#include <tile/c.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n"
       "// NOLINT"
       "BEGIN: it is C.\n";
-  for (const ObjectKernel &kernel : kernels)
-    text += declare(kernel);
+  for (auto [kernel, symbol] : llvm::zip_equal(kernels, object.symbols))
+    text += declare(kernel, symbol);
   return text + "\n// NOLINT"
                 "END\n#ifdef __cplusplus\n}\n#endif\n";
 }

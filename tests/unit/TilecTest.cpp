@@ -158,6 +158,24 @@ TEST_F(Tilec, AnObjectSpoilsNoHeaderAndTakesTheTunedSchedule) {
     ASSERT_EQ(tilec(compile + size + ".o"), 0) << read("log");
   }
   EXPECT_NE(read("64.o"), read("128.o"));
+  // Their symbols differ, though their kernels have one name, so one program can hold both.
+  EXPECT_EQ(shell("cc -shared 64.o 128.o -o both.so"), 0) << read("log");
+}
+
+TEST_F(Tilec, NeverWritesOverItsProgram) {
+  ASSERT_EQ(tilec("compile softmax --arg 'x=f32[8,30]' --emit program -o softmax.mlir"), 0) << read("log");
+  std::string saved = read("softmax.mlir");
+  for (std::string output : {"./softmax.mlir", "."})
+    EXPECT_TRUE(fails("compile softmax.mlir --target cpu --emit scheduled -o " + output, 1, "would be lost"));
+  EXPECT_EQ(read("softmax.mlir"), saved);
+}
+
+TEST_F(Tilec, OptReadsFilesAsOtherCommandsDo) {
+  write("marked.mlir", "\xEF\xBB\xBFtile.kernel \"k\" {\r\n}\r\n");
+  ASSERT_EQ(tilec("opt marked.mlir -o plain.mlir"), 0) << read("log");
+  EXPECT_TRUE(has(read("plain.mlir"), "tile.kernel \"k\""));
+  write("newer.mlir", "// Tile program, format 2\n");
+  EXPECT_TRUE(fails("opt newer.mlir", 1, "use a newer Tile"));
 }
 
 } // namespace

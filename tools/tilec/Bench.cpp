@@ -52,7 +52,11 @@ struct Workbench {
     arguments = argumentsOf(kernel, options, host);
     std::mt19937_64 random(0); // NOLINT(bugprone-random-generator-seed): every run should time the same data.
     for (const TensorDescription &tensor : options.tensors)
-      arguments.emplace_back(tensor.name, randomArray(host, tensor, random));
+      try {
+        arguments.emplace_back(tensor.name, randomArray(host, tensor, random));
+      } catch (const Error &error) {
+        throw Error("cannot make the data of '" + tensor.name + "' on the host: " + error.what());
+      }
     addOutputs(kernel, arguments);
     flops = kernel.count_matmul_flops(arguments);
     for (Argument &argument : arguments) {

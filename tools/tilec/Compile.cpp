@@ -61,6 +61,14 @@ void writeFile(const std::string &path, const std::string &bytes) {
   core::replaceFile(path, [&](std::ostream &stream) { stream << bytes; });
 }
 
+void refuseToReplaceSources(const Options &options, const std::string &path) {
+  std::vector<std::string> sources = options.inputs;
+  sources.push_back(options.program);
+  for (const std::string &source : sources)
+    if (std::error_code absent; fs::equivalent(source, path, absent))
+      throw Error(path + " is read by this command, and would be lost; choose another -o");
+}
+
 void writeObject(const Options &options) {
   fs::path header = fs::path(options.output).replace_extension(".h");
   if (options.output.empty() || options.output == "-" || header == options.output)
@@ -84,11 +92,11 @@ void writeObject(const Options &options) {
                                       "that is compiled ahead of time");
     kernels.push_back({job.identifier, program, call, schedule});
   }
-  std::string object = tilec::compileObject(kernels, targets, *cores);
+  tilec::CompiledObject object = tilec::compileObject(kernels, targets, *cores);
   // The object goes into place only once its header has.
   core::replaceFile(options.output, [&](std::ostream &stream) {
-    if (stream << object << std::flush)
-      writeFile(header, tilec::headerFor(kernels));
+    if (stream << object.bytes << std::flush)
+      writeFile(header, tilec::headerFor(kernels, object));
   });
 }
 
@@ -107,6 +115,7 @@ void compile(const Options &options) {
   std::string target = options.target.empty() ? "cpu" : options.target;
   if (options.target.empty() && stage != "program")
     throw UsageError("compile needs --target: cpu, sm_90a, sm_100a, metal, ascend-a2 or ascend-a5");
+  refuseToReplaceSources(options, options.output);
   if (stage == "object")
     return writeObject(options);
   if (!options.name.empty() || !options.cores.empty() || options.target.find(',') != std::string::npos)
@@ -122,6 +131,9 @@ void compile(const Options &options) {
   bool isFolder = !isPrinted && (files.size() > 1 || fs::is_directory(options.output));
   if (std::error_code error; isFolder && !fs::create_directories(options.output, error) && error)
     throw Error("several kernels need a folder, but " + options.output + " cannot be one: " + error.message());
+  for (const auto &[name, text] : files)
+    if (isFolder)
+      refuseToReplaceSources(options, options.output + "/" + name);
   for (const auto &[name, text] : files) {
     if (isPrinted)
       std::cout << (files.size() > 1 ? "// ----- " + name + "\n" : "") << text;

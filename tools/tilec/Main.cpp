@@ -1,5 +1,5 @@
 #include "core/Text.h"
-#include "passes/Opt.h"
+#include "jit/Opt.h"
 #include "tools/tilec/Commands.h"
 
 #include <algorithm>
