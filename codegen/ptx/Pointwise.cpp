@@ -116,6 +116,11 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
       if (to.isBF16())
         wide = unpack(b, evaluate("mov.b32 $0, $1;", pack(b, wide, to), b.getI32Type()), to, 2);
       result.append(wide);
+    } else if (roundsWide && from.isF32() && isWideFloat(to) && storageBits(to) == 16 && source.size() > 1) {
+      // LLVM pairs these only within a block, and the assembler takes a tenth longer over those that it has not.
+      auto halves = evaluate(formatv("cvt.rn.{0}x2.f32 $0, $1, $2;", to.isF16() ? "f16" : "bf16"), {pair[1], pair[0]},
+                             b.getI32Type());
+      result.append(unpack(b, halves, to, 2));
     } else if (roundsWide && nameOf(to)) {
       auto codes = evaluate(formatv("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
                             {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
