@@ -11,7 +11,9 @@ namespace tilec {
 namespace {
 
 using tile::Array;
+using tile::core::loadElement;
 using tile::core::Schedule;
+using tile::core::toDouble;
 
 constexpr size_t kFromModel = 6;
 constexpr double kSecondsEach = 0.1;
@@ -33,17 +35,19 @@ bool agree(tile::DType type, int64_t count, const std::vector<std::byte> &found,
            const std::vector<std::byte> &expected) {
   if (found == expected)
     return true;
-  auto at = [&](const std::vector<std::byte> &bytes, int64_t index) {
-    return tile::core::toDouble(tile::core::loadElement(bytes.data(), index, type), type);
-  };
+  const std::byte *ours = found.data(), *theirs = expected.data();
   double largest = 0;
   for (int64_t i = 0; i < count; ++i)
-    largest = std::isfinite(at(expected, i)) ? std::max(largest, std::abs(at(expected, i))) : largest;
+    if (double size = std::abs(toDouble(loadElement(theirs, i, type), type)); size > largest && std::isfinite(size))
+      largest = size;
   int bits = tile::bit_width(type);
   double share = bits == 32 ? 0x1p-10 : bits == 16 ? 0x1p-6 : bits == 8 ? 0x1p-2 : 0.5;
   double allowed = tile::is_float(type) ? share * largest : bits <= 8 && type != tile::boolean ? 1 : 0;
   for (int64_t i = 0; i < count; ++i) {
-    double lhs = at(found, i), rhs = at(expected, i);
+    tile::core::Bits left = loadElement(ours, i, type), right = loadElement(theirs, i, type);
+    if (left == right)
+      continue;
+    double lhs = toDouble(left, type), rhs = toDouble(right, type);
     if (lhs != rhs && !(std::abs(lhs - rhs) <= allowed) && !(std::isnan(lhs) && std::isnan(rhs)))
       return false;
   }
