@@ -27,7 +27,8 @@ if(TILE_SANITIZE STREQUAL thread)
 endif()
 
 # With static thread-local storage, the library could not be loaded into a process that has used PyTorch.
-if(CMAKE_READELF AND LINUX)
+# libFuzzer's counters have such storage, but a sanitized library cannot be loaded late anyway.
+if(CMAKE_READELF AND LINUX AND NOT TILE_SANITIZE)
   add_test(NAME library.loads_late COMMAND ${CMAKE_READELF} --dynamic $<TARGET_FILE:tile>)
   set_tests_properties(library.loads_late PROPERTIES FAIL_REGULAR_EXPRESSION STATIC_TLS)
 endif()
