@@ -11,7 +11,8 @@ if(EXISTS ${toolchain}/conda-meta)
 endif()
 
 # Clang precompiles MLIR's templates, which makes each compiler source some twenty times quicker to build.
-if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# Under pip, CXX is not the user's choice: it names the compiler that built Python.
+if(NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   if(TILE_LIBRARY_PATH)
     set(CMAKE_CXX_COMPILER ${toolchain}/bin/clang++)
     set(CMAKE_C_COMPILER ${toolchain}/bin/clang)
