@@ -2,6 +2,7 @@
 // release, on the CPU and in the interpreter, and both against numbers worked out on the host.
 #include <tile/c.h>
 #include <tile/cache.h>
+#include <tile/estimate.h>
 #include <tile/kernels.h>
 #include <tile/precompiled.h>
 #include <tile/safetensors.h>
@@ -43,9 +44,35 @@ extern const Kernel paged("paged", [] {
   check(total >= 0, "the total is not negative");
 });
 
+extern const Kernel gram("gram", [] {
+  Tensor a = input("a", bf16, {"M", "K"}), out = output("out", f32, {"M", "M"});
+  assemble(matmul(a, a, f32, {.b_trans = true}), out);
+});
+
 static void expect(const char *what, const Array &found, const std::vector<float> &expected) {
   if (found.to_vector<float>() != expected) {
     std::printf("%s is wrong on %s\n", what, found.device().name().c_str());
+    std::exit(1);
+  }
+}
+
+/// The record in tuning/ cuts K in two, which nothing else would do at this size, and which takes a workspace.
+static void expectTheRecordAndTheProfileToApply(const std::string &folder) {
+  // With no room in the cache, nothing is written to the folder.
+  setenv("TILE_CACHE_LIMIT", "0", 1);
+  setenv("TILE_CACHE_DIR", folder.c_str(), 1);
+  const Device device("sim:sm_90a");
+  const Array a(device, bf16, {8, 256}), out(device, f32, {8, 8});
+  const Arguments arguments{{"a", a}, {"out", out}};
+  for (const Kernel &kernel : {gram, Kernel::load(folder + "/gram.mlir")})
+    if (kernel.prepare(arguments).workspace_bytes() != 2 * sizeof(float) * out.size()) {
+      std::puts("the tuning record is not followed");
+      std::exit(1);
+    }
+  const Profile profile = Profile::load(folder + "/profile.json");
+  if (profile.figures.size() != 4 || profile.figures.at("launch_us").value != 1000 || profile.links.at(0).ranks != 4 ||
+      estimate(gram, arguments, profile).time_us < 1000) {
+    std::puts("the profile is not read whole");
     std::exit(1);
   }
 }
@@ -87,5 +114,6 @@ int main(int argc, char **argv) {
     kernels::matmul(arguments);
     expect("matmul", std::get<Array>(arguments.back().value), {11});
   }
+  expectTheRecordAndTheProfileToApply(folder);
   std::puts("ok");
 }
