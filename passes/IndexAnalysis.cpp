@@ -157,12 +157,18 @@ private:
     if (argument == loop.getInductionVar()) {
       if (fromBelow)
         return {{loop.getLowerBound()}};
-      int64_t lattice = std::min(
-          {knownDivisor(loop.getLowerBound()), knownDivisor(loop.getUpperBound()), knownDivisor(loop.getStep())});
       auto first = getConstantIntValue(loop.getLowerBound()), end = getConstantIntValue(loop.getUpperBound());
       if (auto step = getConstantIntValue(loop.getStep()); step && first && end && *first < *end)
         return {{*first + (*end - *first - 1) / *step * *step}};
-      return {{Linear(loop.getUpperBound()) - lattice}};
+      int64_t lattice = std::min(knownDivisor(loop.getLowerBound()), knownDivisor(loop.getStep()));
+      auto lastBefore = [&](Value limit) { return Bound{Linear(limit) - std::min(lattice, knownDivisor(limit))}; };
+      SmallVector<Bound, 2> bounds{lastBefore(loop.getUpperBound())};
+      // One of two ends may be whole steps away though the other is not.
+      if (auto least = loop.getUpperBound().getDefiningOp<arith::MinSIOp>())
+        for (Value limit : least.getOperands())
+          if (std::min(lattice, knownDivisor(limit)) > knownDivisor(least))
+            bounds.push_back(lastBefore(limit));
+      return bounds;
     }
     // A carried index that only grows is at least its first value. A loop that is being built has no yield yet.
     if (!fromBelow || !loop.getBody()->mightHaveTerminator() || !visiting.insert(argument).second)
