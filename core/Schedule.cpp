@@ -23,6 +23,7 @@ constexpr std::array kFields{
     Field{"cluster", &Schedule::cluster, 2}, Field{"band", &Schedule::band, 1024},
     Field{"swap", &Schedule::swap, 1},       Field{"vector", &Schedule::vector, 16384},
     Field{"stream", &Schedule::stream, 2},   Field{"rebase", &Schedule::rebase, 1},
+    Field{"split", &Schedule::split, 256},
 };
 
 void parseEntry(std::string_view entry, Schedule &schedule) {

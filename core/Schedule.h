@@ -26,6 +26,8 @@ struct Schedule {
   /// If 1, MXFP4 operands go to the FP8 units whenever the device finds that they convert exactly. Those units keep 13
   /// bits of a sum.
   int64_t rebase = 0;
+  /// Into how many parts K is cut, each for other cores, for a product that is in no loop. A hint comes first.
+  int64_t split = 0;
   /// The elements of a tile that no matmul touches.
   int64_t vector = 0;
 

@@ -117,7 +117,6 @@ Target ascendA2() {
           .depthBytes = 256,
           .vectorElements = 4096,
           .decodesAhead = true,
-          .splitsDepth = true,
           .bufferBytes = 512 * 1024,
           .maxChannelDepth = 2,
           // Each cube core has two vector cores.

@@ -61,8 +61,6 @@ struct Target {
   /// Whether an operand that needs decoding is better decoded once, by an earlier launch, than by each core that
   /// uses it.
   bool decodesAhead = false;
-  /// Whether the hint `split_k` is followed, with the parts of a sum passing through the workspace.
-  bool splitsDepth = false;
 
   /// The on-chip memory that matmuls read their operands from, in bytes; 0 if the target has no buffer level.
   int64_t bufferBytes = 0;

@@ -81,6 +81,9 @@ public:
       vary(&Schedule::rows, {64, 128, 256});
       vary(&Schedule::columns, {64, 128, 256});
     }
+    // A large product is never tried in parts, since the stream would keep the workspace for them.
+    if (best.split)
+      vary(&Schedule::split, {best.split / 2, std::min<int64_t>(2 * best.split, 128)});
     vary(&Schedule::depth, {64, 128, 256});
     vary(&Schedule::cluster, {1, 2});
     vary(&Schedule::band, {4, 8, 32});

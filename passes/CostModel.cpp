@@ -4,6 +4,7 @@
 #include "passes/Memory.h"
 #include "passes/PlanCount.h"
 #include "passes/Signature.h"
+#include "passes/SplitDepth.h"
 #include "passes/ThinMatmuls.h"
 
 namespace tilec {
@@ -54,8 +55,9 @@ public:
   double microsecondsOf(const Schedule &schedule) const {
     auto height = static_cast<double>(schedule.rows), width = static_cast<double>(schedule.columns);
     auto products = static_cast<double>(workload.products), cluster = static_cast<double>(schedule.cluster);
-    double down = std::ceil((schedule.swap ? columns : rows) / height);
-    double across = std::ceil((schedule.swap ? rows : columns) / width);
+    auto [down, across] = tilesOf(schedule);
+    double partDepth = partDepthOf(schedule), parts = std::ceil(depth / partDepth);
+    bool isSplit = partsOf(schedule) > 1;
     // For one element of K.
     double leftBytes = schedule.swap ? height * (workload.encodedBits ? workload.encodedBits / 8.0 : bytes) * products
                                      : height * bytes;
@@ -68,24 +70,32 @@ public:
                           ? tile::cost::castWorkOf(workload.encodedBits == 4 ? tile::i4 : tile::i8, tile::bf16) + 0.5
                           : 0;
     tile::cost::CoreWork item{.vector = height * width * workload.resultWork +
-                                        (schedule.swap ? products * height * depth * decoding : 0),
-                              .fetched = depth * (leftBytes + rightBytes),
-                              .exchanged = height * width * workload.resultBytes,
+                                        (schedule.swap ? products * height * partDepth * decoding : 0),
+                              .fetched = partDepth * (leftBytes + rightBytes),
+                              .exchanged = height * width * (isSplit ? kBytesOfSum : workload.resultBytes),
                               .items = 1};
     // The scales of sums are waited for, unless there are teams to hide that.
     if (schedule.swap && workload.accumulators > workload.products && schedule.rows > target.rowMultiple)
-      item.waits = depth / 128;
-    item.matrix[workload.matrixType] = products * tile::cost::matrixWorkOf(height, width, depth, target.rowMultiple,
+      item.waits = partDepth / 128;
+    item.matrix[workload.matrixType] = products * tile::cost::matrixWorkOf(height, width, partDepth, target.rowMultiple,
                                                                            schedule.swap && workload.encodedBits);
     double rightElements = columns * depth * products, encodedBytes = rightElements * workload.encodedBits / 8;
     tile::cost::LaunchWork work{.memoryBytes = (schedule.swap && encodedBytes ? encodedBytes : rightElements * bytes) +
                                                rows * (depth * bytes + columns * workload.resultBytes)};
-    work.busiest.add(item, std::ceil(repeats * down * across / target.cores));
+    work.busiest.add(item, std::ceil(repeats * down * across * parts / target.cores));
     double decodingAhead =
         workload.encodedBits && !schedule.swap
             ? rates.nextLaunchUs + priceOf({.memoryBytes = encodedBytes + rightElements * bytes}, rates).total
             : 0;
-    return priceOf(work, rates).total + decodingAhead;
+    double time = priceOf(work, rates).total + decodingAhead;
+    return isSplit ? (time + microsecondsToSum(parts)) * kHandicapOfParts : time;
+  }
+
+  /// Whether each part of K would have a core to itself, and be long enough to fill that core's pipeline.
+  bool hasRoomFor(const Schedule &schedule) const {
+    auto [down, across] = tilesOf(schedule);
+    auto parts = static_cast<double>(schedule.split);
+    return down * across * parts <= static_cast<double>(target.cores) && depth >= parts * kLeastPartDepth;
   }
 
   /// A large operand that meets only one tile of the other.
@@ -107,6 +117,30 @@ public:
 
 private:
   static constexpr double kElementsWorthStreaming = 1 << 22, kMicrosecondsToRebase = 25;
+  static constexpr double kBytesOfSum = 4, kLeastPartDepth = 512;
+  /// Half the cores can keep memory busy, which the price does not show, so a small promised gain is a loss.
+  static constexpr double kHandicapOfParts = 1.2;
+
+  /// Along the hardware's rows and columns.
+  std::pair<double, double> tilesOf(const Schedule &schedule) const {
+    return {std::ceil((schedule.swap ? columns : rows) / static_cast<double>(schedule.rows)),
+            std::ceil((schedule.swap ? rows : columns) / static_cast<double>(schedule.columns))};
+  }
+
+  double partsOf(const Schedule &schedule) const {
+    return static_cast<double>(std::max<int64_t>({workload.parts, schedule.split, 1}));
+  }
+
+  double partDepthOf(const Schedule &schedule) const {
+    auto granule = static_cast<double>(granuleOfDepth(schedule));
+    return std::min(depth, std::ceil(depth / granule / partsOf(schedule)) * granule);
+  }
+
+  /// The launch that adds up the parts.
+  double microsecondsToSum(double parts) const {
+    return rates.nextLaunchUs +
+           priceOf({.memoryBytes = parts * rows * columns * kBytesOfSum, .startingWaits = 4}, rates).total;
+  }
 
   const Workload &workload;
   const Target &target;
@@ -116,7 +150,7 @@ private:
 
 } // namespace
 
-std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
+std::optional<Workload> workloadOf(KernelOp kernel, const Target &target, bool canSplit) {
   SmallVector<MatmulOp> products;
   kernel.walk([&](MatmulOp op) { products.push_back(op); });
   if (products.empty() || llvm::any_of(products, [&](MatmulOp op) {
@@ -126,7 +160,10 @@ std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
     return std::nullopt;
   MatmulOp op = products[0];
   const MatrixInstruction *instruction = instructionOf(op, target);
-  if (!instruction || llvm::any_of(op.getHint().value_or(ArrayRef<int64_t>()), [](int64_t hint) { return hint != 0; }))
+  ArrayRef<int64_t> hints = op.getHint().value_or(ArrayRef<int64_t>());
+  canSplit &= products.size() == 1;
+  int64_t parts = !canSplit ? 1 : hints.empty() ? 0 : hints.consume_back();
+  if (!instruction || llvm::any_of(hints, [](int64_t hint) { return hint != 0; }))
     return std::nullopt;
 
   IndexBuilder indices(kernel);
@@ -138,7 +175,8 @@ std::optional<Workload> workloadOf(KernelOp kernel, const Target &target) {
                     .products = std::ssize(products),
                     .accumulators = std::ssize(products),
                     .instruction = *instruction,
-                    .matrixType = matrixTypeOf(op, target)};
+                    .matrixType = matrixTypeOf(op, target),
+                    .parts = parts};
   for (Operation *later : derivedFrom(op)) {
     workload.resultWork += later->hasTrait<Pointwise>() ? workOf(later) : 0;
     workload.resultBytes += isa<StoreOp>(later) ? storageBits(elementOf(later->getOperand(0))) / 8.0 : 0;
@@ -176,11 +214,20 @@ std::vector<Candidate> rankSchedules(const Workload &workload, std::span<const i
     return {{scheduleForRows(workload.rows.evaluate(sizes), target), 0}};
   Estimator estimator(workload, sizes, target, *rates);
   std::vector<Candidate> estimates;
+  auto estimate = [&](const Schedule &schedule) {
+    double time = estimator.microsecondsOf(schedule);
+    estimates.insert(std::ranges::upper_bound(estimates, time, {}, &Candidate::microseconds), {schedule, time});
+  };
   auto consider = [&](Schedule schedule) {
     schedule.stream = estimator.streamedOperand(schedule);
     schedule.rebase = !schedule.swap && estimator.gainsByRebasing();
-    double time = estimator.microsecondsOf(schedule);
-    estimates.insert(std::ranges::upper_bound(estimates, time, {}, &Candidate::microseconds), {schedule, time});
+    estimate(schedule);
+    if (workload.parts != 0 || schedule.rebase || schedule.cluster != 1)
+      return;
+    // With few elements for each thread, the loads of several parts are under way at once while they are summed.
+    schedule.vector = target.vectorElements / 16;
+    for (schedule.split = 2; estimator.hasRoomFor(schedule); schedule.split *= 2)
+      estimate(schedule);
   };
   int64_t step = target.depthBytes * 8 / tile::bit_width(workload.instruction.operand);
   for (int64_t rows = target.maxRows; rows >= target.rowMultiple; rows /= 2) {
@@ -190,10 +237,7 @@ std::vector<Candidate> rankSchedules(const Workload &workload, std::span<const i
           (workload.columnsAreContiguous && columns % 64 != 0) || columns % workload.instruction.columnMultiple != 0)
         continue;
       for (int64_t cluster = 1; cluster <= (workload.canCluster ? target.maxClusterSize : 1); cluster *= 2)
-        consider({.rows = rows,
-                  .columns = columns,
-
-                  .cluster = cluster});
+        consider({.rows = rows, .columns = columns, .cluster = cluster});
     }
     if (!workload.canSwap || (!workload.encodedBits && !estimator.hasFewRows()))
       continue;

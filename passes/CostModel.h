@@ -23,14 +23,17 @@ struct Workload {
   /// The bits of a right operand's element as it is stored, if it has to be decoded; or 0.
   int64_t encodedBits = 0;
   bool columnsAreContiguous = false, canSwap = false, canCluster = true, canRebase = false;
+  /// The parts of K that the program settles on; or 0, if the schedule may choose.
+  int64_t parts = 1;
 };
 
 /// Of a kernel whose matmuls have been legalised with nothing decoded ahead; nothing if it is not of that form.
-std::optional<Workload> workloadOf(KernelOp kernel, const Target &target);
+/// `canSplit` says that its product passed `canSplitDepth` before that.
+std::optional<Workload> workloadOf(KernelOp kernel, const Target &target, bool canSplit);
 
 struct Candidate {
   tile::core::Schedule schedule;
-  double microseconds; ///< Without the first launch's own cost.
+  double microseconds; ///< Only for ranking: it leaves out the first launch's own cost.
 };
 
 /// Every schedule that is worth considering for these named sizes, the quickest first. `rates` are those of the

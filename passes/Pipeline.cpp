@@ -3,6 +3,7 @@
 #include "passes/Memory.h"
 #include "passes/Passes.h"
 #include "passes/Signature.h"
+#include "passes/SplitDepth.h"
 #include "tile/error.h"
 
 #include "mlir/IR/Verifier.h"
@@ -100,11 +101,13 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
 
 std::optional<Workload> measureProgram(KernelOp kernel, Target target) {
   target.decodesAhead = false;
-  for (auto *pass : {simplifyIndices, expandPagedGathers, resolveExtents, legalizeMatmuls})
-    if (failed(pass(kernel, target)))
-      return std::nullopt;
+  if (failed(resolveProgram(kernel)))
+    return std::nullopt;
+  bool canSplit = llvm::any_of(*kernel.getBody(), canSplitDepth);
+  if (failed(legalizeMatmuls(kernel, target)))
+    return std::nullopt;
   removeRedundancy(kernel);
-  return workloadOf(kernel, target);
+  return workloadOf(kernel, target, canSplit);
 }
 
 void specialize(KernelOp kernel, const tile::core::Variant &variant) {

@@ -1,28 +1,22 @@
 // A product with few tiles and a long K leaves most cores idle. Here its parts along K go to the workspace, each from
 // other cores, and are then summed in a fixed order, so that the result does not vary from run to run.
+#include "passes/SplitDepth.h"
+
 #include "passes/Memory.h"
 #include "passes/Passes.h"
 
 namespace tilec {
 namespace {
 
-/// Each part is a multiple of this, which every block of scales divides.
-constexpr int64_t kGranule = 128;
-
-template <typename OpType> void split(OpType op, IndexBuilder &indices) {
-  int64_t parts = op.getHint() ? op.getHint()->back() : 0;
-  auto isSliceable = [&](Value tile) {
-    auto load = tile.getDefiningOp<LoadOp>();
-    return load && !load.getIndices() && load.getRepeats().empty() && !llvm::is_contained(load.getAxes(), -1) &&
-           !isWrittenBetween(load.getTensor(), load, op);
-  };
-  if (parts <= 1 || op.getType().getRank() != 2 ||
-      !llvm::all_of(llvm::make_filter_range(op->getOperands(), isTile), isSliceable))
+template <typename OpType> void split(OpType op, const tile::core::Schedule &schedule, IndexBuilder &indices) {
+  int64_t hinted = op.getHint() ? op.getHint()->back() : 0, parts = hinted ? hinted : schedule.split;
+  if (parts <= 1 || !canSplitDepth(*op))
     return;
 
+  const int64_t granuleSize = granuleOfDepth(schedule);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   MatmulAxes axes(op);
-  Value zero = indices.constant(0), one = indices.constant(1), granule = indices.constant(kGranule);
+  Value zero = indices.constant(0), one = indices.constant(1), granule = indices.constant(granuleSize);
   Value granules = indices.max(indices.divide(Division::Ceil, sizeOf(indices, op.getA(), axes.aDepth), granule), one);
   Value each = indices.divide(Division::Ceil, granules, indices.constant(parts));
   Value count = indices.divide(Division::Ceil, granules, each);
@@ -44,7 +38,7 @@ template <typename OpType> void split(OpType op, IndexBuilder &indices) {
   auto slice = [&](Value tile, int64_t axis, int64_t block) -> Value {
     Access access(tile.getDefiningOp<LoadOp>());
     int64_t along = access.axes[axis];
-    Value perGranule = indices.constant(kGranule / block), length = indices.mul(each, perGranule);
+    Value perGranule = indices.constant(granuleSize / block), length = indices.mul(each, perGranule);
     access.offsets[along] = indices.add(access.offsets[along], indices.mul(firstGranule, perGranule));
     access.extents[along] = within(access.extents[along], perGranule);
     SmallVector<int64_t> piece(shapeOf(tile));
@@ -63,9 +57,11 @@ template <typename OpType> void split(OpType op, IndexBuilder &indices) {
   for (auto [position, operand] : llvm::enumerate(operands))
     product->setOperand(position, operand);
   product.getDepthMutable().assign(within(op.getDepth(), granule));
-  SmallVector<int64_t> hint(*op.getHint());
-  hint.back() = 0;
-  product.setHint(hint);
+  if (hinted) {
+    SmallVector<int64_t> hint(*op.getHint());
+    hint.back() = 0;
+    product.setHint(hint);
+  }
   Access place = partials;
   place.offsets[0] = loop.getInductionVar();
   place.extents[0] = one;
@@ -83,12 +79,26 @@ template <typename OpType> void split(OpType op, IndexBuilder &indices) {
 
 } // namespace
 
+bool canSplitDepth(Operation &op) {
+  auto isSliceable = [&](Value tile) {
+    auto load = tile.getDefiningOp<LoadOp>();
+    return load && !load.getIndices() && load.getRepeats().empty() && !llvm::is_contained(load.getAxes(), -1) &&
+           !isWrittenBetween(load.getTensor(), load, &op);
+  };
+  return isa<MatmulOp, ScaledMatmulOp>(op) && isa<KernelOp>(op.getParentOp()) && shapeOf(op.getResult(0)).size() == 2 &&
+         llvm::all_of(llvm::make_filter_range(op.getOperands(), isTile), isSliceable);
+}
+
+int64_t granuleOfDepth(const tile::core::Schedule &schedule) {
+  constexpr uint64_t longestBlock = 128;
+  return static_cast<int64_t>(std::max(longestBlock, llvm::bit_ceil<uint64_t>(schedule.depth)));
+}
+
 LogicalResult splitDepth(KernelOp kernel, const Target &target) {
-  if (!target.splitsDepth)
-    return success();
   IndexBuilder indices(kernel);
   for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
-    llvm::TypeSwitch<Operation *>(&op).Case<MatmulOp, ScaledMatmulOp>([&](auto product) { split(product, indices); });
+    llvm::TypeSwitch<Operation *>(&op).Case<MatmulOp, ScaledMatmulOp>(
+        [&](auto product) { split(product, target.schedule, indices); });
   return success();
 }
 

@@ -71,6 +71,13 @@ def dense(m: int, n: int, k: int, b_trans: bool = True) -> Case:
     return Case("matmul", arguments, out, a.float() @ right.float(), peers, 2 * m * n * k)
 
 
+def long_depth(m: int, n: int, k: int) -> Case:
+    case = dense(m, n, k)
+    # The Triton peer keeps K in one part, so it would be no measure here.
+    del case.peers[1:]
+    return case
+
+
 def eight_bit(dtype: torch.dtype, size: int) -> Case:
     if dtype == torch.int8:
         a, b = ((normal(size, size) * 32).round().clamp(-127, 127).to(dtype) for _ in range(2))
@@ -179,6 +186,10 @@ ROWS: list[tuple[str, float, Callable[[], Case]]] = [
     ("bf16 8192^3, b as [K, N]", 0.97, row(dense, 8192, 8192, 8192, b_trans=False)),
     ("bf16 4000x4104x4160", 0.97, row(dense, 4000, 4104, 4160)),
     ("bf16 16x8192x8192", 0.95, row(dense, 16, 8192, 8192)),
+    *(
+        (f"long K, bf16 {m}x{n}x{k}", 0.9, row(long_depth, m, n, k))
+        for m, n, k in ((16, 1024, 16384), (128, 1024, 8192), (256, 256, 65536))
+    ),
     ("plain FP8 8192^3", 0.90, row(eight_bit, torch.float8_e4m3fn, 8192)),
     ("int8 8192^3", 0.90, row(eight_bit, torch.int8, 8192)),
     ("MXFP8 8192^3", 0.88, row(scaled, "MXFP8", 8192, 8192, 8192)),
@@ -189,6 +200,7 @@ ROWS: list[tuple[str, float, Callable[[], Case]]] = [
     ("MXFP4 16x8192x8192", 1.6, row(scaled, "MXFP4", 16, 8192, 8192)),
     ("NVFP4 16x8192x8192", 1.6, row(scaled, "NVFP4", 16, 8192, 8192)),
     ("f16 x int4 16x8192x8192", 1.6, row(scaled, "int4", 16, 8192, 8192)),
+    ("long K, MXFP4 16x4096x14336", 1.3, row(scaled, "MXFP4", 16, 4096, 14336)),
     *(
         (f"gather 65536x128x576, pages of {page}", 1.1, row(gather, 65536, 128, 576, page, True))
         for page in (1, 16, 64)

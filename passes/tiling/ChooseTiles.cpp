@@ -128,7 +128,8 @@ public:
                                   << " for the hint of " << hint;
       }
       if (op.getHint() && op.getHint()->back() > 1)
-        emitRemark(op.getLoc()) << target.name << " keeps K in one part for the hint of " << op.getHint()->back();
+        emitRemark(op.getLoc()) << "K stays in one part for the hint of " << op.getHint()->back()
+                                << ": only a product of two matrices in memory, outside any loop, is split";
     }
     forEachVectorHint([&](StoreOp op, Axis *axis, int64_t hint) {
       if (hint != axis->tile)

@@ -180,6 +180,7 @@ void Generator::schedule(Choices c) {
   choose("band", {1, 2});
   choose("swap", {1});
   choose("vector", {256, 32, 1024});
+  choose("split", {2, 3, 8});
 }
 
 void Generator::plan(Choices c) {

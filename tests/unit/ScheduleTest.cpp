@@ -97,6 +97,48 @@ TEST(FewRows, EachFourBitFormatIsCopiedInBulkForTeams) {
   }
 }
 
+TEST_P(Schedules, PartsOfKOfAnyNumberAndLength) {
+  for (DType type : {bf16, f8e4m3, i8}) {
+    Array a = integers(type, {19, 1040}), b = integers(type, {72, 1040});
+    for (std::string schedule : {"split=2", "split=3,swap=1,rows=64,columns=32,depth=256", "split=256,depth=128"})
+      for (int64_t depth : {0, 16, 256, 1024, 1031}) {
+        Array out = blank(type == i8 ? i32 : f32, {19, 72}), left = narrowed(a, depth), right = narrowed(b, depth);
+        kernels::matmul({{"a", left}, {"b", right}, {"out", out}, {"b_trans", true}, {"schedule", schedule}});
+        Values expected = depth ? (Matrix(left) * Matrix(right).transposed()).values : Values(out.size(), 0);
+        EXPECT_TRUE(holds(out, expected)) << name_of(type) << ", " << schedule << ", K = " << depth;
+      }
+  }
+}
+
+TEST_P(Schedules, EachPartOfKTakesItsOwnScales) {
+  for (auto [type, scale] : {std::pair(f4e2m1, f8e8m0), {f4e2m1, f8e4m3}, {i4, f32}}) {
+    const int64_t depth = 1312, block = scale_block(scale);
+    Array a = integers(f16, {7, depth}), b = integers(type, {80, depth});
+    Array scales = array(scale, Matrix(integers(f32, {80, (depth + block - 1) / block}, 1, 2)));
+    Values expected = (Matrix(a) * Matrix(b).scaled(Matrix(scales), block).transposed()).values;
+    for (const char *schedule : {"split=3", "split=2,swap=1,rows=64,columns=16,depth=512"}) {
+      Array out = blank(f32, {7, 80});
+      kernels::scaled_mm(
+          {{"a", a}, {"b", b}, {"scale_b", scales}, {"out", out}, {"b_trans", true}, {"schedule", schedule}});
+      EXPECT_TRUE(holds(out, expected)) << name_of(type) << " with " << name_of(scale) << ", " << schedule;
+    }
+  }
+}
+
+TEST(PartsOfK, AreChosenOnlyWhereCoresWouldIdle) {
+  auto isSplit = [](int64_t rows, int64_t columns, int64_t depth) {
+    Arguments arguments{
+        {"a", describe_array(bf16, {rows, depth})}, {"b", describe_array(bf16, {columns, depth})}, {"b_trans", true}};
+    EXPECT_EQ(kernels::matmul.emit("asm", "sm_90a", arguments).find("cp.async.cg"), std::string::npos);
+    return estimate(kernels::matmul, arguments, Profile::load("h200")).schedule.find("split") != std::string::npos;
+  };
+  EXPECT_TRUE(isSplit(16, 1024, 16384));
+  EXPECT_TRUE(isSplit(256, 256, 65536));
+  EXPECT_FALSE(isSplit(16, 1024, 512));
+  EXPECT_FALSE(isSplit(16, 4096, 14336));
+  EXPECT_FALSE(isSplit(4096, 4096, 4096));
+}
+
 TEST_P(Schedules, WarpgroupsTakeTurnsAtASoftmaxOnlyWithASpareSlot) {
   const int64_t queries = 130, keys = 400, size = 32;
   Array q = random(bf16, {1, 1, queries, size}), k = random(bf16, {1, 1, keys, size}), v = random(bf16, k.shape());
