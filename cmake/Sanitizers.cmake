@@ -5,6 +5,8 @@ if(TILE_SANITIZE STREQUAL address)
   add_compile_options(${checks} -fno-omit-frame-pointer -O1)
   add_link_options(${checks})
 elseif(TILE_SANITIZE STREQUAL thread)
+  # Every folder: in one that is left out, the guard of a local static goes unseen, and its readers seem to race.
+  add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
 elseif(TILE_SANITIZE)
   message(FATAL_ERROR "TILE_SANITIZE is '${TILE_SANITIZE}', but must be address or thread")
@@ -12,5 +14,3 @@ endif()
 
 # What the fuzzers are steered by, besides all that uses MLIR.
 set(TILE_FUZZED_FOLDERS core sim/ptx)
-# What threads share. A compilation has a context of its own, and each simulator runs under one lock.
-set(TILE_THREADED_FOLDERS core runtime jit frontend)

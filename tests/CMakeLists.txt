@@ -22,7 +22,7 @@ add_test(NAME ascend.suites COMMAND tile_tests --gtest_brief=1 --gtest_filter=Bo
 if(TILE_SANITIZE STREQUAL thread)
   add_executable(tile_thread_tests unit/ThreadTest.cpp unit/OnDevice.cpp)
   target_link_libraries(tile_thread_tests PRIVATE tile GTest::gtest_main)
-  target_compile_options(tile_thread_tests PRIVATE -O0 -fsanitize=thread)
+  target_compile_options(tile_thread_tests PRIVATE -O0)
   gtest_discover_tests(tile_thread_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX threads. PROPERTIES TIMEOUT 600)
 endif()
 

@@ -118,6 +118,15 @@ std::string withPlainFileNames(StringRef ptx) {
   return result;
 }
 
+/// The first translation fills a table in MLIR, behind a guard that ThreadSanitizer cannot see in a prebuilt archive.
+/// The others wait for it, or they would seem to race with it.
+std::unique_ptr<llvm::Module> translateFirstAlone(ModuleOp module, llvm::LLVMContext &context) {
+  static std::once_flag once;
+  std::optional<std::unique_ptr<llvm::Module>> first;
+  std::call_once(once, [&] { first = translateModuleToLLVMIR(module, context); });
+  return first ? std::move(*first) : translateModuleToLLVMIR(module, context);
+}
+
 } // namespace
 
 void registerCodegenDialects(DialectRegistry &registry) {
@@ -150,7 +159,7 @@ std::unique_ptr<llvm::Module> translateToLlvm(ModuleOp module, llvm::LLVMContext
     return nullptr;
   module->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
                   StringAttr::get(module.getContext(), machine.createDataLayout().getStringRepresentation()));
-  std::unique_ptr<llvm::Module> result = translateModuleToLLVMIR(module, context);
+  std::unique_ptr<llvm::Module> result = translateFirstAlone(module, context);
   if (result)
     result->setTargetTriple(machine.getTargetTriple());
   return result;
