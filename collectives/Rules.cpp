@@ -58,8 +58,12 @@ void requireSummable(DType type) {
     throw Error(std::string(name_of(type)) + " cannot be summed; the types are f32, f16, bf16, i32 and i64");
 }
 
+std::vector<std::string> opNames() {
+  return {"all_reduce", "reduce_scatter", "all_gather", "all_to_all", "matmul_all_reduce"};
+}
+
 Resolved resolve(Collective call, const Array &x) {
-  const std::vector<std::string> ops{"all_reduce", "reduce_scatter", "all_gather", "all_to_all", "matmul_all_reduce"};
+  const std::vector<std::string> ops = opNames();
   if (std::ranges::find(ops, call.op) == ops.end())
     throw Error("there is no such collective" + core::suggestion(call.op, ops));
   checkGroup(call);

@@ -5,6 +5,9 @@
 
 namespace tile::collectives {
 
+/// What `Collective::op` may be.
+std::vector<std::string> opNames();
+
 /// The call with its axis counted from the front and its splits written out, and the shape of its result.
 struct Resolved {
   Collective call;

@@ -1,6 +1,7 @@
 #include "frontend/Call.h"
 
 #include "core/Numbers.h"
+#include "core/Text.h"
 
 #include <algorithm>
 
@@ -40,10 +41,8 @@ std::string spell(const tile::Argument::Value &value) {
     return std::to_string(*integer);
   if (const auto *type = std::get_if<tile::DType>(&value))
     return std::string(name_of(*type));
-  if (const auto *real = std::get_if<double>(&value)) {
-    std::array<char, 32> digits;
-    return {digits.begin(), std::to_chars(digits.begin(), digits.end(), *real).ptr};
-  }
+  if (const auto *real = std::get_if<double>(&value))
+    return tile::core::formatNumber(*real);
   return "an array";
 }
 

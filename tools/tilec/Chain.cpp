@@ -1,5 +1,6 @@
 #include "tools/tilec/Chain.h"
 
+#include "collectives/Rules.h"
 #include "core/Numbers.h"
 #include "tools/tilec/Commands.h"
 
@@ -10,10 +11,7 @@
 namespace tile::cli {
 namespace {
 
-bool isCollective(std::string_view name) {
-  return std::ranges::count(std::array{"all_reduce", "reduce_scatter", "all_gather", "all_to_all", "matmul_all_reduce"},
-                            name) > 0;
-}
+bool isCollective(std::string_view name) { return std::ranges::count(collectives::opNames(), name) > 0; }
 
 template <typename Number> std::vector<Number> numbersOf(const Argument &setting) {
   const auto &text = std::get<std::string>(setting.value);
