@@ -77,7 +77,7 @@ private:
   friend runtime::Internals;
 
   struct HostFormat {
-    enum Kind : std::uint8_t { Float, Signed, Unsigned, Boolean } kind;
+    enum Kind { Float, Signed, Unsigned, Boolean } kind;
     int bytes;
   };
   template <typename T> static constexpr HostFormat format_of() {

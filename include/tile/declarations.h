@@ -25,7 +25,7 @@ private:
 };
 
 /// How a matrix [R, C] lies in memory. Views of it use its logical coordinates.
-enum class Layout : std::uint8_t {
+enum class Layout {
   plain,             ///< As it is, at any rank.
   nz,                ///< [C/C0, R/16, 16, C0], where C0 is 32 bytes of elements, and at least 16 of them.
   paired,            ///< [R, ceil(C/2), 2]

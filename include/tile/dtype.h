@@ -6,8 +6,10 @@
 
 namespace tile {
 
+// No public enum is narrower than int: GCC passes such an argument with stray upper bits, and Clang takes them for 0.
+
 /// An element type. The 4-bit types are stored two to a byte, the even index in the low nibble; `boolean` takes a byte.
-enum class DType : std::uint8_t { f32, f16, bf16, f8e4m3, f8e5m2, f8e8m0, f4e2m1, i4, i8, u8, i32, i64, boolean };
+enum class DType { f32, f16, bf16, f8e4m3, f8e5m2, f8e8m0, f4e2m1, i4, i8, u8, i32, i64, boolean };
 using enum DType;
 
 /// The bits that one element takes in memory.

@@ -86,7 +86,7 @@ Tile rint(const Operand &x);
 /// To the nearest integer, ties away from zero.
 Tile round(const Operand &x);
 
-enum class Rounding : std::uint8_t { nearest_even, toward_zero, up, down };
+enum class Rounding { nearest_even, toward_zero, up, down };
 
 /// Converts with one rounding. Casts to integers, FP8 and FP4 saturate.
 Tile cast(const Operand &x, DType type, Rounding rounding = Rounding::nearest_even);

@@ -130,7 +130,7 @@ public:
 
 private:
   friend detail::Access;
-  enum class Kind : std::uint8_t { number, index, name, whole };
+  enum class Kind { number, index, name, whole };
   Kind kind_ = Kind::number;
   std::int64_t number_ = 0;
   detail::Variable index_;

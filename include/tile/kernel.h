@@ -30,7 +30,7 @@ using Arguments = std::vector<Argument>;
 /// A tensor or a scalar that a kernel takes.
 struct ArgumentInfo {
   std::string name;
-  enum class Role : std::uint8_t { input, output, inout, scalar } role;
+  enum class Role { input, output, inout, scalar } role;
   DType type;
   std::vector<std::int64_t> shape; ///< Of the array that must be passed.
 };
@@ -105,7 +105,7 @@ private:
 };
 
 struct Diagnostic {
-  enum class Severity : std::uint8_t { warning, remark } severity;
+  enum class Severity { warning, remark } severity;
   std::string text; ///< Such as "gemm.cpp:12: warning: ...".
 };
 

@@ -11,7 +11,7 @@ namespace tile {
 struct Figure {
   double value = 0;
   /// A measured rate is used as it is. One from a data sheet is multiplied by an efficiency.
-  enum class Kind : std::uint8_t { datasheet, measured } kind = Kind::datasheet;
+  enum class Kind { datasheet, measured } kind = Kind::datasheet;
   std::string source;
 };
 using Figures = std::map<std::string, Figure, std::less<>>;

@@ -115,7 +115,7 @@ public:
 
 private:
   friend detail::Access;
-  enum class Kind : std::uint8_t { absent, variable, boolean, integer, real };
+  enum class Kind { absent, variable, boolean, integer, real };
   Kind kind_ = Kind::absent;
   detail::Variable variable_;
   std::int64_t integer_ = 0;

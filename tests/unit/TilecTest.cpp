@@ -112,6 +112,20 @@ int main() { return 3; }
   EXPECT_TRUE(has(read("log"), "set CXX"));
 }
 
+// The host's `c++` is usually GCC, and the library is built with Clang.
+TEST_F(Tilec, AKernelFromAnotherCompilerPassesTypesToTheLibrary) {
+  write("widen.cpp", R"(#include <tile/tile.h>
+using namespace tile;
+Kernel widen("widen", [] {
+  Tensor a = input("a", any, {"M"});
+  Tensor out = output("out", is_float(a.dtype()) ? f32 : i32, {"M"});
+  assemble(cast(a, out.dtype()), out);
+});
+)");
+  ASSERT_EQ(tilec("compile widen.cpp --emit program --arg 'a=f16[8]'"), 0) << read("log");
+  EXPECT_TRUE(has(read("log"), "!tile.tensor<?xf32>"));
+}
+
 TEST_F(Tilec, ShowsWhatTheCompilerDid) {
   std::string scaled = "compile scaled_mm --target sm_90a --arg 'a=f8e4m3[4096,512]' --arg 'b=f8e4m3[512,4096]' "
                        "--arg 'scale_a=f8e8m0[4096,16]' --arg 'scale_b=f8e8m0[4096,16]' --emit ";
