@@ -79,7 +79,8 @@ struct TensorFacts {
 
 /// What compiled code may assume of a named size.
 struct SizeFacts {
-  int64_t bound = 0;   ///< The least power of two, from 64 to 256 (8192 if reduced), that it does not pass; or 0.
+  /// A power of two that it does not pass, or 0. A call's is the least from 64 to 256 (8192 if reduced).
+  int64_t bound = 0;
   int64_t divisor = 1; ///< 16 if that divides the size, else 1.
   bool operator==(const SizeFacts &) const = default;
 };

@@ -56,6 +56,12 @@ Call typicalCall(const tile::core::Signature &signature) try {
   return {};
 }
 
+void limitToSizesOf(const Call &call, Variant &variant) {
+  for (auto [facts, size] : llvm::zip(variant.sizes, call.frame))
+    if (!facts.bound)
+      facts.bound = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(size));
+}
+
 /// For the call itself; for any sizes of tensors that are as well aligned; and for anything at all.
 std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destination destination) {
   Program &program = *kernel.program;
@@ -67,9 +73,12 @@ std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destinati
   if (!call.frame.empty()) {
     Schedule schedule = kernel.schedule ? *kernel.schedule : program.scheduleAhead(destination, call);
     artifacts.push_back(program.compileAhead(destination, call.variant, schedule));
+    // A split of K pays only for a small result. For a large one it is slow, and its workspace is many such results.
+    if (schedule.split > 1 && !kernel.schedule)
+      limitToSizesOf(call, artifacts.back().variant);
     Variant anySizes = call.variant;
     std::ranges::fill(anySizes.sizes, tile::core::SizeFacts());
-    if (anySizes != call.variant)
+    if (anySizes != artifacts.back().variant)
       artifacts.push_back(program.compileAhead(destination, anySizes, kernel.schedule.value_or(Schedule())));
   }
   artifacts.push_back(program.compileAhead(destination, {}, kernel.schedule.value_or(Schedule())));

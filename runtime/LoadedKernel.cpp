@@ -21,17 +21,18 @@ bool overflows(const core::Expr &size, std::span<const int64_t> frame) {
 
 } // namespace
 
-bool serves(const core::Variant &assumed, const core::Variant &found) {
-  auto sizeFits = [](const core::SizeFacts &wanted, const core::SizeFacts &size) {
-    return (!wanted.bound || (size.bound && size.bound <= wanted.bound)) && size.divisor % wanted.divisor == 0;
+bool serves(const core::Variant &assumed, const Call &call) {
+  auto sizeFits = [](const core::SizeFacts &wanted, int64_t size) {
+    return (!wanted.bound || size <= wanted.bound) && size % wanted.divisor == 0;
   };
   auto tensorFits = [](const core::TensorFacts &wanted, const core::TensorFacts &tensor) {
     auto [contiguousAxis, aligned, alignedAddress, dense] = wanted;
     return (contiguousAxis < 0 || contiguousAxis == tensor.contiguousAxis) && (!aligned || tensor.aligned) &&
            (!alignedAddress || tensor.alignedAddress) && (!dense || tensor.dense);
   };
-  return assumed == core::Variant() || (std::ranges::equal(assumed.sizes, found.sizes, sizeFits) &&
-                                        std::ranges::equal(assumed.parameters, found.parameters, tensorFits));
+  auto sizes = std::span(call.frame).first(call.variant.sizes.size());
+  return assumed == core::Variant() || (std::ranges::equal(assumed.sizes, sizes, sizeFits) &&
+                                        std::ranges::equal(assumed.parameters, call.variant.parameters, tensorFits));
 }
 
 LoadedKernel::LoadedKernel(Device device, core::Artifact artifact)
@@ -64,7 +65,7 @@ void LoadedKernel::run(const Call &call, const Stream &stream, const Array *work
   if (call.device != device && std::ranges::any_of(plan.signature.parameters, isTensor))
     fail("it was loaded on device " + device.name() + ", but the arrays are on " +
          (call.device ? call.device->name() : "none"));
-  if (std::ssize(call.frame) != plan.firstTemporarySlot() || !serves(plan.variant, call.variant))
+  if (std::ssize(call.frame) != plan.firstTemporarySlot() || !serves(plan.variant, call))
     fail("it was compiled for other sizes or alignments than these arguments have");
   if (plan.temporaryBytes.empty())
     return executable->run(call.frame, stream.native_handle());

@@ -6,7 +6,7 @@
 namespace tile::runtime {
 
 /// Whether all that code assumes is true of a call.
-bool serves(const core::Variant &assumed, const core::Variant &found);
+bool serves(const core::Variant &assumed, const Call &call);
 
 /// An artifact that a device has loaded. Any thread may run it.
 class LoadedKernel {

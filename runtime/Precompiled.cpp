@@ -83,7 +83,7 @@ public:
     Device device = *call.device;
     std::string target = device.target();
     auto found = std::ranges::find_if(variants, [&](const Variant &each) {
-      return each.canRun && each.artifact.target == target && runtime::serves(each.artifact.variant, call.variant);
+      return each.canRun && each.artifact.target == target && runtime::serves(each.artifact.variant, call);
     });
     if (found == variants.end())
       refuse(device);

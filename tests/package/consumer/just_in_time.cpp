@@ -1,4 +1,5 @@
 // The same kernel compiled on the spot and ahead of time, with both libraries in one process.
+#include <long_k.h>
 #include <my_kernels.h>
 #include <tile/precompiled.h>
 
@@ -8,7 +9,17 @@ using namespace tile;
 
 extern const Kernel mx_matmul;
 
+static bool splits_k(std::int64_t side, std::int64_t depth) {
+  Device device("sim:sm_90a");
+  Array operand(device, bf16, {side, depth}), out(device, bf16, {side, side});
+  return PrecompiledKernel(tile_code_long_k).workspace_bytes({{"a", operand}, {"b", operand}, {"out", out}}) > 0;
+}
+
 int main() {
+  if (!splits_k(384, 16384) || !splits_k(512, 8192) || splits_k(2048, 1024)) {
+    std::puts("K is split for the wrong sizes");
+    return 1;
+  }
   for (const char *name : {"cpu", "sim:sm_90a", "cuda"})
     for (int offset : {0, 1}) {
       if (name == std::string_view("cuda") && !Device::best().target().starts_with("sm_"))
