@@ -117,7 +117,7 @@ public:
 
 private:
   static constexpr double kElementsWorthStreaming = 1 << 22, kMicrosecondsToRebase = 25;
-  static constexpr double kBytesOfSum = 4, kLeastPartDepth = 512;
+  static constexpr double kBytesOfSum = 4, kLeastPartDepth = 512, kPartsLoadedAtOnce = 4;
   /// Half the cores can keep memory busy, which the price does not show, so a small promised gain is a loss.
   static constexpr double kHandicapOfParts = 1.2;
 
@@ -138,8 +138,9 @@ private:
 
   /// The launch that adds up the parts.
   double microsecondsToSum(double parts) const {
+    double waits = std::max(4.0, parts / kPartsLoadedAtOnce);
     return rates.nextLaunchUs +
-           priceOf({.memoryBytes = parts * rows * columns * kBytesOfSum, .startingWaits = 4}, rates).total;
+           priceOf({.memoryBytes = parts * rows * columns * kBytesOfSum, .startingWaits = waits}, rates).total;
   }
 
   const Workload &workload;
@@ -177,7 +178,11 @@ std::optional<Workload> workloadOf(KernelOp kernel, const Target &target, bool c
                     .instruction = *instruction,
                     .matrixType = matrixTypeOf(op, target),
                     .parts = parts};
-  for (Operation *later : derivedFrom(op)) {
+  llvm::SetVector<Operation *> derived = derivedFrom(op);
+  kernel.walk([&](StoreOp store) {
+    workload.writesOnlyProducts &= derived.contains(store) || !store.getTensor().getDefiningOp<ArgumentOp>();
+  });
+  for (Operation *later : derived) {
     workload.resultWork += later->hasTrait<Pointwise>() ? workOf(later) : 0;
     workload.resultBytes += isa<StoreOp>(later) ? storageBits(elementOf(later->getOperand(0))) / 8.0 : 0;
   }
@@ -225,7 +230,9 @@ std::vector<Candidate> rankSchedules(const Workload &workload, std::span<const i
     if (workload.parts != 0 || schedule.rebase || schedule.cluster != 1)
       return;
     // With few elements for each thread, the loads of several parts are under way at once while they are summed.
-    schedule.vector = target.vectorElements / 16;
+    // The size holds for the whole kernel, though, and would slow any other work several times.
+    if (workload.writesOnlyProducts)
+      schedule.vector = target.vectorElements / 16;
     for (schedule.split = 2; estimator.hasRoomFor(schedule); schedule.split *= 2)
       estimate(schedule);
   };

@@ -23,6 +23,8 @@ struct Workload {
   /// The bits of a right operand's element as it is stored, if it has to be decoded; or 0.
   int64_t encodedBits = 0;
   bool columnsAreContiguous = false, canSwap = false, canCluster = true, canRebase = false;
+  /// Whether every result that the kernel writes comes from the products.
+  bool writesOnlyProducts = true;
   /// The parts of K that the program settles on; or 0, if the schedule may choose.
   int64_t parts = 1;
 };

@@ -129,7 +129,8 @@ public:
       }
       if (op.getHint() && op.getHint()->back() > 1)
         emitRemark(op.getLoc()) << "K stays in one part for the hint of " << op.getHint()->back()
-                                << ": only a product of two matrices in memory, outside any loop, is split";
+                                << ": only a product outside any loop, of two matrices that come from memory with no "
+                                   "cast or gather, is split";
     }
     forEachVectorHint([&](StoreOp op, Axis *axis, int64_t hint) {
       if (hint != axis->tile)

@@ -139,6 +139,21 @@ TEST(PartsOfK, AreChosenOnlyWhereCoresWouldIdle) {
   EXPECT_FALSE(isSplit(4096, 4096, 4096));
 }
 
+TEST(PartsOfK, LeaveTheTilesOfOtherWorkAlone) {
+  Kernel beside("beside", [] {
+    Tensor a = input("a", bf16, {"M", "K"}), b = input("b", bf16, {"N", "K"});
+    assemble(matmul(a, b, f32, {.b_trans = true}), output("out", f32, {"M", "N"}));
+    if (given("x"))
+      assemble(input("x", f32, {"R", "C"}) * 2, output("y", f32, {"R", "C"}));
+  });
+  Arguments arguments{{"a", describe_array(bf16, {16, 16384})}, {"b", describe_array(bf16, {1024, 16384})}};
+  EXPECT_NE(estimate(beside, arguments, Profile::load("h200")).schedule.find("vector"), std::string::npos);
+  arguments.push_back({"x", describe_array(f32, {4096, 4096})});
+  std::string schedule = estimate(beside, arguments, Profile::load("h200")).schedule;
+  EXPECT_NE(schedule.find("split"), std::string::npos);
+  EXPECT_EQ(schedule.find("vector"), std::string::npos);
+}
+
 TEST_P(Schedules, WarpgroupsTakeTurnsAtASoftmaxOnlyWithASpareSlot) {
   const int64_t queries = 130, keys = 400, size = 32;
   Array q = random(bf16, {1, 1, queries, size}), k = random(bf16, {1, 1, keys, size}), v = random(bf16, k.shape());
