@@ -41,19 +41,25 @@ struct Launch {
   LaunchReport report;
 };
 
+/// A tensor in the workspace. Its address is a multiple of 256, and its contents start undefined.
+struct Temporary {
+  Expr bytes;
+  /// Those that have this lie end to end over the last one before them that does not.
+  bool isOverlaid = false;
+};
+
 /// A kernel compiled for one target and variant: its code, and the plan for running it.
 struct Artifact {
   std::string target;
   Signature signature;
   Variant variant;
   std::string code; ///< PTX or MSL text, or an object file for the CPU.
-  /// The size of each temporary. Their addresses are multiples of 256, and their contents start undefined.
-  std::vector<Expr> temporaryBytes;
+  std::vector<Temporary> temporaries;
   /// Each sees all that the ones before it wrote.
   std::vector<Launch> launches;
 
   int firstTemporarySlot() const { return signature.slotOf(signature.parameters.size()); }
-  int frameSlots() const { return firstTemporarySlot() + static_cast<int>(temporaryBytes.size()); }
+  int frameSlots() const { return firstTemporarySlot() + static_cast<int>(temporaries.size()); }
 };
 
 } // namespace tile::core

@@ -24,7 +24,8 @@ TILE_FIELDS(SizeFacts, bound, divisor)
 TILE_FIELDS(Variant, sizes, parameters)
 TILE_FIELDS(TensorMap, address, elementBytes, sizes, byteStrides, box, swizzleBytes, spreadsNibbles)
 TILE_FIELDS(Launch, entry, cores, threads, clusterSize, sharedBytes, tensorMaps, startsEarly, buffers, report)
-TILE_FIELDS(Artifact, target, signature, variant, code, temporaryBytes, launches)
+TILE_FIELDS(Temporary, bytes, isOverlaid)
+TILE_FIELDS(Artifact, target, signature, variant, code, temporaries, launches)
 
 /// A report is for people, and Kernel::report compiles afresh.
 std::tuple<> fieldsOf(LaunchReport &) { return {}; }

@@ -12,8 +12,9 @@ namespace tilec {
 constexpr llvm::StringLiteral kStreamedAttr = "tile.streamed";
 /// An attribute of tile.write: the buffer is one of a multiply's scales.
 constexpr llvm::StringLiteral kScalesAttr = "tile.scales";
-/// An attribute of tile.temporary: it and the one before it are never both used in one run, so they may share memory.
-constexpr llvm::StringLiteral kOverlaidAttr = "tile.overlaid";
+/// Attributes of tile.temporary, whose equal values pair a host with those overlaid on it. These may lie in the host's
+/// memory, since nothing that they hold is wanted once the host has been written, nor are they written after that.
+constexpr llvm::StringLiteral kHostAttr = "tile.host", kOverlaidAttr = "tile.overlaid";
 
 /// The arguments and temporaries that an op reads and writes, its regions included.
 struct Footprint {

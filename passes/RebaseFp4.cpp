@@ -35,10 +35,14 @@ public:
               Side{op.getB().getDefiningOp<LoadOp>(), op.getScaleB().getDefiningOp<LoadOp>().getTensor()}} {}
 
   void run() {
-    for (Side &side : sides)
-      side.tops = keep(findTops(side));
+    for (Side &side : sides) {
+      declare(side);
+      fill(side.tops, findTops(side));
+    }
     Value least = combine(BinaryKind::Min, leastOf(sides[0].tops), leastOf(sides[1].tops));
-    Value zero = indices.constant(0), lowest = ReadOp::create(b, keep(least), ValueRange{zero, zero});
+    Value verdict = temporaryFor(b, indices, least).tensor;
+    fill(verdict, least);
+    Value zero = indices.constant(0), lowest = ReadOp::create(b, verdict, ValueRange{zero, zero});
     for (Side &side : sides)
       decode(side, lowest);
 
@@ -84,13 +88,27 @@ private:
   }
   Value loadWhole(Value tensor) { return load(wholeOf(indices, tensor), tensor); }
 
-  /// Gives the temporary that a tile is stored to, unless `limit` is 0.
-  Value keep(Value tile, Value limit = nullptr) {
-    Access access = temporaryFor(b, indices, tile);
+  /// FP8 fills half the memory of bf16, which leaves room for the tops. Those are not needed for bf16.
+  void declare(Side &side) {
+    auto temporary = [&](tile::DType type, ArrayRef<int64_t> shape, ValueRange sizes) {
+      return TemporaryOp::create(b, GlobalType::get(b.getContext(), shape, typeOf(b.getContext(), type)), sizes);
+    };
+    Value tensor = side.elements.getTensor();
+    side.wide = temporary(tile::bf16, shapeOf(tensor), sizesOf(tensor));
+    side.narrow = temporary(tile::f8e4m3, shapeOf(tensor), sizesOf(tensor));
+    side.tops = temporary(tile::i32, {shapeOf(side.scales)[0], 1}, {sizesOf(side.scales)[0], indices.constant(1)});
+    Attribute pairing = b.getI64IntegerAttr(llvm::range_size(kernel.getBody()->getOps<TemporaryOp>()));
+    side.wide.getDefiningOp()->setAttr(kHostAttr, pairing);
+    for (Value overlaid : {side.narrow, side.tops})
+      overlaid.getDefiningOp()->setAttr(kOverlaidAttr, pairing);
+  }
+
+  /// Stores nothing if `limit` is 0.
+  void fill(Value temporary, Value tile, Value limit = nullptr) {
+    Access access = wholeOf(indices, temporary);
     if (limit)
       access.extents[0] = indices.min(access.extents[0], limit);
     access.store(b, b.getLoc(), tile);
-    return access.tensor;
   }
 
   Value reduce(ReduceKind kind, Value tile, int64_t axis) {
@@ -126,10 +144,9 @@ private:
       return combine(BinaryKind::Mul, elements, convert(scales, b.getBF16Type()));
     };
     Value one = indices.constant(1);
-    side.wide = keep(values(false), indices.guard(lowest, one));
-    side.narrow = keep(convert(values(true), typeOf(b.getContext(), tile::f8e4m3)),
-                       indices.guard(indices.sub(lowest, one), indices.unlimited()));
-    side.narrow.getDefiningOp()->setAttr(kOverlaidAttr, b.getUnitAttr());
+    fill(side.wide, values(false), indices.guard(lowest, one));
+    fill(side.narrow, convert(values(true), typeOf(b.getContext(), tile::f8e4m3)),
+         indices.guard(indices.sub(lowest, one), indices.unlimited()));
   }
 
   Value multiply(Value Side::*decoded) {

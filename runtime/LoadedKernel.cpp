@@ -40,13 +40,15 @@ LoadedKernel::LoadedKernel(Device device, core::Artifact artifact)
 
 int64_t LoadedKernel::placeTemporaries(std::vector<int64_t> &frame) const {
   constexpr int64_t alignment = 256, limit = int64_t{1} << 56;
-  int64_t total = 0;
-  for (const core::Expr &size : plan.temporaryBytes) {
+  int64_t total = 0, nextOverlaid = 0;
+  for (const auto &[size, isOverlaid] : plan.temporaries) {
     int64_t bytes = std::max<int64_t>(size.evaluate(frame), 1);
     if (bytes > limit - total || overflows(size, frame))
       throw Error(plan.signature.kernel + ": for these sizes, its temporaries need more than 2^56 bytes");
-    frame.push_back(total);
-    total += (bytes + alignment - 1) / alignment * alignment;
+    int64_t start = isOverlaid ? nextOverlaid : total, end = start + (bytes + alignment - 1) / alignment * alignment;
+    frame.push_back(start);
+    nextOverlaid = isOverlaid ? end : start;
+    total = std::max(total, end);
   }
   return total;
 }
@@ -67,7 +69,7 @@ void LoadedKernel::run(const Call &call, const Stream &stream, const Array *work
          (call.device ? call.device->name() : "none"));
   if (std::ssize(call.frame) != plan.firstTemporarySlot() || !serves(plan.variant, call))
     fail("it was compiled for other sizes or alignments than these arguments have");
-  if (plan.temporaryBytes.empty())
+  if (plan.temporaries.empty())
     return executable->run(call.frame, stream.native_handle());
 
   std::vector<int64_t> frame = call.frame;

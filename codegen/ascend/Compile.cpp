@@ -70,7 +70,7 @@ public:
       ringBytes = std::max(ringBytes, partitions.emplace_back(launch, chip).ringBytes());
     }
     if (!chip.isA5 && ringBytes > 0)
-      artifact.temporaryBytes.emplace_back(ringBytes * target.cores);
+      artifact.temporaries.push_back({ringBytes * target.cores});
     std::string kernels;
     for (auto [number, partition] : llvm::enumerate(partitions))
       if (failed(emitLaunch(partition, number, output, kernels)))

@@ -24,7 +24,7 @@ Interface::Interface(const tile::core::Artifact &artifact, size_t launch)
     for (int axis = 0; axis < parameter.storedRank(); ++axis)
       add(formatv("stride{0}_{1}", axis, parameter.name));
   }
-  for (size_t number = 0; number < artifact.temporaryBytes.size(); ++number)
+  for (size_t number = 0; number < artifact.temporaries.size(); ++number)
     add(formatv("temporary{0}", number), /*isAddress=*/true);
   add("flag_address");
 }

@@ -24,11 +24,6 @@ int64_t knownRowBytes(Value length, tile::DType type) {
   return std::min(std::min<int64_t>(knownDivisor(length), 256) * tile::bit_width(type) / 8, kRowBytes);
 }
 
-/// Whether an op is a temporary that does not share the memory of an earlier one.
-bool startsMemory(Operation &op) {
-  return isa<TemporaryOp>(op) && (!op.hasAttr(kOverlaidAttr) || &op == *op.getBlock()->getOps<TemporaryOp>().begin());
-}
-
 Expr bytesOfTemporary(TemporaryOp temporary) {
   tile::DType type = *dtypeOf(elementOf(temporary));
   SmallVector<Expr> sizes;
@@ -87,12 +82,13 @@ Value emitExpr(ImplicitLocOpBuilder &b, const Expr &expr, SlotReader readSlot) {
 
 tile::core::Artifact planArtifact(KernelOp kernel) {
   tile::core::Artifact artifact{.signature = signatureOf(kernel)};
+  Attribute host;
   for (TemporaryOp temporary : kernel.getBody()->getOps<TemporaryOp>()) {
-    std::vector<Expr> &bytes = artifact.temporaryBytes;
-    if (startsMemory(*temporary))
-      bytes.push_back(bytesOfTemporary(temporary));
-    else
-      bytes.back() = Expr::combine(IntegerOp::Max, bytes.back(), bytesOfTemporary(temporary));
+    // One whose host has been removed, or is no longer next to it, gets memory of its own.
+    bool isOverlaid = host && temporary->getAttr(kOverlaidAttr) == host;
+    if (!isOverlaid)
+      host = temporary->getAttr(kHostAttr);
+    artifact.temporaries.push_back({bytesOfTemporary(temporary), isOverlaid});
   }
   return artifact;
 }
@@ -105,7 +101,7 @@ static int findSlot(Operation *declaration) {
     return countBefore(llvm::IsaPred<SizeOp>);
   tile::core::Signature signature = signatureOf(cast<KernelOp>(declaration->getParentOp()));
   if (isa<TemporaryOp>(declaration))
-    return signature.slotOf(signature.parameters.size()) + countBefore(startsMemory) - !startsMemory(*declaration);
+    return signature.slotOf(signature.parameters.size()) + countBefore(llvm::IsaPred<TemporaryOp>);
   return signature.slotOf(countBefore(llvm::IsaPred<ArgumentOp, ScalarOp>));
 }
 

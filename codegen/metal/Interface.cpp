@@ -39,7 +39,7 @@ Interface::Interface(const tile::core::Artifact &artifact)
       fields.push_back(formatv("stride{0}_{1}", axis, name));
   }
   buffers[firstTemporary] = {"workspace", true};
-  for (size_t number = 0; number < artifact.temporaryBytes.size(); ++number)
+  for (size_t number = 0; number < artifact.temporaries.size(); ++number)
     fields.push_back(formatv("temporary{0}", number));
 }
 

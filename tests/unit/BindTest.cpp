@@ -162,7 +162,7 @@ TEST(LoadedKernel, ReusesAWorkspaceForEachStream) {
   static auto *state = new OpenDevice(std::make_unique<Recorder>());
   Device device = Internals::handleOf(state);
   Signature signature{"k", {"M"}, {{"x", Role::Input, f32, {rows}}}};
-  LoadedKernel kernel(device, {.signature = signature, .temporaryBytes = {rows * 4, 1}});
+  LoadedKernel kernel(device, {.signature = signature, .temporaries = {{rows * 4}, {1}}});
   auto temporariesOf = [&](int64_t size, const Stream &stream) {
     kernel.run(bindByName(signature, Named{{"x", Array(device, f32, {size})}}), stream);
     return std::pair(Recorder::lastFrame[3], Recorder::lastFrame[4]);
@@ -173,6 +173,23 @@ TEST(LoadedKernel, ReusesAWorkspaceForEachStream) {
   EXPECT_EQ(temporariesOf(10, {}), std::pair(first, first + 256));
   EXPECT_NE(temporariesOf(10, Stream::wrap(device, state)).first, first);
   EXPECT_THROW(temporariesOf(10, Stream(Device("cpu"))), Error);
+}
+
+TEST(LoadedKernel, LaysOverlaidTemporariesEndToEndOverTheirHost) {
+  static auto *state = new OpenDevice(std::make_unique<Recorder>());
+  Device device = Internals::handleOf(state);
+  Signature signature{"k", {"M"}, {{"x", Role::Input, f32, {rows}}}};
+  LoadedKernel kernel(device, {.signature = signature, .temporaries = {{1}, {1024}, {rows, true}, {1, true}, {1}}});
+  auto offsetsFor = [&](int64_t size) {
+    kernel.run(bindByName(signature, Named{{"x", Array(device, f32, {size})}}));
+    std::vector<int64_t> offsets;
+    for (size_t slot = 4; slot < Recorder::lastFrame.size(); ++slot)
+      offsets.push_back(Recorder::lastFrame[slot] - Recorder::lastFrame[3]);
+    return offsets;
+  };
+  EXPECT_EQ(offsetsFor(300), (std::vector<int64_t>{256, 256, 768, 1280}));
+  // They are longer than the host, and what follows must still be clear of them.
+  EXPECT_EQ(offsetsFor(1024), (std::vector<int64_t>{256, 256, 1280, 1536}));
 }
 
 } // namespace

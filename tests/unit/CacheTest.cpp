@@ -210,7 +210,7 @@ TEST(ArtifactBytes, SurviveARoundTripAndKeepToTheirFormat) {
       .signature = {"k", {"M"}, {{"a", core::Role::InOut, i4, {size}, core::Storage::Nz}}, {{size, 2, true, "w"}}, {0}},
       .variant = {{{64, 16}}, {{-1, true, false, true}}},
       .code = std::string("a\0b", 3),
-      .temporaryBytes = {INT64_MIN},
+      .temporaries = {{INT64_MIN, true}},
       .launches = {{.entry = "e", .cores = size, .threads = 384, .tensorMaps = {{size, 2, {5}, {6}, {7}, 128}}}}};
   core::ByteWriter first, second;
   first.artifact(artifact);
@@ -221,7 +221,7 @@ TEST(ArtifactBytes, SurviveARoundTripAndKeepToTheirFormat) {
   EXPECT_EQ(read.code, artifact.code);
   for (size_t length = 0; length < first.bytes.size(); ++length)
     EXPECT_TRUE(refused([&] { core::ByteReader(first.bytes.substr(0, length)).artifact(); }, {"ends inside"}));
-  EXPECT_EQ(std::pair(core::kArtifactFormat, first.bytes.size()), std::pair(1U, size_t{145}))
+  EXPECT_EQ(std::pair(core::kArtifactFormat, first.bytes.size()), std::pair(1U, size_t{146}))
       << "a field has come or gone: once the old format has been released, raise kArtifactFormat";
 }
 

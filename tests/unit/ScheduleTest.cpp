@@ -230,11 +230,10 @@ TEST_P(Schedules, TheWorkspaceIsTheDecodedOperands) {
                   {"schedule", schedule}})
         .workspace_bytes();
   };
-  const size_t decoded = decodes ? 2 * a.size() : 0, tops = decodes ? sizeof(int32_t) * 4 * 256 : 0,
-               flag = decodes ? 256 : 0;
+  const size_t decoded = decodes ? 2 * a.size() : 0, flag = decodes ? 256 : 0;
   EXPECT_EQ(workspace("default"), 2 * decoded);
   EXPECT_EQ(workspace("swap=1"), decoded);
-  EXPECT_EQ(workspace("rebase=1"), 2 * (decoded + tops) + flag);
+  EXPECT_EQ(workspace("rebase=1"), 2 * decoded + flag);
 }
 
 TEST_P(Schedules, ABulkStoreStopsAtTheEndOfARowThatIsNotWholePieces) {
