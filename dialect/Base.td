@@ -16,7 +16,8 @@ def Tile_Dialect : Dialect {
   let description = [{
     A **tile** is a value of builtin `tensor` type. A **tensor** is memory, of type `!tile.tensor`. An **index** is an
     `i64`, computed with `arith` and `tile.divide`. Control flow is `scf.for` over `i64` with a positive step, and
-    `scf.if`. A loop may have the attributes `tile.parallel` (its iterations are independent) and `tile.name`.
+    `scf.if`. A loop may have the attributes `tile.parallel` (its iterations are independent) and `tile.name`,
+    and an argument `tile.notes`. A program with any other attribute that its op does not list is refused.
 
     At the program level each tile has a valid box at its origin, and what lies outside it is padding. Each op says
     what its result's box is. A tile carried by a loop or a branch has the intersection of the boxes of all the values

@@ -23,6 +23,9 @@ constexpr int64_t kMaxTileRank = 5;
 constexpr llvm::StringLiteral kParallelAttr = "tile.parallel";
 constexpr llvm::StringLiteral kLoopNameAttr = "tile.name";
 
+/// An attribute of tile.argument: the texts of the checks or prints that it records.
+constexpr llvm::StringLiteral kNotesAttr = "tile.notes";
+
 /// An attribute of tile.load; see tile.launch.
 constexpr llvm::StringLiteral kSharedAttr = "tile.shared";
 

@@ -13,8 +13,6 @@ namespace tilec {
 
 class Program;
 
-constexpr std::string_view kNotesAttr = "tile.notes";
-
 /// `i32[kMostChecks]`: for each note, how many elements have failed.
 constexpr std::string_view kChecksArgument = "tile.checks";
 constexpr int64_t kMostChecks = 1024;

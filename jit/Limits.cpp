@@ -65,6 +65,19 @@ StringRef foreignAttributeIn(StringRef text) {
   return {};
 }
 
+/// The passes leave marks for each other that they take on trust, and a misspelt option would be ignored.
+LogicalResult checkAttributes(Operation *op) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs()) {
+    StringRef name = attribute.getName();
+    bool isKnown = isa<scf::ForOp>(op) ? name == kParallelAttr || name == kLoopNameAttr
+                                       : isa<ArgumentOp>(op) && name == kNotesAttr;
+    if (!isKnown)
+      return emitError(op->getLoc()) << "in a program, " << op->getName() << " takes no attribute "
+                                     << attribute.getName();
+  }
+  return success();
+}
+
 /// Proofs write sums out, and the host's expressions write out everything.
 class IndexSizes {
 public:
@@ -127,7 +140,7 @@ LogicalResult checkLimits(KernelOp kernel) {
       return emitError(op->getLoc()) << "the program has more than the limit of " << kMaxOperations << " operations";
     if (isa<ArgumentOp, ScalarOp>(op) && ++arguments > kMaxArguments)
       return emitError(op->getLoc()) << "the kernel has more than the limit of " << kMaxArguments << " arguments";
-    if (op->getNumRegions() > 0 && failed(checkNesting(op)))
+    if (failed(checkAttributes(op)) || (op->getNumRegions() > 0 && failed(checkNesting(op))))
       return failure();
     for (Value value : op->getResults())
       if (failed(checkShape(value)))

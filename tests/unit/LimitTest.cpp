@@ -78,6 +78,17 @@ TEST_F(Limits, OnSavedPrograms) {
   EXPECT_TRUE(refused([&] { Kernel::load(folder / "p.mlir"); }, {"p.mlir", "33554432 bytes"}));
 }
 
+TEST_F(Limits, OnTheAttributesOfASavedProgram) {
+  auto loadWith = [&](const std::string &attributes) {
+    std::string text = "tile.kernel \"k\" {\n%n = tile.size \"N\"\n%t = tile.temporary[%n] {" + attributes +
+                       "} : !tile.tensor<?xf32>\n}";
+    return [path = write("p.mlir", text)] { Kernel::load(path); };
+  };
+  EXPECT_NO_THROW(loadWith("")());
+  for (const std::string name : {"tile.slot", "tile.overlaid", "tile.parallel", "tile.notes", "b_tran"})
+    EXPECT_TRUE(refused(loadWith(name + " = 40"), {"p.mlir:3", "takes no attribute", name}));
+}
+
 TILE_DEVICE_SUITE(Allocations);
 
 TEST_P(Allocations, AFailureSaysHowMuchAndTheProcessCarriesOn) {
