@@ -54,6 +54,9 @@ private:
   }
 
   bool followLoop(scf::ForOp loop, OpOperand &initial, SmallVectorImpl<Value> &values) const {
+    // An index is no sum, and may be one of the loop's bounds, which nothing is tied to.
+    if (!isTile(initial.get()))
+      return false;
     BlockArgument carried = loop.getTiedLoopRegionIterArg(&initial);
     SmallVector<Value> inside{carried};
     follow(inside);

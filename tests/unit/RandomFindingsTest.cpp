@@ -23,6 +23,21 @@ TEST_P(RandomFindings, ALoopMayHaveNoTripsInItsText) {
   EXPECT_TRUE(holds(out, {3, 3}));
 }
 
+TEST_P(RandomFindings, ACarriedIndexMayServeOnlyAsTheBoundOfAnotherLoop) {
+  Array out = filled(f32, {5}, 0);
+  run({{"ends", array(i32, {2}, {1, 4})}, {"out", out}}, [] {
+    Tensor ends = input("ends", i32, {"G"}), target = output("out", f32, {5});
+    Index first = 0;
+    for (Index group : loop(0, dim("G"))) {
+      Index end = read_index(ends, {group});
+      for (Index row : loop(first, end))
+        assemble(full({1}, 7, f32), {row}, target);
+      first = end;
+    }
+  });
+  EXPECT_TRUE(holds(out, {7, 7, 7, 7, 0}));
+}
+
 TEST_P(RandomFindings, ALoopMayReshapeThePrefixOfItsTemporary) {
   Array out = blank(f32, {5, 2, 2});
   run({{"x", array(f32, {5, 6}, sequence(30))}, {"out", out}}, [] {
