@@ -159,7 +159,7 @@ private:
         return {{loop.getLowerBound()}};
       auto first = getConstantIntValue(loop.getLowerBound()), end = getConstantIntValue(loop.getUpperBound());
       if (auto step = getConstantIntValue(loop.getStep()); step && first && end && *first < *end)
-        return {{*first + (*end - *first - 1) / *step * *step}};
+        return {{static_cast<int64_t>(*first + (Linear::Wide(*end) - *first - 1) / *step * *step)}};
       int64_t lattice = std::min(knownDivisor(loop.getLowerBound()), knownDivisor(loop.getStep()));
       auto lastBefore = [&](Value limit) { return Bound{Linear(limit) - std::min(lattice, knownDivisor(limit))}; };
       SmallVector<Bound, 2> bounds{lastBefore(loop.getUpperBound())};

@@ -93,7 +93,7 @@ Value Core::readSlot(int slot) { return named(interface.use(slot)); }
 void Core::loop(Number begin, Number end, Number step, function_ref<void(Number)> body) {
   std::optional<int64_t> first = getConstantIntValue(begin.get()), last = getConstantIntValue(end.get());
   if (std::optional<int64_t> stride = getConstantIntValue(step.get());
-      first && last && stride && *last - *first <= *stride)
+      first && last && stride && static_cast<__int128>(*last) - *first <= *stride)
     return when(begin < end, [&] { body(begin); });
   auto op = scf::ForOp::create(b, begin, end, step);
   OpBuilder::InsertionGuard guard(b);

@@ -91,7 +91,7 @@ void Core::emitScalarOp(ImplicitLocOpBuilder &builder, Operation *op) {
 SmallVector<Value> Core::loop(Value begin, Value end, int64_t step, ValueRange carried,
                               function_ref<SmallVector<Value>(Number, ValueRange)> body) {
   std::optional<int64_t> first = getConstantIntValue(begin), limit = getConstantIntValue(end);
-  if (first && limit && *limit <= *first + step)
+  if (first && limit && *limit <= static_cast<__int128>(*first) + step)
     return *limit <= *first ? SmallVector<Value>(carried) : body({b, begin}, carried);
   auto op = scf::ForOp::create(b, begin, end, constant(step), carried, [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(b);
