@@ -12,6 +12,9 @@ constexpr int kKeysPerTrip = 128;
 /// Scores are kept in units of log 2, so that a weight costs one exp2.
 double scoreScale(int headSize) { return std::numbers::log2e / std::sqrt(headSize); }
 
+/// A row that has seen no key gives zeros.
+Tile dividedBy(const Tile &sum, const Tile &total) { return sum * where(total == 0, 0, 1 / total); }
+
 /// A softmax over scores that arrive a block of keys at a time.
 class OnlineSoftmax {
 public:
@@ -35,10 +38,10 @@ public:
     sum = sum * step.fade + matmul(cast(step.weights, isWideFloat(values.dtype()) ? values.dtype() : f16), values, f32);
   }
 
-  Tile normalize(const Tile &sum) const { return sum * where(total == 0, 0, 1 / total); }
+  Tile normalize(const Tile &sum) const { return dividedBy(sum, total); }
   Tile probabilities(const Tile &scores) const { return normalize(exp2(scores - peak)); }
 
-private:
+  /// Each row's greatest score, and the sum of its weights.
   Tile peak, total;
 };
 
@@ -92,6 +95,12 @@ void attentionBody() {
       }
 }
 
+/// Into how many parts to cut each of so many lists of keys, so that there is work for about every core of a GPU.
+Index partsOfKeys(const Index &lists, const Index &mostKeys) {
+  constexpr int kItemsWanted = 128, kLeastKeys = 4 * kKeysPerTrip;
+  return max(min(kItemsWanted / max(lists, 1), mostKeys / kLeastKeys), 1);
+}
+
 /// One query for each sequence and head, against the tokens of a paged cache: the first `lengths`, or with `isSparse`,
 /// those that `indices` lists.
 void pagedAttentionBody(bool isSparse) {
@@ -107,30 +116,54 @@ void pagedAttentionBody(bool isSparse) {
 
   // The heads that share a key head are the rows of one matmul.
   Shape byKeyHead{"B", "Hkv", group, D}, byToken{dim("pages") * dim("page"), dim("Hkv") * D};
+  Index parts = partsOfKeys(dim("B") * dim("Hkv") * ceil_div(group, headsPerTrip), isSparse ? dim("n") : capacity);
+  // With one part, nothing is kept.
+  Index keptSequences = min(parts - 1, 1) * dim("B");
+  auto kept = [&](int width) { return temporary(f32, {keptSequences, "Hkv", parts, group, width}); };
+  Tensor sums = kept(D), peaks = kept(1), totals = kept(1);
+  auto finish = [&](const Tile &result, const Offsets &at) {
+    assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), at, reshape(out, byKeyHead));
+  };
+
   for (Index b : loop(0, dim("B")))
     for (Index h : loop(0, dim("Hkv")))
-      for (Index g : loop(0, group, headsPerTrip)) {
-        Tile queries = view(reshape(q, byKeyHead), {headsPerTrip, D}, {b, h, g, 0});
-        Index end = isSparse ? dim("n") : min(read_index(tokens, {b}), capacity);
-        OnlineSoftmax softmax(headsPerTrip);
-        Tile result = full({headsPerTrip, D}, 0, f32);
-        for (Index n : loop(0, end, kKeysPerTrip)) {
-          Tile chosen = isSparse ? view(tokens, {1, kKeysPerTrip}, {b, n})
-                                 : view(iota({1, kKeysPerTrip}, 1) + n, {all, all}, {0, 0}, {all, end - n});
-          auto rowsOf = [&](const Tensor &cache, bool isTrans) {
-            return gather_in_l1(view(reshape(cache, byToken), {all, D}, {0, h * D}), chosen,
-                                view(pageTable, {all}, {b, 0}), dim("page"), D,
-                                {.is_b_matrix = true, .is_trans = isTrans});
-          };
-          Tile scale = given("kv_scale") ? kvScale * scoreScale(D) : full({}, scoreScale(D), f32);
-          Tile scores = matmul(queries, rowsOf(k, true), f32, {.b_trans = true}) * scale;
-          if (isSparse)
-            scores = where(chosen >= 0 && chosen < capacity, scores, -INFINITY);
-          softmax.accumulate(result, scores, rowsOf(v, false));
+      for (Index g : loop(0, group, headsPerTrip))
+        for (Index part : parallel_loop(0, parts)) {
+          Tile queries = view(reshape(q, byKeyHead), {headsPerTrip, D}, {b, h, g, 0});
+          Index length = isSparse ? dim("n") : clamp(read_index(tokens, {b}), 0, capacity);
+          Index each = ceil_div(length, parts * kKeysPerTrip) * kKeysPerTrip, end = min((part + 1) * each, length);
+          OnlineSoftmax softmax(headsPerTrip);
+          Tile result = full({headsPerTrip, D}, 0, f32);
+          for (Index n : loop(part * each, end, kKeysPerTrip)) {
+            Tile chosen = isSparse ? view(tokens, {1, kKeysPerTrip}, {b, n})
+                                   : view(iota({1, kKeysPerTrip}, 1) + n, {all, all}, {0, 0}, {all, end - n});
+            auto rowsOf = [&](const Tensor &cache, bool isTrans) {
+              return gather_in_l1(view(reshape(cache, byToken), {all, D}, {0, h * D}), chosen,
+                                  view(pageTable, {all}, {b, 0}), dim("page"), D,
+                                  {.is_b_matrix = true, .is_trans = isTrans});
+            };
+            Tile scale = given("kv_scale") ? kvScale * scoreScale(D) : full({}, scoreScale(D), f32);
+            Tile scores = matmul(queries, rowsOf(k, true), f32, {.b_trans = true}) * scale;
+            if (isSparse)
+              scores = where(chosen >= 0 && chosen < capacity, scores, -INFINITY);
+            softmax.accumulate(result, scores, rowsOf(v, false));
+          }
+          when(
+              parts == 1, [&] { finish(softmax.normalize(result), {b, h, g, 0}); },
+              [&] {
+                assemble(result, {b, h, part, g, 0}, sums);
+                assemble(softmax.peak, {b, h, part, g, 0}, peaks);
+                assemble(softmax.total, {b, h, part, g, 0}, totals);
+              });
         }
-        result = softmax.normalize(result);
-        assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), {b, h, g, 0},
-                 reshape(out, byKeyHead));
+
+  for (Index b : loop(0, keptSequences))
+    for (Index h : loop(0, dim("Hkv")))
+      for (Index g : loop(0, group)) {
+        auto partsOf = [&](const Tensor &tensor) { return view(tensor, {all, 1, all}, {b, h, 0, g, 0}); };
+        Tile peak = partsOf(peaks), weights = exp2(peak - reduce_max(peak, 0));
+        Tile result = dividedBy(reduce_sum(partsOf(sums) * weights, 0), reduce_sum(partsOf(totals) * weights, 0));
+        finish(result, {b, h, g, 0});
       }
 }
 

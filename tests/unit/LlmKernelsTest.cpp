@@ -184,39 +184,42 @@ TEST_P(LlmKernels, Int8AttentionRoundsItsProbabilities) {
 }
 
 TEST_P(LlmKernels, PagedAndSparseAttention) {
-  const int64_t page = 16, size = 32, pages = 10;
-  const Values lengths{150, 0, 3};
-  Values table = sequence(3 * pages);
-  std::ranges::reverse(table);
-  Array q = random(f16, {3, 4, size}), k = random(f16, {3 * pages, page, 2, size}), v = random(f16, k.shape());
-  Array indices = integers(i32, {3, 40}, -20, page * pages - 1);
-  Matrix keys(k), values(v), picks(indices);
+  const int64_t page = 16, size = 32;
+  // The longer lists are cut into three parts, of which some are empty.
+  for (auto [pages, longest, chosen] : {std::array<int64_t, 3>{10, 150, 40}, {100, 700, 1540}}) {
+    const Values lengths{static_cast<double>(longest), 0, 3};
+    Values table = sequence(3 * pages);
+    std::ranges::reverse(table);
+    Array q = random(f16, {3, 4, size}), k = random(f16, {3 * pages, page, 2, size}), v = random(f16, k.shape());
+    Array indices = integers(i32, {3, chosen}, -20, page * pages - 1);
+    Matrix keys(k), values(v), picks(indices);
 
-  for (bool sparse : {false, true}) {
-    Array out = blank(f16, q.shape());
-    (sparse ? kernels::sparse_attention : kernels::paged_attention)(
-        {{"q", q},
-         {"k_cache", k},
-         {"v_cache", v},
-         {"page_table", array(i32, {3, pages}, table)},
-         sparse ? Argument("indices", indices) : Argument("lengths", array(i32, {3}, lengths)),
-         {"out", out}});
-    Values expected;
-    for (int64_t b = 0; b < 3; ++b)
-      for (int64_t head = 0; head < 2; ++head) {
-        Values tokens = sparse ? picks.rowRange(b, 1).values : sequence(lengths[b]);
-        std::erase_if(tokens, [](double token) { return token < 0; });
-        auto rowsOf = [&](const Matrix &cache) {
-          return Matrix(std::ssize(tokens), size, [&](int64_t i, int64_t j) {
-            auto token = static_cast<int64_t>(tokens[i]);
-            return cache((table[b * pages + token / page] * page + token % page) * 2 + head, j);
-          });
-        };
-        Matrix result = attend(Matrix(q).rowRange(b * 4 + head * 2, 2), rowsOf(keys), rowsOf(values),
-                               [&](int64_t) { return std::ssize(tokens); });
-        std::ranges::copy(result.values, back_inserter(expected));
-      }
-    EXPECT_TRUE(holds(out, expected, 2e-3)) << sparse;
+    for (bool sparse : {false, true}) {
+      Array out = blank(f16, q.shape());
+      (sparse ? kernels::sparse_attention : kernels::paged_attention)(
+          {{"q", q},
+           {"k_cache", k},
+           {"v_cache", v},
+           {"page_table", array(i32, {3, pages}, table)},
+           sparse ? Argument("indices", indices) : Argument("lengths", array(i32, {3}, lengths)),
+           {"out", out}});
+      Values expected;
+      for (int64_t b = 0; b < 3; ++b)
+        for (int64_t head = 0; head < 2; ++head) {
+          Values tokens = sparse ? picks.rowRange(b, 1).values : sequence(lengths[b]);
+          std::erase_if(tokens, [](double token) { return token < 0; });
+          auto rowsOf = [&](const Matrix &cache) {
+            return Matrix(std::ssize(tokens), size, [&](int64_t i, int64_t j) {
+              auto token = static_cast<int64_t>(tokens[i]);
+              return cache((table[b * pages + token / page] * page + token % page) * 2 + head, j);
+            });
+          };
+          Matrix result = attend(Matrix(q).rowRange(b * 4 + head * 2, 2), rowsOf(keys), rowsOf(values),
+                                 [&](int64_t) { return std::ssize(tokens); });
+          std::ranges::copy(result.values, back_inserter(expected));
+        }
+      EXPECT_TRUE(holds(out, expected, 2e-3)) << sparse << ", " << pages << " pages";
+    }
   }
 }
 
