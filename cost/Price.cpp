@@ -44,8 +44,8 @@ Price priceOf(const LaunchWork &work, const Rates &rates) {
   return price;
 }
 
-double matrixWorkOf(double rows, double columns, double depth, int64_t rowMultiple, bool leftInRegisters) {
-  double least = rowMultiple < 64 ? 0 : leftInRegisters ? 32 + columns / 2 : 96 + columns / 3;
+double matrixWorkOf(double rows, double columns, double depth, int64_t rowMultiple) {
+  double least = rowMultiple < 64 ? 0 : 32 + columns / 2;
   return 2 * rows * depth * std::max(columns, least);
 }
 

@@ -1,7 +1,7 @@
 // The performance model: the time that a launch's work takes at a device's rates.
 //
 // An estimate prices the work that is counted in a lowered kernel (see Count.h). The choice of a schedule prices the
-// work that each candidate would have, without lowering any (see passes/CostModel.h).
+// work that each candidate would have, without lowering any (see passes/SchedulePrice.h).
 #pragma once
 
 #include "cost/Rates.h"
@@ -39,8 +39,8 @@ struct Price {
 Price priceOf(const LaunchWork &work, const Rates &rates);
 
 /// The operations that a multiply keeps a unit busy for. One that takes 64 rows or more at once is held up, for few
-/// columns, by reading its left operand; less so if that is in registers.
-double matrixWorkOf(double rows, double columns, double depth, int64_t rowMultiple, bool leftInRegisters);
+/// columns, by reading its operands.
+double matrixWorkOf(double rows, double columns, double depth, int64_t rowMultiple);
 
 /// The waits of a launch of matmuls before its first multiply and after its last.
 constexpr double kWaitsToFillPipeline = 4;

@@ -41,6 +41,7 @@ Target hopper() {
           .accumulatorElements = 128 * 256,
           .depthBytes = 128,
           .vectorElements = 4096,
+          .partSumElements = 256,
           .decodesAhead = true,
           // Of 227 KiB. The back end keeps the rest for barriers and for staging stores.
           .bufferBytes = 194 * 1024,

@@ -56,6 +56,8 @@ struct Target {
   int64_t depthBytes = 128;
   /// The elements of a hardware tile that no matmul touches, and the least size of its last axis, unless that is 1.
   int64_t vectorElements = 1, vectorMultiple = 1;
+  /// Fewer, for the sum of the parts of K, so that a thread has the loads of several parts under way; or 0.
+  int64_t partSumElements = 0;
   /// The most rows for which a matmul is better done without the matrix unit; see passes/ThinMatmuls.h.
   int64_t vectorRows = 0;
   /// Whether an operand that needs decoding is better decoded once, by an earlier launch, than by each core that

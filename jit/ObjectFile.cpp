@@ -72,9 +72,13 @@ std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destinati
   std::vector<Artifact> artifacts;
   if (!call.frame.empty()) {
     Schedule schedule = kernel.schedule ? *kernel.schedule : program.scheduleAhead(destination, call);
-    artifacts.push_back(program.compileAhead(destination, call.variant, schedule));
     // A split of K pays only for a small result. For a large one it is slow, and its workspace is many such results.
-    if (schedule.split > 1 && !kernel.schedule)
+    // Likewise a swap pays only for small groups, and sizes that are made up say nothing of those.
+    bool suitsSmallGroups = !kernel.schedule && schedule.swap && program.hasGroups(destination);
+    if (suitsSmallGroups && kernel.call.frame.empty())
+      schedule = {};
+    artifacts.push_back(program.compileAhead(destination, call.variant, schedule));
+    if (!kernel.schedule && (schedule.split > 1 || (suitsSmallGroups && schedule.swap)))
       limitToSizesOf(call, artifacts.back().variant);
     Variant anySizes = call.variant;
     std::ranges::fill(anySizes.sizes, tile::core::SizeFacts());

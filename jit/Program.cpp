@@ -191,9 +191,7 @@ std::vector<Program::Schedule> Program::rank(const Target &target, const Call &c
     });
   std::vector<Schedule> schedules;
   if (known->second)
-    for (const Candidate &candidate :
-         rankSchedules(*known->second, sizesOf(call), target, builtInRates(target.profile)))
-      schedules.push_back(candidate.schedule);
+    schedules = rankSchedules(*known->second, sizesOf(call), target, builtInRates(target.profile));
   return schedules.empty() ? std::vector<Schedule>(1) : schedules;
 }
 
@@ -270,6 +268,12 @@ Program::Schedule Program::scheduleAhead(const Destination &destination, const C
   std::optional<Schedule> tuned =
       call.device ? findTuned({digest, parameters, *call.device, sizesOf(call)}) : std::nullopt;
   return tuned ? *tuned : rank(targetOf(destination), call).front();
+}
+
+bool Program::hasGroups(const Destination &destination) {
+  std::scoped_lock onlyCompiler(compiling);
+  auto known = workloads.find(targetOf(destination).name);
+  return known != workloads.end() && known->second && known->second->groups;
 }
 
 Artifact Program::compileAhead(const Destination &destination, const Variant &variant, const Schedule &schedule) {

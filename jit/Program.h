@@ -59,6 +59,8 @@ public:
   };
   /// The one that tuning recorded for the call's device, if it has one, or else the cost model's.
   Schedule scheduleAhead(const Destination &destination, const tile::runtime::Call &call);
+  /// Whether `scheduleAhead` had to guess the sizes of groups of rows, which come from data.
+  bool hasGroups(const Destination &destination);
   tile::core::Artifact compileAhead(const Destination &destination, const tile::core::Variant &variant,
                                     const Schedule &schedule);
 

@@ -15,7 +15,7 @@ using tile::core::loadElement;
 using tile::core::Schedule;
 using tile::core::toDouble;
 
-constexpr size_t kFromModel = 6;
+constexpr size_t kFromModel = 12;
 constexpr double kSecondsEach = 0.1;
 /// A schedule must win by more than timings vary.
 constexpr double kLeastGain = 0.01;

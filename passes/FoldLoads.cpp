@@ -1,3 +1,4 @@
+#include "passes/IndexAnalysis.h"
 #include "passes/Memory.h"
 #include "passes/Passes.h"
 
@@ -32,6 +33,81 @@ std::optional<Access> masked(IndexBuilder &indices, LoadOp load, MaskOp mask) {
   if (ImplicitLocOpBuilder b(mask.getLoc(), mask); access.indices)
     access.indices = b.createOrFold<MaskOp>(access.indices, indexExtents, b.getI64IntegerAttr(-1));
   return access;
+}
+
+/// Positions along an axis of a tile, counted from `first`.
+struct Ramp {
+  int64_t axis;
+  Value first;
+};
+
+std::optional<Ramp> rampOf(IndexBuilder &indices, Value tile) {
+  if (auto iota = tile.getDefiningOp<IotaOp>())
+    return Ramp{static_cast<int64_t>(iota.getAxis()), indices.constant(0)};
+  auto sum = tile.getDefiningOp<BinaryOp>();
+  auto shift = sum && sum.getKind() == BinaryKind::Add ? sum.getRhs().getDefiningOp<SplatOp>() : nullptr;
+  std::optional<Ramp> ramp = shift ? rampOf(indices, sum.getLhs()) : std::nullopt;
+  if (ramp)
+    ramp->first = indices.add(ramp->first, shift->getOperand(0));
+  return ramp;
+}
+
+/// A gather at `iota / block`, which is how a program spreads scales of its own, as a load that repeats its elements.
+std::optional<Access> asRepeating(IndexBuilder &indices, LoadOp load) {
+  auto quotient = load.getIndices().getDefiningOp<BinaryOp>();
+  if (!quotient || quotient.getKind() != BinaryKind::Div || !elementOf(quotient).isInteger(64))
+    return std::nullopt;
+  auto divisor = quotient.getRhs().getDefiningOp<FullOp>();
+  std::optional<Ramp> ramp = rampOf(indices, quotient.getLhs());
+  if (!divisor || !ramp)
+    return std::nullopt;
+  Access access(load);
+  int64_t block = cast<IntegerAttr>(divisor.getValue()).getInt(), size = shapeOf(load)[ramp->axis];
+  int64_t repeats = std::min(block, size), along = access.indexedAxis;
+  if (repeats < 2 || !llvm::isPowerOf2_64(block) || !llvm::isPowerOf2_64(repeats) || size % repeats != 0 ||
+      shapeOf(quotient.getLhs())[ramp->axis] != size || access.axes[ramp->axis] >= 0 || access.tileAxisOf(along) >= 0 ||
+      knownDivisor(ramp->first) % repeats != 0 || !provablyAtMost(0, ramp->first))
+    return std::nullopt;
+  Value shift = indices.divide(Division::Floor, ramp->first, indices.constant(block));
+  access.offsets[along] = indices.add(access.offsets[along], shift);
+  access.extents[along] = indices.sub(access.extents[along], shift);
+  access.axes[ramp->axis] = along;
+  access.repeats[ramp->axis] = repeats;
+  // An index that is out of range gives zero.
+  if (!access.isStrict(along))
+    access.strictAxes.push_back(along);
+  access.indices = nullptr;
+  access.indexedAxis = -1;
+  return access;
+}
+
+void foldRepeatingGathers(KernelOp kernel, IndexBuilder &indices) {
+  SmallVector<LoadOp> gathers;
+  kernel.walk([&](LoadOp load) {
+    if (load.getIndices())
+      gathers.push_back(load);
+  });
+  for (LoadOp load : gathers)
+    if (std::optional<Access> access = asRepeating(indices, load)) {
+      OpBuilder builder(load);
+      load.replaceAllUsesWith(access->load(builder, load.getLoc(), shapeOf(load)).getResult());
+      load.erase();
+    }
+}
+
+/// A small integer is finite whatever its bits, so past the end of K the other operand's zeros are enough.
+void dropMaskOfIntegers(MatmulOp op) {
+  MatmulAxes axes(op);
+  std::array<int64_t, 2> depthAxes{axes.aDepth, axes.bDepth};
+  for (int side : {0, 1}) {
+    auto mask = op->getOperand(side).getDefiningOp<MaskOp>(), other = op->getOperand(1 - side).getDefiningOp<MaskOp>();
+    auto cast = mask && other ? mask.getSource().getDefiningOp<CastOp>() : nullptr;
+    if (cast && isa<IntegerType>(elementOf(cast.getSource())) && storageBits(elementOf(cast.getSource())) <= 8 &&
+        storageBits(elementOf(cast)) >= 16 && isZero(mask.getValue()) && isZero(other.getValue()) &&
+        mask.getExtents()[depthAxes[side]] == other.getExtents()[depthAxes[1 - side]] &&
+        isConstantIntValue(mask.getExtents()[1 - depthAxes[side]], kUnlimited))
+      op->setOperand(side, cast);
+  }
 }
 
 /// The load that a tile is, perhaps cast.
@@ -94,6 +170,10 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
 
 LogicalResult foldLoads(KernelOp kernel, const Target &target) {
   IndexBuilder indices(kernel);
+  if (target.fetchesTiles) {
+    foldRepeatingGathers(kernel, indices);
+    kernel.walk(dropMaskOfIntegers);
+  }
   SmallVector<Operation *> candidates;
   kernel.walk([&](Operation *op) {
     if (isa<MaskOp, TransposeOp, ReshapeOp>(op))

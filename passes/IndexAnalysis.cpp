@@ -243,6 +243,13 @@ bool provablyLeastAtMost(const Linear &first, const Linear &second, const Linear
   return Prover(holding).anyNonNegative({rhs - first, rhs - second});
 }
 
+scf::ForOp loopThatEnds(Value extent, Operation *user) {
+  auto loop = user->getParentOfType<scf::ForOp>();
+  while (loop && !provablyAtMost(extent, Linear(loop.getUpperBound()) - loop.getInductionVar()))
+    loop = loop->getParentOfType<scf::ForOp>();
+  return loop;
+}
+
 int64_t knownDivisor(Value index) { return divisorOf(index, 16); }
 
 } // namespace tilec

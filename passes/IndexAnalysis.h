@@ -31,6 +31,9 @@ inline bool provablyEqual(const Linear &lhs, const Linear &rhs) {
   return provablyAtMost(lhs, rhs) && provablyAtMost(rhs, lhs);
 }
 
+/// The loop around `user` that an extent ends with, as in `end - m` for `m` up to `end`; or null.
+scf::ForOp loopThatEnds(Value extent, Operation *user);
+
 /// The largest power of two, up to 2^30, that is known to divide an index. kUnlimited counts as a multiple of all,
 /// since it only ever stands for "no limit".
 int64_t knownDivisor(Value index);

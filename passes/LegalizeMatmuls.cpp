@@ -3,6 +3,7 @@
 #include "passes/Memory.h"
 #include "passes/Passes.h"
 #include "passes/RebaseFp4.h"
+#include "passes/Slices.h"
 #include "passes/ThinMatmuls.h"
 #include "passes/TransposeAhead.h"
 
@@ -270,7 +271,9 @@ private:
     MatmulAxes axes(op);
     int64_t block = scaleBlockOf(b.getF32Type());
     Value blockSize = indices.constant(block), depth = op.getDepth();
-    Access left = addressable(indices, lhs, op), right = addressable(indices, rhs, op);
+    for (Value *operand : {&lhs, &rhs})
+      if (!isSliceable(*operand, op))
+        *operand = load(addressable(indices, *operand, op), *operand);
     Value zeros = FullOp::create(b, op.getType(), b.getF32FloatAttr(0), dynamicSizesOf(indices, op));
     auto loop = scf::ForOp::create(b, indices.constant(0), depth, blockSize, zeros);
     OpBuilder::InsertionGuard guard(b);
@@ -286,8 +289,11 @@ private:
         scales = transposer.contiguousAlong(scales, 0, loop);
       factors.push_back(slice(scales, scale, 1, indices.divide(Division::Floor, first, blockSize), 1, ofColumns));
     }
-    Value part = multiply(op, slice(left, lhs, axes.aDepth, first, block), slice(right, rhs, axes.bDepth, first, block),
-                          indices.min(indices.sub(depth, first), blockSize));
+    auto blockOf = [&](Value tile, int64_t axis) {
+      return computeSlice(b, tile, [&](LoadOp whole) { return slice(Access(whole), whole, axis, first, block); });
+    };
+    Value left = blockOf(lhs, axes.aDepth), right = blockOf(rhs, axes.bDepth);
+    Value part = multiply(op, left, right, indices.min(indices.sub(depth, first), blockSize));
     // Left operands are computed first, so the scales arrive during the multiply.
     for (Value factor : factors)
       part = BinaryOp::create(b, op.getType(), BinaryKind::Mul, factor, part);

@@ -38,7 +38,8 @@ LogicalResult tileAndFuse(KernelOp kernel, const Target &target);
 /// Makes one loop of neighbouring sums over the same K, so that an operand that they share is loaded once.
 LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target);
 
-/// Folds transposes, reshapes and masks into the loads that feed them, and removes what is unused or repeated.
+/// Folds transposes, reshapes and masks into the loads that feed them, and removes what is unused or repeated. Where
+/// operands are decoded in registers, a gather that only spreads scales over their blocks becomes a plain load.
 LogicalResult foldLoads(KernelOp kernel, const Target &target);
 
 /// Rewrites each loop whose index could pass the greatest index and wrap.

@@ -3,7 +3,6 @@
 #include "passes/Memory.h"
 #include "passes/Passes.h"
 #include "passes/Signature.h"
-#include "passes/SplitDepth.h"
 #include "tile/error.h"
 
 #include "mlir/IR/Verifier.h"
@@ -99,15 +98,8 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
   return signature;
 }
 
-std::optional<Workload> measureProgram(KernelOp kernel, Target target) {
-  target.decodesAhead = false;
-  if (failed(resolveProgram(kernel)))
-    return std::nullopt;
-  bool canSplit = llvm::any_of(*kernel.getBody(), canSplitDepth);
-  if (failed(legalizeMatmuls(kernel, target)))
-    return std::nullopt;
-  removeRedundancy(kernel);
-  return workloadOf(kernel, target, canSplit);
+std::optional<Workload> measureProgram(KernelOp kernel, const Target &target) {
+  return failed(resolveProgram(kernel)) ? std::nullopt : workloadOf(kernel, target);
 }
 
 void specialize(KernelOp kernel, const tile::core::Variant &variant) {

@@ -18,7 +18,7 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel);
 LogicalResult resolveProgram(KernelOp kernel);
 
 /// What the cost model needs of a program-level kernel, which is spoilt by the asking.
-std::optional<Workload> measureProgram(KernelOp kernel, Target target);
+std::optional<Workload> measureProgram(KernelOp kernel, const Target &target);
 
 /// Records on a program-level kernel what a variant lets it assume.
 void specialize(KernelOp kernel, const tile::core::Variant &variant);

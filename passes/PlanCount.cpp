@@ -223,9 +223,9 @@ private:
       size_t type = matrixTypeOf(product, target);
       step.operationKind = kindOf("matrix." + tile::cost::matrixTypeName(type));
       step.operations = 2 * elementsOf(product) * depth;
-      step.work.matrix[type] = tile::cost::matrixWorkOf(
-          static_cast<double>(shapeOf(product)[0]), static_cast<double>(shapeOf(product)[1]), depth,
-          instructionOf(product, target) ? target.rowMultiple : 1, !product.getA().getDefiningOp<LoadOp>());
+      step.work.matrix[type] =
+          tile::cost::matrixWorkOf(static_cast<double>(shapeOf(product)[0]), static_cast<double>(shapeOf(product)[1]),
+                                   depth, instructionOf(product, target) ? target.rowMultiple : 1);
       for (Value operand : {product.getA(), product.getB()})
         step.bufferBytes += elementsOf(operand) * storageBits(elementOf(operand)) / 8;
     } else if (op->hasTrait<Pointwise>() || isa<ReduceOp>(op)) {
@@ -270,8 +270,10 @@ private:
         chooser && access.indexedAxis == 0 && access.extents.size() == 2 && rootOf(access.tensor) == access.tensor)
       step.chooser = tensorOf(chooser.getTensor());
     MatmulOp product = load ? multiplyOf(tile) : nullptr;
+    // Each of a pair holds half of an operand. Cores that only share a copy each receive all of it.
     (product || !multiplies ? step.work.fetched : step.work.exchanged) =
-        (product && isCopiedPiecemeal(load, product) ? kCostOfPiecemealCopy : 1) / step.sharers;
+        (product && isCopiedPiecemeal(load, product) ? kCostOfPiecemealCopy : 1) /
+        (target.pairsCores ? step.sharers : 1);
     return step;
   }
 

@@ -183,9 +183,13 @@ private:
 
 } // namespace
 
+bool canRebaseFp4(ScaledMatmulOp op, const Target &target) {
+  return target.instructionFor(tile::f8e4m3) && !op.getATrans() && op.getBTrans() &&
+         canRebase(op.getA(), op.getScaleA()) && canRebase(op.getB(), op.getScaleB());
+}
+
 bool rebaseFp4(ScaledMatmulOp op, const Target &target) {
-  if (!target.schedule.rebase || target.schedule.swap || !target.instructionFor(tile::f8e4m3) || op.getATrans() ||
-      !op.getBTrans() || !canRebase(op.getA(), op.getScaleA()) || !canRebase(op.getB(), op.getScaleB()))
+  if (!target.schedule.rebase || target.schedule.swap || !canRebaseFp4(op, target))
     return false;
   Rebaser(op).run();
   return true;

@@ -10,6 +10,8 @@
 
 namespace tilec {
 
+bool canRebaseFp4(ScaledMatmulOp op, const Target &target);
+
 /// Rewrites the op if the schedule asks for this and the operands allow it. Returns whether it did.
 bool rebaseFp4(ScaledMatmulOp op, const Target &target);
 

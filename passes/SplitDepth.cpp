@@ -4,6 +4,7 @@
 
 #include "passes/Memory.h"
 #include "passes/Passes.h"
+#include "passes/Slices.h"
 
 namespace tilec {
 namespace {
@@ -35,8 +36,8 @@ template <typename OpType> void split(OpType op, const tile::core::Schedule &sch
     Value rest = indices.sub(indices.max(extent, zero), indices.mul(firstGranule, perGranule));
     return indices.min(rest, indices.mul(each, perGranule));
   };
-  auto slice = [&](Value tile, int64_t axis, int64_t block) -> Value {
-    Access access(tile.getDefiningOp<LoadOp>());
+  auto loadPart = [&](LoadOp tile, int64_t axis, int64_t block) -> Value {
+    Access access(tile);
     int64_t along = access.axes[axis];
     Value perGranule = indices.constant(granuleSize / block), length = indices.mul(each, perGranule);
     access.offsets[along] = indices.add(access.offsets[along], indices.mul(firstGranule, perGranule));
@@ -48,6 +49,9 @@ template <typename OpType> void split(OpType op, const tile::core::Schedule &sch
       if (ShapedType::isDynamic(piece[position]))
         pieceSizes.push_back(position == axis ? length : sizeOf(indices, tile, position));
     return access.load(b, tile.getLoc(), piece, pieceSizes);
+  };
+  auto slice = [&](Value tile, int64_t axis, int64_t block) {
+    return computeSlice(b, tile, [&](LoadOp load) { return loadPart(load, axis, block); });
   };
   SmallVector<Value> operands{slice(op.getA(), axes.aDepth, 1), slice(op.getB(), axes.bDepth, 1)};
   for (Value scale : {op.getScaleA(), op.getScaleB()})
@@ -73,6 +77,7 @@ template <typename OpType> void split(OpType op, const tile::core::Schedule &sch
   Value all = partials.load(b, op.getLoc(), shape, dynamicSizes);
   shape[0] = 1;
   Value sum = ReduceOp::create(b, op.getType().clone(shape), ReduceKind::Sum, all, 0, count);
+  sum.getDefiningOp()->setAttr(kSumsPartsAttr, b.getUnitAttr());
   op.replaceAllUsesWith(ReshapeOp::create(b, op.getType(), sum).getResult());
   op.erase();
 }
@@ -80,13 +85,9 @@ template <typename OpType> void split(OpType op, const tile::core::Schedule &sch
 } // namespace
 
 bool canSplitDepth(Operation &op) {
-  auto isSliceable = [&](Value tile) {
-    auto load = tile.getDefiningOp<LoadOp>();
-    return load && !load.getIndices() && load.getRepeats().empty() && !llvm::is_contained(load.getAxes(), -1) &&
-           !isWrittenBetween(load.getTensor(), load, &op);
-  };
   return isa<MatmulOp, ScaledMatmulOp>(op) && isa<KernelOp>(op.getParentOp()) && shapeOf(op.getResult(0)).size() == 2 &&
-         llvm::all_of(llvm::make_filter_range(op.getOperands(), isTile), isSliceable);
+         llvm::all_of(llvm::make_filter_range(op.getOperands(), isTile),
+                      [&](Value tile) { return isSliceable(tile, &op); });
 }
 
 int64_t granuleOfDepth(const tile::core::Schedule &schedule) {

@@ -5,7 +5,10 @@
 
 namespace tilec {
 
-/// Whether an op is a product of two matrices that come straight from memory, and is in no loop or branch. It needs
+/// An attribute of tile.reduce: it adds up the parts of K.
+constexpr llvm::StringLiteral kSumsPartsAttr = "tile.sums_parts";
+
+/// Whether an op is a product of two matrices that can be sliced (see Slices.h), and is in no loop or branch. It needs
 /// explicit extents.
 bool canSplitDepth(Operation &op);
 

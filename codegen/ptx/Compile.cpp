@@ -5,6 +5,7 @@
 #include "codegen/ptx/Stages.h"
 #include "codegen/ptx/Teams.h"
 #include "codegen/ptx/Turns.h"
+#include "passes/Memory.h"
 #include "passes/Pipeline.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -92,7 +93,7 @@ public:
   tile::core::Launch emit() {
     open();
     PtxMachine all(b, entry, 0, entry.plan.threads, 0);
-    if (!multiplier)
+    if (!stagesHaveOwnScalars())
       emitKernelScalars(all, scalars);
     if (hasChannels())
       initializeBarriers(all);
@@ -180,7 +181,12 @@ private:
   int loaderRegisters() {
     // A matrix stage also holds descriptors and the places of two rings.
     bool needsMore = multiplier || loader.walk([](ReadOp) { return WalkResult::interrupt(); }).wasInterrupted();
-    return threaded ? 72 : needsMore ? 56 : 40;
+    if (!threaded)
+      return needsMore ? 56 : 40;
+    auto findScales = [](WriteOp op) {
+      return op->hasAttr(kScalesAttr) ? WalkResult::interrupt() : WalkResult::advance();
+    };
+    return loader.walk(findScales).wasInterrupted() ? 88 : 72;
   }
 
   void compute() {
@@ -206,9 +212,11 @@ private:
         emitScalarOp(gpu, &op, mapping, /*readOnly=*/true);
   }
 
-  /// The assembler spills what three stages share, so each of those computes its own.
+  /// The assembler spills what is shared by three stages, or by two that trade registers.
+  bool stagesHaveOwnScalars() const { return multiplier || movesRegisters(); }
+
   IRMapping scalarsFor(PtxMachine &gpu) {
-    if (!multiplier)
+    if (!stagesHaveOwnScalars())
       return scalars;
     IRMapping own;
     Number block(b, gpu.execute("mov.u32 $0, %ctaid.x;", {}, b.getI32Type())[0]);

@@ -146,7 +146,8 @@ void ComputeStage::emitControl(Operation *op) {
 }
 
 Fragment ComputeStage::compute(Operation *op, const Layout &layout) {
-  if (auto load = dyn_cast<LoadOp>(op); load && creepsAlongRows(load) && layout.registerCount() <= 4) {
+  // Only the scales of a thread's two rows. Every warp has those of the columns, and prefetching them halves the speed.
+  if (auto load = dyn_cast<LoadOp>(op); load && creepsAlongRows(load) && layout.registerCount() <= 2) {
     constexpr int64_t sectorBytes = 32;
     ThreadAccess access = threadAccess(Access(load), layout, /*isStore=*/false);
     for (int64_t number = 0; number < layout.registerCount(); ++number)

@@ -1,4 +1,5 @@
 #include "passes/Instructions.h"
+#include "passes/SplitDepth.h"
 #include "passes/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
 
@@ -63,8 +64,6 @@ public:
 
   /// The other axes share a budget of elements. Inner ones choose first, since memory is contiguous along them.
   void chooseForTheRest() {
-    int64_t elements = target.schedule.vector ? std::max<int64_t>(llvm::bit_floor<uint64_t>(target.schedule.vector), 64)
-                                              : target.vectorElements;
     DenseMap<Axis *, SmallVector<Value>> tilesOf;
     DenseMap<Axis *, int64_t> fromEnd, hints;
     for (Value tile : axes.tiles())
@@ -78,10 +77,12 @@ public:
           hints[axes.at(op, position)] = size;
     });
     // Products that are summed as they are computed take no room themselves.
-    DenseSet<Axis *> summedAtOnce;
+    DenseSet<Axis *> summedAtOnce, ofParts;
     kernel.walk([&](ReduceOp op) {
       if (op->hasAttr(kReducedEachTripAttr))
         summedAtOnce.insert_range(axes.of(op.getSource()));
+      if (op->hasAttr(kSumsPartsAttr))
+        ofParts.insert_range(axes.of(op.getSource()));
     });
     forEachVectorHint([&](StoreOp, Axis *axis, int64_t hint) { hints[axis] = hint; });
     auto order = llvm::to_vector(llvm::make_pointer_range(axes.all()));
@@ -90,7 +91,7 @@ public:
     for (Axis *axis : order) {
       if (axis->tile)
         continue;
-      int64_t taken = 1;
+      int64_t elements = elementsOfTile(ofParts.contains(axis)), taken = 1;
       bool isLast = true;
       for (Value tile : tilesOf[axis]) {
         int64_t others = 1;
@@ -129,8 +130,8 @@ public:
       }
       if (op.getHint() && op.getHint()->back() > 1)
         emitRemark(op.getLoc()) << "K stays in one part for the hint of " << op.getHint()->back()
-                                << ": only a product outside any loop, of two matrices that come from memory with no "
-                                   "cast or gather, is split";
+                                << ": only a product outside any loop, of two matrices that come from views, element "
+                                   "by element, is split";
     }
     forEachVectorHint([&](StoreOp op, Axis *axis, int64_t hint) {
       if (hint != axis->tile)
@@ -139,6 +140,12 @@ public:
   }
 
 private:
+  int64_t elementsOfTile(bool sumsParts) const {
+    if (target.schedule.vector)
+      return std::max<int64_t>(llvm::bit_floor<uint64_t>(target.schedule.vector), 64);
+    return sumsParts && target.partSumElements ? target.partSumElements : target.vectorElements;
+  }
+
   /// Rows, depth and columns. The first and the last are null where the target takes a size of 1.
   std::array<Axis *, 3> axesOf(MatmulOp op) const {
     MatmulAxes positions(op);

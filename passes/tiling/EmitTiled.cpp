@@ -169,11 +169,26 @@ private:
   Value endAlong(Axis *axis, StoreOp store, int64_t along) {
     constexpr int64_t fewPieces = 16;
     Value size = scalars.lookup(axis->size), extent = scalars.lookup(store.getExtents()[along]);
-    if (!axis->isStatic || axis->bound <= fewPieces * axis->tile)
-      return axis->isStatic ? size : extent;
+    if (!axis->isStatic)
+      return extent;
+    if (Value span = axis->inMatmul() ? shortSpanOf(store, along, size) : nullptr)
+      size = indices.min(size, span);
+    if (axis->bound <= fewPieces * axis->tile)
+      return size;
     // A view may be far larger than its tensor, whose size is as good for the nest, unless the offset may be negative.
     bool startsInside = !Access(store).isStrict(along);
     return indices.min(size, startsInside ? scalars.lookup(sizesOf(store.getTensor())[along]) : extent);
+  }
+
+  /// The span of the loop that steps along a store's axis, if it may well be less than one view, as a group's few rows
+  /// are; or null. Unlike the extent, it is the same at each trip.
+  Value shortSpanOf(StoreOp store, int64_t along, Value viewSize) {
+    scf::ForOp loop = loopThatEnds(store.getExtents()[along], store);
+    // The span from a negative start could wrap.
+    if (!loop || !provablyAtMost(0, loop.getLowerBound()))
+      return nullptr;
+    Value span = indices.sub(scalars.lookup(loop.getUpperBound()), scalars.lookup(loop.getLowerBound()));
+    return !isHostIndex(span) || provablyAtMost(span, viewSize) ? span : nullptr;
   }
 
   Access pieceOf(Access access, Value tile, Scope &scope) {

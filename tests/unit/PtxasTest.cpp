@@ -66,6 +66,7 @@ std::vector<Workload> workloads() {
           scaled("Mxfp8FewRows", f8e4m3, f8e8m0, 16, 2),
           scaled("Mxfp4FewRows", f4e2m1, f8e8m0, 16, 2),
           scaled("Nvfp4FewRows", f4e2m1, f8e4m3, 16, 2),
+          scaled("Mxfp4SomeRows", f4e2m1, f8e8m0, 256, 3),
           {"Gather", &kernels::gather_matmul, plus(gathered, {{"other", weights}, {"block_size", 16}})},
           {"GroupedSwiglu", &kernels::grouped_matmul, plus(groups, {{"swiglu", true}})},
           {"Attention", &kernels::attention, attention},
@@ -85,7 +86,10 @@ std::vector<Workload> blackwellWorkloads() {
   auto tensor = runtime::describeArray;
   std::vector<Workload> all = workloads();
   for (Workload &each : all)
-    each.launches = each.kernel == &kernels::scaled_mm && each.name != "Fp8Blocks" ? 1 : each.launches;
+    // Few rows would leave over half of the cores idle, so a second launch adds up the parts of K.
+    each.launches = each.name.ends_with("FewRows")                                   ? 2
+                    : each.kernel == &kernels::scaled_mm && each.name != "Fp8Blocks" ? 1
+                                                                                     : each.launches;
   auto chunked = [&](const std::string &name, DType left, DType right, DType scale, const char *cube) {
     Array scales = tensor(scale, {8192 * 8192 / scale_block(scale)});
     all.push_back({name,
@@ -114,23 +118,24 @@ std::vector<Workload> blackwellWorkloads() {
   auto vector = [&](const std::string &name, const Kernel &kernel, const Arguments &arguments, size_t launches = 1) {
     all.push_back({name, &kernel, arguments, launches, false});
   };
-  all.insert(all.end(), {{"Tf32", &kernels::matmul, {{"a", square}, {"b", square}, {"b_trans", true}, {"tf32", true}}},
-                         {"GroupedNvfp4Swiglu",
-                          &kernels::grouped_matmul,
-                          {{"x", tensor(f4e2m1, {16384, 4096})},
-                           {"w", tensor(f4e2m1, {8, 4096, 4096})},
-                           {"x_scale", tensor(f8e4m3, {16384, 256})},
-                           {"w_scale", tensor(f8e4m3, {8, 4096, 256})},
-                           {"group_sizes", tensor(i32, {8})},
-                           {"swiglu", true},
-                           {"swiglu_limit", 10.0},
-                           {"out_dtype", bf16}}},
-                         {"WeightOnly",
-                          &kernels::quant_linear,
-                          {{"x", rows}, {"w", tensor(f4e2m1, {4096, 4096})}, {"w_scale", tensor(f8e8m0, {4096, 128})}},
-                          2},
-                         {"PagedAttention", &kernels::paged_attention, paged({"lengths", tensor(i32, {64})})},
-                         {"SparseAttention", &kernels::sparse_attention, paged({"indices", tensor(i32, {64, 2048})})}});
+  all.insert(all.end(),
+             {{"Tf32", &kernels::matmul, {{"a", square}, {"b", square}, {"b_trans", true}, {"tf32", true}}},
+              {"GroupedNvfp4Swiglu",
+               &kernels::grouped_matmul,
+               {{"x", tensor(f4e2m1, {16384, 4096})},
+                {"w", tensor(f4e2m1, {8, 4096, 4096})},
+                {"x_scale", tensor(f8e4m3, {16384, 256})},
+                {"w_scale", tensor(f8e4m3, {8, 4096, 256})},
+                {"group_sizes", tensor(i32, {8})},
+                {"swiglu", true},
+                {"swiglu_limit", 10.0},
+                {"out_dtype", bf16}}},
+              {"WeightOnly",
+               &kernels::quant_linear,
+               {{"x", rows}, {"w", tensor(f4e2m1, {4096, 4096})}, {"w_scale", tensor(f8e8m0, {4096, 128})}},
+               2},
+              {"PagedAttention", &kernels::paged_attention, paged({"lengths", tensor(i32, {64})}), 2},
+              {"SparseAttention", &kernels::sparse_attention, paged({"indices", tensor(i32, {64, 2048})}), 2}});
   vector("F32", kernels::matmul, {{"a", square}, {"b", square}});
   vector("Dequantize", kernels::dequantize, {{"q", tensor(i8, {1 << 28})}, {"scales", tensor(f32, {1 << 20})}}, 2);
   vector("Quantize", kernels::quantize, {{"x", rows}, {"scale", one}});

@@ -3,11 +3,15 @@
 #include "tests/unit/OnDevice.h"
 #include "tile/estimate.h"
 
+#include <regex>
+
 namespace tile::test {
 namespace {
 
 class Schedules : public OnDevice {};
 INSTANTIATE_TEST_SUITE_P(, Schedules, testing::Values("sim:sm_90a", "cuda"), deviceTestName);
+
+constexpr std::array kSwapped{"swap=1,rows=64,columns=16,depth=512", "swap=1,rows=128,columns=128,depth=128"};
 
 /// The first `depth` columns, which keep the alignment of the whole, so that every depth is one variant's.
 Array narrowed(const Array &matrix, int64_t depth) {
@@ -51,18 +55,125 @@ TEST_P(Schedules, WeightsDecodedInRegisters) {
                                     Format{bf16, f4e2m1, f8e4m3}, Format{f16, i4, f32}, Format{f16, f4e2m1, f32}})
     for (int64_t depth : {1024, 608, 598}) {
       int64_t block = scale_block(scale), blocks = (depth + block - 1) / block;
-      Array a = integers(left, {19, depth}), b = integers(right, {80, depth}), out = blank(f32, {19, 80});
+      Array a = integers(left, {19, depth}), b = integers(right, {80, depth});
       // The scales past the end of each row are NaN.
       Array scales = narrowed(blank(scale, {80, 80}), blocks);
       scales.copy_from(valuesOf(integers(f32, {80, blocks}, 1, 2)));
-      kernels::scaled_mm({{"a", a},
-                          {"b", b},
-                          {"scale_b", scales},
-                          {"out", out},
-                          {"b_trans", true},
-                          {"schedule", "swap=1,rows=64,columns=16,depth=512"}});
-      EXPECT_TRUE(holds(out, (Matrix(a) * Matrix(b).scaled(Matrix(scales), block).transposed()).values))
-          << name_of(right) << " with scales of " << name_of(scale) << ", K = " << depth;
+      for (const char *schedule : kSwapped) {
+        Array out = blank(f32, {19, 80});
+        kernels::scaled_mm(
+            {{"a", a}, {"b", b}, {"scale_b", scales}, {"out", out}, {"b_trans", true}, {"schedule", schedule}});
+        EXPECT_TRUE(holds(out, (Matrix(a) * Matrix(b).scaled(Matrix(scales), block).transposed()).values))
+            << name_of(right) << " with scales of " << name_of(scale) << ", K = " << depth << ", " << schedule;
+      }
+    }
+}
+
+TEST_P(Schedules, WeightsThatTheProgramDecodes) {
+  // The last block of K has no scale, so its index is out of range and gives zero.
+  Kernel decoding("decoding", [] {
+    Tensor w = input("w", i8, {"N", "K"}), scales = input("scales", f32, {"N", "B"});
+    Tile weights = cast(w, f32) * gather(scales, iota({1, "K"}, 1) / option("block", 0), 1);
+    assemble(matmul(input("x", f16, {"M", "K"}), cast(weights, f16), f32, {.b_trans = true}),
+             output("out", f32, {"M", "N"}));
+  });
+  const int64_t depth = 1136;
+  Array x = integers(f16, {19, depth}), w = integers(i8, {80, depth});
+  for (int64_t block : {32, 96, 256}) {
+    Array scales = narrowed(blank(f32, {80, 40}), depth / block);
+    scales.copy_from(valuesOf(integers(f32, scales.shape(), 1, 2)));
+    Matrix codes(w), factors(scales);
+    Matrix weights(depth, 80, [&](int64_t k, int64_t n) {
+      return k / block < factors.columns ? codes(n, k) * factors(n, k / block) : 0;
+    });
+    for (const char *schedule : {kSwapped[0], kSwapped[1], "default"}) {
+      Array out = blank(f32, {19, 80});
+      decoding({{"x", x}, {"w", w}, {"scales", scales}, {"out", out}, {"block", block}, {"schedule", schedule}});
+      EXPECT_TRUE(holds(out, (Matrix(x) * weights).values)) << "blocks of " << block << ", " << schedule;
+    }
+  }
+}
+
+TEST_P(Schedules, IntegerWeightsAreConvertedInEachPartOfK) {
+  Kernel shifted("shifted", [] {
+    Tensor x = input("x", f16, {"M", "K"});
+    Tile w = input("w", i8, {"N", "K"});
+    assemble(given("scales") ? scaled_mm(x, w ^ 1, f32, {}, input("scales", f32, {"N", "B"}), {.b_trans = true})
+                             : matmul(x, w ^ 1, f32, {.b_trans = true}),
+             output("out", f32, {"M", "N"}));
+  });
+  // Past the end of K lie NaN on the left, and codes that are not zero on the right.
+  const int64_t depth = 1100;
+  Array x = narrowed(blank(f16, {7, 1200}), depth), w = narrowed(integers(i8, {80, 1200}), depth);
+  x.copy_from(valuesOf(integers(f16, x.shape())));
+  Array scales = integers(f32, {80, 9}, 1, 2);
+  Matrix codes(w), weights(80, depth, [&](int64_t n, int64_t k) { return static_cast<int>(codes(n, k)) ^ 1; });
+  for (bool isScaled : {false, true})
+    for (int64_t parts : {1, 3}) {
+      Array out = blank(f32, {7, 80});
+      Arguments arguments{
+          {"x", x}, {"w", w}, {"out", out}, {"schedule", kSwapped[0] + (",split=" + std::to_string(parts))}};
+      if (isScaled)
+        arguments.emplace_back("scales", scales);
+      PreparedLaunch launch = shifted.prepare(arguments);
+      launch();
+      Matrix right = isScaled ? weights.scaled(Matrix(scales), 128) : weights;
+      EXPECT_TRUE(holds(out, (Matrix(x) * right.transposed()).values)) << isScaled << ", " << parts << " parts";
+      EXPECT_EQ(launch.workspace_bytes() > 0, parts > 1);
+      EXPECT_LT(launch.workspace_bytes(), 80 * depth) << "the weights went through the workspace";
+    }
+}
+
+TEST_P(Schedules, GroupsOfFewRowsTakeOnlyTheirOwnTiles) {
+  const Values sizes{3, 0, 16, 17, 130, 1};
+  const int64_t rows = 170, groups = std::ssize(sizes), columns = 72, depth = 128;
+  Array x = integers(bf16, {rows, depth}), w = integers(f4e2m1, {groups, columns, depth});
+  Array scales = array(f8e8m0, {groups, columns, 4}, valuesOf(integers(f32, {groups, columns, 4}, 1, 2)));
+  Matrix weights = Matrix(w).scaled(Matrix(scales), 32);
+  Values expected;
+  for (int64_t group = 0; group < groups; ++group) {
+    Matrix own = Matrix(x).rowRange(std::ssize(expected) / columns, static_cast<int64_t>(sizes[group]));
+    std::ranges::copy((own * weights.rowRange(group * columns, columns).transposed()).values, back_inserter(expected));
+  }
+  expected.resize(rows * columns, kNan);
+  auto call = [&](const Array &out, const char *schedule) {
+    return Arguments{{"x", x},
+                     {"w", w},
+                     {"w_scale", scales},
+                     {"group_sizes", array(i32, {groups}, sizes)},
+                     {"out", out},
+                     {"schedule", schedule}};
+  };
+  for (const char *schedule : {kSwapped[0], kSwapped[1], "rows=64,columns=64,cluster=2"}) {
+    Array out = blank(f32, {rows, columns});
+    kernels::grouped_matmul(call(out, schedule));
+    EXPECT_TRUE(holds(out, expected)) << schedule;
+  }
+  // Tiles of 16 rows: 1, 0, 1, 2, 1, and 8 for each of the two views of the long group. Each has 2 of 64 columns.
+  Estimate counted =
+      estimate(kernels::grouped_matmul, call(blank(f32, {rows, columns}), kSwapped[0]), Profile::load("h200"));
+  EXPECT_EQ(counted.operations.at("matrix.bf16"), 21 * 2 * (2.0 * 16 * 64 * depth));
+}
+
+TEST(DefaultSchedules, ReadQuantisedWeightsOnceUnlessRowsAreMany) {
+  auto decodesAhead = [](int64_t rows, int64_t groups, bool swiglu) {
+    Sizes weights{4096, 4096}, scales{4096, 128};
+    Arguments arguments{{"x", describe_array(bf16, {rows, 4096})}, {"swiglu", swiglu}};
+    if (groups) {
+      weights.insert(weights.begin(), groups);
+      scales.insert(scales.begin(), groups);
+      arguments.emplace_back("group_sizes", describe_array(i32, {groups}));
+    }
+    arguments.insert(arguments.end(),
+                     {{"w", describe_array(f4e2m1, weights)}, {"w_scale", describe_array(f8e8m0, scales)}});
+    std::string code =
+        (groups ? kernels::grouped_matmul : kernels::quant_linear).emit("scheduled", "sm_90a", arguments);
+    return std::regex_search(code, std::regex("tile.temporary.*xbf16>"));
+  };
+  for (bool swiglu : {false, true})
+    for (int64_t groups : {0, 32}) {
+      EXPECT_FALSE(decodesAhead(16, groups, swiglu)) << groups << " groups, " << swiglu;
+      EXPECT_TRUE(decodesAhead(1 << 17, groups, swiglu)) << groups << " groups, " << swiglu;
     }
 }
 
@@ -143,15 +254,14 @@ TEST(PartsOfK, LeaveTheTilesOfOtherWorkAlone) {
   Kernel beside("beside", [] {
     Tensor a = input("a", bf16, {"M", "K"}), b = input("b", bf16, {"N", "K"});
     assemble(matmul(a, b, f32, {.b_trans = true}), output("out", f32, {"M", "N"}));
-    if (given("x"))
-      assemble(input("x", f32, {"R", "C"}) * 2, output("y", f32, {"R", "C"}));
+    assemble(input("x", bf16, {"R", "C"}) * 2, output("y", bf16, {"R", "C"}));
   });
-  Arguments arguments{{"a", describe_array(bf16, {16, 16384})}, {"b", describe_array(bf16, {1024, 16384})}};
-  EXPECT_NE(estimate(beside, arguments, Profile::load("h200")).schedule.find("vector"), std::string::npos);
-  arguments.push_back({"x", describe_array(f32, {4096, 4096})});
-  std::string schedule = estimate(beside, arguments, Profile::load("h200")).schedule;
-  EXPECT_NE(schedule.find("split"), std::string::npos);
-  EXPECT_EQ(schedule.find("vector"), std::string::npos);
+  std::string code = beside.emit("scheduled", "sm_90a",
+                                 {{"a", describe_array(bf16, {16, 16384})},
+                                  {"b", describe_array(bf16, {1024, 16384})},
+                                  {"x", describe_array(bf16, {4096, 4096})}});
+  EXPECT_NE(code.find("tensor<1x8x32xf32>"), std::string::npos) << "the sum of the parts has 256 elements at a time";
+  EXPECT_NE(code.find("tensor<8x512xbf16>"), std::string::npos) << "other work has 4096";
 }
 
 TEST_P(Schedules, WarpgroupsTakeTurnsAtASoftmaxOnlyWithASpareSlot) {

@@ -1,0 +1,53 @@
+// What the choice of a schedule needs to know of a kernel, for any sizes.
+#pragma once
+
+#include "core/Expr.h"
+#include "dialect/Dialect.h"
+#include "dialect/Target.h"
+
+namespace tilec {
+
+/// One axis of a product, which a loop may step along a view at a time.
+struct ProductAxis {
+  tile::core::Expr view = 1, views = 1;
+  /// All that the loop covers, which may be less than one view.
+  tile::core::Expr span = 1;
+};
+
+struct ProductOperand {
+  /// The elements of the tensor that it comes from, if it is known to come from one.
+  std::optional<tile::core::Expr> stored;
+  /// The bits of an element as it is stored, if it has to be decoded; or 0.
+  int64_t encodedBits = 0;
+  /// The simple operations that decode an element.
+  double decodingWork = 0;
+  /// Whether an earlier launch decodes it, unless the schedule has that done in registers.
+  bool isDecodedAhead = false;
+  /// The step along K for which a row's scales come to 16 bytes, the least that can be copied in bulk; or 0.
+  int64_t depthOfScales = 0;
+};
+
+/// A kernel that is, but for what it does element by element, so many products of one shape.
+struct Workload {
+  ProductAxis rows, columns;
+  tile::core::Expr repeats = 1, depth;
+  /// If the rows' loop has bounds from data, how many times it starts. `rows.span` is then for all those together.
+  std::optional<tile::core::Expr> groups;
+  ProductOperand left, right;
+  /// How many products of that shape share a left operand.
+  int64_t products = 1;
+  /// If the sums of each block of K are kept apart from the total, how many factors they are then multiplied by.
+  std::optional<int64_t> factorsOfSums;
+  MatrixInstruction instruction;
+  size_t matrixType = 0;
+  /// What is done to each element of a result: the simple operations, and the bytes that are stored.
+  double resultWork = 0, resultBytes = 0;
+  bool columnsAreContiguous = false, canSwap = false, canCluster = true, canRebase = false;
+  /// The parts of K that the program settles on; or 0, if the schedule may choose.
+  int64_t parts = 1;
+};
+
+/// Nothing if the kernel is not of that form. It needs explicit extents, and is spoilt by the asking.
+std::optional<Workload> workloadOf(KernelOp kernel, Target target);
+
+} // namespace tilec
