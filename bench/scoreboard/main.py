@@ -1,6 +1,7 @@
 """Checks each row's result, times it beside its peers, and prints a table. scripts/scoreboard runs this."""
 
 import argparse
+import statistics
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from measure import check, cold_compile_microseconds, median_microseconds, roofl
 from programs import kernel_named
 from report import TABLE_HEAD, Result, plot
 from rows import ROWS, Case, Peer, writing
+from survey import random_rows
 from tile import Trial
 
 COMPILE_ROW = "cold compile of a matmul"
@@ -41,17 +43,18 @@ def main() -> int:
     parser.add_argument("rows", nargs="*", help="part of a row's name; then, after each @, a schedule to time too")
     parser.add_argument("--tune", action="store_true", help="also tune each row, and time the winner")
     parser.add_argument("--plot", type=Path, help="an SVG file to write")
+    parser.add_argument("--survey", type=int, metavar="N", help="take N calls of random sizes for the rows")
     options = parser.parse_args()
     wanted = [each.split("@") for each in options.rows or [""]]
 
     torch.manual_seed(0)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n\n{TABLE_HEAD}", flush=True)
     results, failed = [], False
-    if any(part in COMPILE_ROW for part, *_ in wanted):
+    if not options.survey and any(part in COMPILE_ROW for part, *_ in wanted):
         ours, theirs = cold_compile_microseconds()
         results.append(Result(COMPILE_ROW, 1.5, ours, [("Triton", theirs)]))
         print(results[-1].table_row(), flush=True)
-    for name, target, make in ROWS:
+    for name, target, make in random_rows(options.survey) if options.survey else ROWS:
         if matches := [schedules for part, *schedules in wanted if part in name]:
             try:
                 results.append(measure(name, target, make(), sum(matches, []), options.tune))
@@ -59,6 +62,11 @@ def main() -> int:
             except Exception as error:
                 failed = True
                 print(f"| {name} | failed: {error} |", flush=True)
+    if options.tune and (gains := [each.microseconds / each.peers[-1][1] for each in results if each.roofline_share]):
+        print(
+            f"\nUntuned, a row takes {statistics.median(gains):.2f} times as long as tuned at the median, and "
+            f"{max(gains):.2f} at most; {sum(gain > 1.1 for gain in gains)} of {len(gains)} are over 1.10."
+        )
     if options.plot and results:
         options.plot.write_text(plot(results, torch.cuda.get_device_name()))
     return 1 if failed or not results else 0

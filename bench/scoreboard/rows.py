@@ -103,6 +103,12 @@ def scaled(name: str, m: int, n: int, k: int) -> Case:
     return Case("scaled_mm", arguments, out, expected, peers, 2 * m * n * k, unit_rate=2 if name == "MXFP4" else 1)
 
 
+def weight_only(name: str, m: int, n: int, k: int) -> Case:
+    a, b, out = normal(m, k), quantized(name, n, k), empty(m, n)
+    arguments: Arguments = {"a": a, "b": b.elements, "scale_b": b.scales, "out": out, "b_trans": 1}
+    return Case("scaled_mm", arguments, out, a.float() @ b.values.T, [dense_peer(m, n, k)], 2 * m * n * k)
+
+
 def user_program(size: int) -> Case:
     case = scaled("MXFP8", size, size, size)
     theirs = empty(size, size)
@@ -139,6 +145,41 @@ def grouped_swiglu(n: int, k: int) -> Case:
     peer = Peer("_grouped_mm, then SwiGLU", lambda: fused(torch._grouped_mm(x, w.transpose(1, 2), ends)))
     arguments: Arguments = {"x": x, "w": w, "group_sizes": sizes, "out": out, "swiglu": 1}
     return Case("grouped_matmul", arguments, out, expected, [peer], 2 * m * n * k)
+
+
+def experts(name: str, groups: int, m: int, n: int, k: int) -> Case:
+    """Rows fall among the groups at random. The weights are bf16 or MXFP4, and the peer's are bf16."""
+    sizes = torch.randint(groups, (m,), device="cuda").bincount(minlength=groups).int()
+    x, w, out, ends = normal(m, k), normal(groups, n, k), empty(m, n), sizes.cumsum(0).int()
+    arguments: Arguments = {"x": x, "w": w, "group_sizes": sizes, "out": out}
+    if name != "bf16":
+        weights = quantized(name, groups * n, k)
+        for key, part in (("w", weights.elements), ("w_scale", weights.scales)):
+            assert isinstance(part, Bits)
+            arguments[key] = Bits(part.data.view(groups, n, -1), part.dtype)
+        w = weights.values.view(groups, n, k).bfloat16()
+    expected = torch.cat([part.float() @ w[g].float().T for g, part in enumerate(x.split(sizes.tolist()))])
+    peer = Peer("bf16 _grouped_mm", lambda: torch._grouped_mm(x, w.transpose(1, 2), ends))
+    return Case("grouped_matmul", arguments, out, expected, [peer], 2 * m * n * k)
+
+
+def paged_attention(batch: int, length: int) -> Case:
+    heads, key_heads, width, page = 32, 8, 128, 16
+    q, out = normal(batch, heads, width), empty(batch, heads, width)
+    k, v = (normal(batch * length // page, page, key_heads, width) for _ in range(2))
+    table = torch.randperm(len(k), device="cuda", dtype=torch.int32).view(batch, -1)
+    # The peer's keys are put in order beforehand, which favours it.
+    keys, values = (each[table].flatten(1, 2).transpose(1, 2).contiguous() for each in (k, v))
+
+    def flash() -> torch.Tensor:
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            return F.scaled_dot_product_attention(q[:, :, None], keys, values, enable_gqa=True)[:, :, 0]
+
+    grouped = q.view(batch, key_heads, -1, width).float()
+    expected = F.scaled_dot_product_attention(grouped, keys.float(), values.float()).reshape(q.shape)
+    lengths = torch.full((batch,), length, device="cuda", dtype=torch.int32)
+    arguments: Arguments = {"q": q, "k_cache": k, "v_cache": v, "page_table": table, "lengths": lengths, "out": out}
+    return Case("paged_attention", arguments, out, expected, [Peer("FlashAttention 2, with no pages", flash)])
 
 
 def causal_attention(batch: int, heads: int, length: int, width: int) -> Case:
@@ -185,6 +226,7 @@ ROWS: list[tuple[str, float, Callable[[], Case]]] = [
     ("bf16 8192^3", 0.97, row(dense, 8192, 8192, 8192)),
     ("bf16 8192^3, b as [K, N]", 0.97, row(dense, 8192, 8192, 8192, b_trans=False)),
     ("bf16 4000x4104x4160", 0.97, row(dense, 4000, 4104, 4160)),
+    ("bf16 512x4096x4096", 0.90, row(dense, 512, 4096, 4096)),
     ("bf16 16x8192x8192", 0.95, row(dense, 16, 8192, 8192)),
     *(
         (f"long K, bf16 {m}x{n}x{k}", 0.9, row(long_depth, m, n, k))
@@ -201,13 +243,20 @@ ROWS: list[tuple[str, float, Callable[[], Case]]] = [
     ("NVFP4 16x8192x8192", 1.6, row(scaled, "NVFP4", 16, 8192, 8192)),
     ("f16 x int4 16x8192x8192", 1.6, row(scaled, "int4", 16, 8192, 8192)),
     ("long K, MXFP4 16x4096x14336", 1.3, row(scaled, "MXFP4", 16, 4096, 14336)),
+    ("bf16 x MXFP4 128x14336x4096", 0.90, row(weight_only, "MXFP4", 128, 14336, 4096)),
     *(
         (f"gather 65536x128x576, pages of {page}", 1.1, row(gather, 65536, 128, 576, page, True))
         for page in (1, 16, 64)
     ),
     ("gather 16384x4096x1024", 1.0, row(gather, 16384, 4096, 1024, 64, False)),
     ("grouped bf16 + SwiGLU 16384x4096x4096", 1.03, row(grouped_swiglu, 4096, 4096)),
+    ("32 experts, bf16 256x6144x3072", 1.0, row(experts, "bf16", 32, 256, 6144, 3072)),
+    ("32 experts, bf16 x MXFP4 256x6144x3072", 1.6, row(experts, "MXFP4", 32, 256, 6144, 3072)),
     ("causal attention 4x32x4096x128", 0.85, row(causal_attention, 4, 32, 4096, 128)),
+    *(
+        (f"paged attention, {batch} x {length} keys", 0.90, row(paged_attention, batch, length))
+        for batch, length in ((1, 32768), (32, 4096))
+    ),
     ("blockwise_quant 2^28", 0.97, row(blockwise_quant, 1 << 28)),
     ("add_rms_norm2 32768x4096", 0.97, row(add_rms_norm, 32768, 4096)),
 ]
