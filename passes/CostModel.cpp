@@ -71,6 +71,11 @@ private:
     while (pricer.stepsInBuffers(schedule) < 2 && schedule.depth > 2 * step)
       schedule.depth /= 2;
     consider(schedule);
+    // A step that does not divide K wastes the rest of the last one.
+    if (schedule.depth == 512 && !workload.factorsOfSums && !pricer.dividesDepth(schedule.depth)) {
+      schedule.depth /= 2;
+      consider(schedule);
+    }
   }
 
   void consider(Schedule schedule) {

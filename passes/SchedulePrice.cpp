@@ -26,8 +26,10 @@ constexpr double kMicrosecondsOfCluster = 1, kShareSavedByCluster = 0.015;
 constexpr double kMicrosecondsToSum = 1.8, kMicrosecondsOfPart = 0.15;
 /// The launches that check the scales, and how much slower it is to convert to FP8 than to decode.
 constexpr double kMicrosecondsToRebase = 13, kSlownessOfRebasing = 2.6;
-/// The tiles that a group takes beyond its mean size, and the items that the busiest core has beyond the mean.
-constexpr double kSpareTiles = 0.38, kSpareItems = 0.3;
+/// The tiles that a group takes beyond its mean size, the items that the busiest core has beyond the mean, and the
+/// share by which that mean may be off.
+constexpr double kSpareTiles = 0.38, kSpareItems = 0.3, kSpreadOfItems = 0.1;
+constexpr double kRoundsAtPowerLimit = 8;
 
 constexpr double kBytesOfSum = 4, kBlockOfSums = 128;
 
@@ -99,9 +101,15 @@ int64_t SchedulePricer::stepsInBuffers(const Schedule &schedule) const {
   return target.bufferBytes / (schedule.rows * rowBytes + schedule.columns * step * bits / 8);
 }
 
+bool SchedulePricer::hasAlignedScales() const {
+  return !workload.right.depthOfScales || dividesDepth(workload.right.depthOfScales);
+}
+
 /// As codegen/ptx/Teams.h forms them.
 double SchedulePricer::teamsOf(const Schedule &schedule) const {
   if (!decodesInRegisters(schedule) || schedule.rows != target.rowMultiple || products > 1)
+    return 1;
+  if (!hasAlignedScales() && schedule.depth >= workload.right.depthOfScales)
     return 1;
   int64_t most = std::clamp<int64_t>(128 / schedule.columns, 1, 4);
   return static_cast<double>(std::clamp<int64_t>(stepsInBuffers(schedule) / 2, 1, most));
@@ -134,9 +142,11 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
     item.waits += blocks * kWaitsForScales * (!schedule.swap ? 1 : *factors > 1 ? width / 64 : 0);
   }
   if (decodesInRegisters(schedule)) {
-    item.vector += products * height * partDepth * weights.decodingWork * (isLone ? kLoneDecoding : 1);
-    if (schedule.depth < weights.depthOfScales)
-      item.waits += partDepth / static_cast<double>(schedule.depth) * kWaitsForScales / teams;
+    double step = workload.factorsOfSums ? kBlockOfSums : static_cast<double>(schedule.depth);
+    double steps = std::ceil(partDepth / step);
+    item.vector += products * height * steps * step * weights.decodingWork * (isLone ? kLoneDecoding : 1);
+    if (weights.depthOfScales && (schedule.depth < weights.depthOfScales || !hasAlignedScales()))
+      item.waits += steps * kWaitsForScales / teams;
   } else if (weights.encodedBits && !weights.isDecodedAhead) {
     item.vector += products * width * partDepth * kWorkOfStaging;
   }
@@ -168,6 +178,16 @@ double SchedulePricer::microsecondsAhead(const Schedule &schedule) const {
   return schedule.rebase ? time * kSlownessOfRebasing + kMicrosecondsToRebase : time;
 }
 
+/// How many items the busiest core is priced for, where `share` is the mean.
+double SchedulePricer::roundsOf(double share) const {
+  // A long run is held back by power, which idle cores leave to the others.
+  if (share >= kRoundsAtPowerLimit)
+    return share + (workload.groups ? kSpareItems : (std::ceil(share) - share) / 2);
+  // With groups, the number of items is a guess.
+  double spread = workload.groups ? kSpreadOfItems : 0;
+  return (std::ceil(share * (1 - spread)) + std::ceil(share) + std::ceil(share * (1 + spread))) / 3;
+}
+
 double SchedulePricer::microsecondsOf(const Schedule &schedule) const {
   auto [down, across] = tilesOf(schedule);
   auto cluster = static_cast<double>(schedule.cluster);
@@ -179,7 +199,7 @@ double SchedulePricer::microsecondsOf(const Schedule &schedule) const {
   double share = repeats * busyGroups * down * across * parts / static_cast<double>(target.cores);
 
   tile::cost::LaunchWork work{.memoryBytes = memoryBytesOf(schedule)};
-  work.busiest.add(workOfItem(schedule), workload.groups ? std::max(share + kSpareItems, 1.0) : std::ceil(share));
+  work.busiest.add(workOfItem(schedule), roundsOf(share));
   double time = priceOf(work, rates).total;
   if (schedule.cluster > 1)
     time += kMicrosecondsOfCluster - time * kShareSavedByCluster;

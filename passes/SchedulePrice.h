@@ -27,6 +27,7 @@ public:
   int64_t streamedOperand(const Schedule &schedule) const;
   /// How many steps along K of a swapped product the buffers hold.
   int64_t stepsInBuffers(const Schedule &schedule) const;
+  bool dividesDepth(int64_t step) const { return std::fmod(depth, static_cast<double>(step)) == 0; }
   /// Those of one product, or of a group that has any.
   double typicalRows() const { return rows.span; }
 
@@ -44,9 +45,11 @@ private:
   double bytesOfElement(const Schedule &schedule) const;
   double partDepthOf(const Schedule &schedule) const;
   bool decodesInRegisters(const Schedule &schedule) const;
+  bool hasAlignedScales() const;
   double teamsOf(const Schedule &schedule) const;
   tile::cost::CoreWork workOfItem(const Schedule &schedule) const;
   double memoryBytesOf(const Schedule &schedule) const;
+  double roundsOf(double share) const;
   double microsecondsAhead(const Schedule &schedule) const;
 
   const Workload &workload;

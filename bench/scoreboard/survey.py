@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from rows import Case, experts, long_depth, scaled, weight_only
 
-#: None of these was among the sizes that the choice of schedules was fitted to.
 ROW_COUNTS = [8, 24, 48, 96, 160, 192, 384, 768, 1536]
 WIDTHS = [768, 1280, 2304, 3584, 5120, 7168, 11008]
 
@@ -22,8 +21,8 @@ FAMILIES: dict[str, Callable[[int, int, int], Case]] = {
 
 
 def random_rows(count: int) -> list[tuple[str, float, Callable[[], Case]]]:
-    """The same ones at each run. They have no target."""
-    draw = random.Random(0)
+    """The same ones at each run, with no target. If the cost model is changed to suit these, take another seed."""
+    draw = random.Random(1)
     rows: list[tuple[str, float, Callable[[], Case]]] = []
     for number in range(count):
         name, make = list(FAMILIES.items())[number % len(FAMILIES)]
