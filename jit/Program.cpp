@@ -179,9 +179,9 @@ void Program::advise(const Advice &advice) {
   }
 }
 
-std::vector<Program::Schedule> Program::rank(const Target &target, const Call &call) {
-  if ((target.profile.empty() && !target.vectorRows) || call.frame.empty())
-    return {{}};
+const Workload *Program::workloadOn(const Target &target) {
+  if (target.profile.empty() && !target.vectorRows)
+    return nullptr;
   std::scoped_lock onlyCompiler(compiling);
   auto [known, isNew] = workloads.try_emplace(target.name);
   if (isNew)
@@ -189,9 +189,13 @@ std::vector<Program::Schedule> Program::rank(const Target &target, const Call &c
       if (std::optional<Workload> workload = measureProgram(kernel, target))
         measured = std::make_shared<Workload>(*workload);
     });
+  return known->second.get();
+}
+
+std::vector<Program::Schedule> Program::rank(const Target &target, const Call &call) {
   std::vector<Schedule> schedules;
-  if (known->second)
-    schedules = rankSchedules(*known->second, sizesOf(call), target, builtInRates(target.profile));
+  if (const Workload *workload = call.frame.empty() ? nullptr : workloadOn(target))
+    schedules = rankSchedules(*workload, sizesOf(call), target, builtInRates(target.profile));
   return schedules.empty() ? std::vector<Schedule>(1) : schedules;
 }
 
@@ -271,9 +275,8 @@ Program::Schedule Program::scheduleAhead(const Destination &destination, const C
 }
 
 bool Program::hasGroups(const Destination &destination) {
-  std::scoped_lock onlyCompiler(compiling);
-  auto known = workloads.find(targetOf(destination).name);
-  return known != workloads.end() && known->second && known->second->groups;
+  const Workload *workload = workloadOn(targetOf(destination));
+  return workload && workload->groups;
 }
 
 Artifact Program::compileAhead(const Destination &destination, const Variant &variant, const Schedule &schedule) {

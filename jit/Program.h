@@ -59,7 +59,7 @@ public:
   };
   /// The one that tuning recorded for the call's device, if it has one, or else the cost model's.
   Schedule scheduleAhead(const Destination &destination, const tile::runtime::Call &call);
-  /// Whether `scheduleAhead` had to guess the sizes of groups of rows, which come from data.
+  /// Whether the cost model has to guess the sizes of groups of rows, which come from data.
   bool hasGroups(const Destination &destination);
   tile::core::Artifact compileAhead(const Destination &destination, const tile::core::Variant &variant,
                                     const Schedule &schedule);
@@ -89,6 +89,8 @@ private:
   std::span<const int64_t> sizesOf(const tile::runtime::Call &call) const {
     return std::span(call.frame).first(parameters.sizes.size());
   }
+  /// Null if the cost model has no say. It lives as long as the program.
+  const Workload *workloadOn(const Target &target);
   std::vector<Schedule> rank(const Target &target, const tile::runtime::Call &call);
   Schedule scheduleFor(const tile::runtime::Call &call);
   const tile::runtime::LoadedKernel *find(tile::Device device, const tile::core::Variant &variant,

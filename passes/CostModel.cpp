@@ -68,7 +68,7 @@ private:
     schedule.depth = 512;
     if (pricer.stepsInBuffers(schedule) < 4 && workload.right.depthOfScales < schedule.depth)
       schedule.depth /= 2;
-    while (pricer.stepsInBuffers(schedule) < 2 && schedule.depth > 2 * step)
+    while (pricer.stepsInBuffers(schedule) < 2 && schedule.depth > step)
       schedule.depth /= 2;
     consider(schedule);
     // A step that does not divide K wastes the rest of the last one.

@@ -26,6 +26,8 @@ constexpr double kMicrosecondsOfCluster = 1, kShareSavedByCluster = 0.015;
 constexpr double kMicrosecondsToSum = 1.8, kMicrosecondsOfPart = 0.15;
 /// The launches that check the scales, and how much slower it is to convert to FP8 than to decode.
 constexpr double kMicrosecondsToRebase = 13, kSlownessOfRebasing = 2.6;
+/// Beside the widest sums, the powers that rebased rows were divided by do not fit the registers.
+constexpr double kWaitsForSpills = 2;
 /// The tiles that a group takes beyond its mean size, the items that the busiest core has beyond the mean, and the
 /// share by which that mean may be off.
 constexpr double kSpareTiles = 0.38, kSpareItems = 0.3, kSpreadOfItems = 0.1;
@@ -136,6 +138,8 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
   double blocks = partDepth / kBlockOfSums, sums = products * height * width * blocks;
   if (isLone && (workload.instruction.promoteEvery || schedule.rebase))
     item.vector += sums * kLonePromotingWork;
+  if (schedule.rebase && schedule.columns == target.maxColumns)
+    item.waits += kWaitsForSpills;
   if (std::optional<int64_t> factors = workload.factorsOfSums) {
     item.vector += sums * static_cast<double>(*factors) * kWorkOfFactor;
     // Swapped, the weights' scales are two for each thread, and are fetched ahead.

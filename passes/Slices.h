@@ -4,7 +4,13 @@
 
 #include "dialect/Dialect.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace tilec {
+
+/// The op that gives a tile and those behind it, as far as the first that are not pointwise, with each after its
+/// operands. Those that give scalars are left out.
+llvm::SetVector<Operation *> pointwiseSourcesOf(Value tile);
 
 /// Whether a tile comes by pointwise ops from scalars and from plain loads of its shape, which `user` could repeat.
 bool isSliceable(Value tile, Operation *user);

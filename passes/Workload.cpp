@@ -7,6 +7,7 @@
 #include "passes/PlanCount.h"
 #include "passes/RebaseFp4.h"
 #include "passes/Signature.h"
+#include "passes/Slices.h"
 #include "passes/SplitDepth.h"
 
 namespace tilec {
@@ -27,12 +28,13 @@ bool isCombinedFurther(Operation *product) {
   return llvm::any_of(derivedFrom(product), llvm::IsaPred<ReduceOp, MatmulOp>);
 }
 
-/// The load that a tile is decoded from, or null.
-LoadOp sourceOf(Value tile) {
-  Operation *op = tile.getDefiningOp();
-  while (op && op->hasTrait<Pointwise>())
-    op = op->getOperand(0).getDefiningOp();
-  return dyn_cast_or_null<LoadOp>(op);
+/// The loads that a tile is decoded from, one element for each of its own. Plain ones leave any gather to be of scales.
+SmallVector<LoadOp> sourcesOf(Value tile) {
+  SmallVector<LoadOp> plain, gathered;
+  for (Operation *op : pointwiseSourcesOf(tile))
+    if (auto load = dyn_cast<LoadOp>(op); load && load.getRepeats().empty() && shapeOf(load) == shapeOf(tile))
+      (load.getIndices() ? gathered : plain).push_back(load);
+  return plain.empty() ? gathered : plain;
 }
 
 /// The product of a tensor's sizes, but for one axis if that is not -1.
@@ -53,15 +55,26 @@ int64_t depthOfScalesIn(LoadOp scales) {
 }
 
 void measureOperand(Value tile, ProductOperand &operand) {
-  LoadOp source = sourceOf(tile);
-  if (!source)
+  SmallVector<LoadOp> sources = sourcesOf(tile);
+  if (sources.empty())
     return;
-  operand.stored = elementsOf(source.getTensor());
-  for (Operation *op = tile.getDefiningOp(); op != source; op = op->getOperand(0).getDefiningOp()) {
-    operand.encodedBits = storageBits(elementOf(source));
-    operand.decodingWork += workOf(op);
-    if (LoadOp scales = isa<BinaryOp>(op) ? sourceOf(op->getOperand(1)) : nullptr)
-      operand.depthOfScales = std::max(operand.depthOfScales, depthOfScalesIn(scales));
+  operand.stored = elementsOf(sources.front().getTensor());
+  if (sources.front() == tile.getDefiningOp())
+    return;
+  // What is computed from scales alone is computed once for a block.
+  DenseSet<Operation *> ofElements;
+  for (Operation *op : pointwiseSourcesOf(tile)) {
+    auto load = dyn_cast<LoadOp>(op);
+    if (load && llvm::is_contained(sources, load)) {
+      ofElements.insert(op);
+      operand.encodedBits += storageBits(elementOf(load));
+    } else if (load) {
+      operand.depthOfScales = std::max(operand.depthOfScales, depthOfScalesIn(load));
+    } else if (op->hasTrait<Pointwise>() &&
+               llvm::any_of(op->getOperands(), [&](Value each) { return ofElements.contains(each.getDefiningOp()); })) {
+      ofElements.insert(op);
+      operand.decodingWork += workOf(op);
+    }
   }
 }
 
@@ -196,11 +209,10 @@ std::optional<Workload> workloadOf(KernelOp kernel, Target target) {
     measureOperand(op.getB(), workload.right);
   }
   workload.canRebase &= !op.getScaleA();
-  if (sourceOf(op.getB())) {
-    LoadOp left = sourceOf(op.getA());
+  if (!sourcesOf(op.getB()).empty()) {
     workload.canSwap = rank == 2 && !op.getScaleA();
     // Copies of gathered rows are not shared, and their threads would wait on the other core for nothing.
-    workload.canCluster = !left || !left.getIndices();
+    workload.canCluster = llvm::none_of(sourcesOf(op.getA()), [](LoadOp load) { return !!load.getIndices(); });
     workload.columnsAreContiguous = !op.getBTrans() && instruction->transposes;
   }
   return workload;

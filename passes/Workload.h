@@ -17,7 +17,7 @@ struct ProductAxis {
 struct ProductOperand {
   /// The elements of the tensor that it comes from, if it is known to come from one.
   std::optional<tile::core::Expr> stored;
-  /// The bits of an element as it is stored, if it has to be decoded; or 0.
+  /// The bits that are stored for an element, if it has to be decoded; or 0.
   int64_t encodedBits = 0;
   /// The simple operations that decode an element.
   double decodingWork = 0;

@@ -79,10 +79,12 @@ TEST_F(Estimates, AreCloseWhereTripsAreSampled) {
 
 TEST_F(Estimates, ReadTheDataThatBoundsLoops) {
   auto call = [&](const Array &sizes) {
-    return estimate(
-        kernels::grouped_matmul,
-        {{"x", describe_array(bf16, {1024, 512})}, {"w", describe_array(bf16, {4, 512, 512})}, {"group_sizes", sizes}},
-        h200);
+    return estimate(kernels::grouped_matmul,
+                    {{"x", describe_array(bf16, {1024, 512})},
+                     {"w", describe_array(bf16, {4, 512, 512})},
+                     {"group_sizes", sizes},
+                     {"schedule", "rows=128,columns=256"}},
+                    h200);
   };
   Estimate known = call(array(i32, {4}, {256, 0, 128, 0})), unknown = call(describe_array(i32, {4}));
   EXPECT_EQ(known.operations.at("matrix.bf16"), 2.0 * 384 * 512 * 512);

@@ -155,6 +155,27 @@ TEST_P(Schedules, GroupsOfFewRowsTakeOnlyTheirOwnTiles) {
   EXPECT_EQ(counted.operations.at("matrix.bf16"), 21 * 2 * (2.0 * 16 * 64 * depth));
 }
 
+TEST(DefaultSchedules, CountEveryTensorThatWeightsComeFromInAnyOrder) {
+  Kernel pruned("pruned", [] {
+    Tile w = input("w", f16, {"N", "K"}), kept = cast(input("kept", i8, {"N", "K"}), f16);
+    assemble(matmul(input("x", f16, {"M", "K"}), 2 * (option("flipped", false) ? kept * w : w * kept), f32,
+                    {.b_trans = true}),
+             output("out", f32, {"M", "N"}));
+  });
+  for (int64_t rows : {16, 4096}) {
+    auto reportOf = [&](bool flipped) {
+      return pruned.report("sm_90a", {{"x", describe_array(f16, {rows, 4096})},
+                                      {"w", describe_array(f16, {4096, 4096})},
+                                      {"kept", describe_array(i8, {4096, 4096})},
+                                      {"flipped", flipped}});
+    };
+    Report report = reportOf(false);
+    EXPECT_NE(report.schedule.find("swap"), std::string::npos) << report.schedule;
+    EXPECT_EQ(report.schedule, reportOf(true).schedule);
+    EXPECT_GE(report.launches.front().stages, 2) << report.schedule;
+  }
+}
+
 TEST(DefaultSchedules, ReadQuantisedWeightsOnceUnlessRowsAreMany) {
   auto decodesAhead = [](int64_t rows, int64_t groups, bool swiglu) {
     Sizes weights{4096, 4096}, scales{4096, 128};
