@@ -184,10 +184,14 @@ private:
   /// are; or null. Unlike the extent, it is the same at each trip.
   Value shortSpanOf(StoreOp store, int64_t along, Value viewSize) {
     scf::ForOp loop = loopThatEnds(store.getExtents()[along], store);
-    // The span from a negative start could wrap.
-    if (!loop || !provablyAtMost(0, loop.getLowerBound()))
+    if (!loop)
       return nullptr;
-    Value span = indices.sub(scalars.lookup(loop.getUpperBound()), scalars.lookup(loop.getLowerBound()));
+    Value first = scalars.lookup(loop.getLowerBound()), span = indices.sub(scalars.lookup(loop.getUpperBound()), first);
+    // The span from a negative start could wrap, so it then sets no limit.
+    if (!provablyAtMost(0, loop.getLowerBound())) {
+      Value minusOne = indices.constant(-1);
+      span = indices.max(span, indices.guard(indices.sub(minusOne, indices.max(first, minusOne)), indices.constant(1)));
+    }
     return !isHostIndex(span) || provablyAtMost(span, viewSize) ? span : nullptr;
   }
 

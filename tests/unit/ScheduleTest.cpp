@@ -155,6 +155,31 @@ TEST_P(Schedules, GroupsOfFewRowsTakeOnlyTheirOwnTiles) {
   EXPECT_EQ(counted.operations.at("matrix.bf16"), 21 * 2 * (2.0 * 16 * 64 * depth));
 }
 
+TEST_P(Schedules, RowsBetweenOffsetsFromDataTakeOnlyTheirOwnTiles) {
+  Kernel between("between", [] {
+    Tensor x = input("x", bf16, {"M", "K"}), w = input("w", bf16, {"N", "K"}), ends = input("ends", i32, {2});
+    Tensor out = output("out", f32, {"M", "N"});
+    Index end = read_index(ends, {1});
+    for (Index m : loop(read_index(ends, {0}), end, 128))
+      assemble(matmul(view(x, {128, all}, {m, 0}, {end - m, all}), w, f32, {.b_trans = true}), {m, 0}, out);
+  });
+  Array x = integers(bf16, {150, 64}), w = integers(bf16, {64, 64});
+  Matrix product = Matrix(x) * Matrix(w).transposed();
+  auto call = [&](double begin, double end, const Array &out) {
+    return Arguments{
+        {"x", x}, {"w", w}, {"ends", array(i32, {2}, {begin, end})}, {"out", out}, {"schedule", kSwapped[0]}};
+  };
+  // A view at a negative offset is empty, so from -100 the first row that is written is 28.
+  for (auto [begin, end, firstWritten] : {std::array{5, 25, 5}, {3, 140, 3}, {-100, 50, 28}, {40, 7, 40}}) {
+    Array out = blank(f32, {150, 64});
+    between(call(begin, end, out));
+    Matrix expected(150, 64, [&](int64_t i, int64_t j) { return i >= firstWritten && i < end ? product(i, j) : kNan; });
+    EXPECT_TRUE(holds(out, expected.values)) << begin << " to " << end;
+  }
+  Estimate counted = estimate(between, call(5, 25, blank(f32, {150, 64})), Profile::load("h200"));
+  EXPECT_EQ(counted.operations.at("matrix.bf16"), 2 * (2.0 * 16 * 64 * 64)) << "20 rows are two tiles of 16";
+}
+
 TEST(DefaultSchedules, CountEveryTensorThatWeightsComeFromInAnyOrder) {
   Kernel pruned("pruned", [] {
     Tile w = input("w", f16, {"N", "K"}), kept = cast(input("kept", i8, {"N", "K"}), f16);
