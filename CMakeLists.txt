@@ -32,28 +32,34 @@ include(cmake/Toolchain.cmake)
 include(cmake/Sanitizers.cmake)
 include(cmake/Mlir.cmake)
 include(cmake/Library.cmake)
+include(cmake/Layers.cmake)
 include(cmake/Profiles.cmake)
+
+# Each folder may include headers only from itself and from those before it.
+tile_set_layers(core runtime io dialect passes cost codegen schedule sim jit aot frontend kernels collectives)
 
 tile_add_component(core RUNTIME)
 tile_add_component(runtime RUNTIME)
-tile_add_component(sim/ptx)
-tile_add_component(sim/metal/run)
-tile_add_component(sim/ascend/run)
-tile_add_component(kernels)
-tile_add_component(cost)
-tile_add_component(collectives)
+tile_add_component(io MLIR)
 # An estimate is little but lowering, and optimising these halves its time.
 tile_add_component(dialect MLIR OPTIMISED)
 tile_add_component(passes MLIR OPTIMISED)
+tile_add_component(cost MLIR OPTIMISED)
 tile_add_component(codegen MLIR)
+tile_add_component(schedule MLIR OPTIMISED)
+tile_add_component(sim/common MLIR)
 # Counting the flops of a long attention takes the interpreter half a minute otherwise.
 tile_add_component(sim/reference MLIR OPTIMISED)
-tile_add_component(sim/host MLIR)
+tile_add_component(sim/ptx)
 tile_add_component(sim/metal/compile MLIR)
+tile_add_component(sim/metal/run)
 tile_add_component(sim/ascend/compile MLIR)
+tile_add_component(sim/ascend/run)
 tile_add_component(jit MLIR)
+tile_add_component(aot MLIR)
 tile_add_component(frontend MLIR)
-tile_add_component(analysis MLIR)
+tile_add_component(kernels)
+tile_add_component(collectives)
 # The simulators of Metal and Ascend run on Boost's fibers, and compile with the clang that belongs to this LLVM.
 if(NOT TILE_LIBRARY_PATH) # conda-forge has only the shared library.
   set(Boost_USE_STATIC_LIBS ON)
@@ -62,10 +68,10 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 target_link_libraries(tile_sim_metal_run PRIVATE Boost::headers)
 target_link_libraries(tile_sim_ascend_run PRIVATE Boost::headers)
 target_link_libraries(tile PRIVATE Boost::context)
-set_source_files_properties(sim/host/Clang.cpp PROPERTIES
+set_source_files_properties(sim/common/Clang.cpp PROPERTIES
                             COMPILE_DEFINITIONS TILE_CLANG_OF_BUILD="${LLVM_TOOLS_BINARY_DIR}/clang")
 # These run at every launch, or for every index, so unlike the rest of the compiler they are worth optimising.
-set_source_files_properties(frontend/CApi.cpp frontend/Call.cpp frontend/Kernel.cpp passes/IndexBuilder.cpp
+set_source_files_properties(frontend/CApi.cpp frontend/Call.cpp frontend/Kernel.cpp passes/analysis/IndexBuilder.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:>:-O2>)
 
 include(cmake/TileKernels.cmake)

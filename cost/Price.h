@@ -1,7 +1,7 @@
 // The performance model: the time that a launch's work takes at a device's rates.
 //
 // An estimate prices the work that is counted in a lowered kernel (see Count.h). The choice of a schedule prices the
-// work that each candidate would have, without lowering any (see passes/SchedulePrice.h).
+// work that each candidate would have, without lowering any (see cost/SchedulePrice.h).
 #pragma once
 
 #include "cost/Rates.h"

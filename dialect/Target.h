@@ -58,7 +58,7 @@ struct Target {
   int64_t vectorElements = 1, vectorMultiple = 1;
   /// Fewer, for the sum of the parts of K, so that a thread has the loads of several parts under way; or 0.
   int64_t partSumElements = 0;
-  /// The most rows for which a matmul is better done without the matrix unit; see passes/ThinMatmuls.h.
+  /// The most rows for which a matmul is better done without the matrix unit; see passes/matmul/ThinMatmuls.h.
   int64_t vectorRows = 0;
   /// Whether an operand that needs decoding is better decoded once, by an earlier launch, than by each core that
   /// uses it.
@@ -91,8 +91,5 @@ struct Target {
 
   const MatrixInstruction *instructionFor(tile::DType operand) const;
 };
-
-/// `cpu`, `sm_90a`, `sm_100a`, `metal`, `ascend-a2` or `ascend-a5`.
-std::optional<Target> describeTarget(std::string_view name);
 
 } // namespace tilec

@@ -1,6 +1,6 @@
 #include "frontend/Journal.h"
 
-#include "frontend/Text.h"
+#include "io/Text.h"
 #include "jit/Context.h"
 #include "jit/Program.h"
 

@@ -7,10 +7,10 @@
 #include "frontend/Journal.h"
 #include "frontend/KernelInternals.h"
 #include "frontend/Specialization.h"
-#include "frontend/Text.h"
-#include "jit/Tuner.h"
+#include "io/Text.h"
 #include "runtime/Nibbles.h"
 #include "runtime/Registry.h"
+#include "schedule/Tuner.h"
 #include "sim/reference/Reference.h"
 
 #include "llvm/ADT/StringExtras.h"

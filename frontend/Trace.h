@@ -15,7 +15,7 @@
 #include "dialect/Dialect.h"
 #include "frontend/Access.h"
 #include "frontend/Call.h"
-#include "frontend/Text.h"
+#include "io/Text.h"
 
 namespace tilec {
 

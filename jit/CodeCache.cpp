@@ -2,16 +2,15 @@
 // and then its own name, the advice and the artifact. Entries are renamed into place, so processes need no lock.
 #include "jit/CodeCache.h"
 
+#include "core/Diagnostics.h"
 #include "core/Files.h"
 #include "core/Numbers.h"
 #include "core/Serialize.h"
-#include "jit/Context.h"
+#include "io/CacheFolder.h"
 #include "jit/ThisLibrary.h"
 #include "tile/cache.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Path.h"
-#include "llvm/Support/SHA256.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <atomic>
 #include <filesystem>
@@ -47,7 +46,9 @@ void requirePrivate(const fs::path &path) {
     throw Error("other users can write to " + path.string());
 }
 
-void warn(const std::string &text) { report({tile::Diagnostic::Severity::warning, "tile: warning: " + text}); }
+void warn(const std::string &text) {
+  tile::core::report({tile::Diagnostic::Severity::warning, "tile: warning: " + text});
+}
 
 void warnOnce(const std::string &reason) {
   static std::mutex mutex;
@@ -181,18 +182,6 @@ bool attempt(llvm::function_ref<void()> work) {
 }
 
 } // namespace
-
-std::string digestOf(std::string_view bytes) {
-  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(llvm::StringRef(bytes))), /*LowerCase=*/true)
-      .substr(0, 32);
-}
-
-std::string cacheFolder() {
-  if (const char *chosen = std::getenv("TILE_CACHE_DIR"); chosen && *chosen)
-    return chosen;
-  llvm::SmallString<128> path;
-  return llvm::sys::path::cache_directory(path) ? std::string(path) + "/tile" : "";
-}
 
 CompiledCode cachedOrCompiled(std::string_view inputs, const std::function<CompiledCode()> &compile) {
   uint64_t limit = limitBytes();

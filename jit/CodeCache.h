@@ -15,10 +15,4 @@ struct CompiledCode {
 /// The code of an earlier call with the same `inputs` by this build of Tile, or else what `compile` gives.
 CompiledCode cachedOrCompiled(std::string_view inputs, const std::function<CompiledCode()> &compile);
 
-/// The folder of both code and tuning records; empty if the user has no home.
-std::string cacheFolder();
-
-/// 128 bits of SHA-256, in hexadecimal.
-std::string digestOf(std::string_view bytes);
-
 } // namespace tilec

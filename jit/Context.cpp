@@ -1,24 +1,12 @@
 #include "jit/Context.h"
 
 #include "jit/Limits.h"
-#include "passes/Signature.h"
+#include "passes/analysis/Signature.h"
 
 #include "mlir/Parser/Parser.h"
 
-#include <cstdio>
-
 namespace tilec {
 namespace {
-
-struct Handler {
-  std::mutex mutex;
-  std::function<void(const tile::Diagnostic &)> function;
-};
-
-Handler &handler() {
-  static auto *instance = new Handler;
-  return *instance;
-}
 
 std::string describe(const Diagnostic &diagnostic, StringRef label) {
   std::string place = describeLocation(diagnostic.getLocation());
@@ -66,19 +54,4 @@ std::string printWithLocations(Operation *op) {
   return text;
 }
 
-void report(const tile::Diagnostic &diagnostic) {
-  std::unique_lock lock(handler().mutex);
-  std::function<void(const tile::Diagnostic &)> function = handler().function;
-  lock.unlock();
-  if (function)
-    function(diagnostic);
-  else if (diagnostic.severity == tile::Diagnostic::Severity::warning || StringRef(std::getenv("TILE_REMARKS")) == "1")
-    std::fprintf(stderr, "%s\n", diagnostic.text.c_str());
-}
-
 } // namespace tilec
-
-void tile::set_diagnostic_handler(std::function<void(const Diagnostic &)> handler) {
-  std::scoped_lock lock(tilec::handler().mutex);
-  tilec::handler().function = std::move(handler);
-}

@@ -26,7 +26,4 @@ private:
 
 std::string printWithLocations(Operation *op);
 
-/// Hands a warning or a remark to the user's handler.
-void report(const tile::Diagnostic &diagnostic);
-
 } // namespace tilec

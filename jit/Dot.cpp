@@ -2,7 +2,7 @@
 #include "jit/Dot.h"
 
 #include "core/Text.h"
-#include "passes/Signature.h"
+#include "passes/analysis/Signature.h"
 
 #include "llvm/Support/Path.h"
 

@@ -1,5 +1,6 @@
 #include "jit/Opt.h"
 
+#include "codegen/BackEnds.h"
 #include "core/Files.h"
 #include "jit/Limits.h"
 #include "passes/Pipeline.h"
@@ -21,7 +22,7 @@ int optMain(int argc, char **argv) try {
   DialectRegistry registry;
   registry.insert<TileDialect, arith::ArithDialect, scf::SCFDialect, emitc::EmitCDialect, math::MathDialect,
                   vector::VectorDialect, LLVM::LLVMDialect, NVVM::NVVMDialect>();
-  registerPasses();
+  registerPasses(targetNamed);
   registerCSEPass();
   auto [input, output] = registerAndParseCLIOptions(argc, argv, "Runs Tile's passes on a file of IR\n", registry);
   std::string text = tile::core::readText(input == "-" ? "/dev/stdin" : input), result;

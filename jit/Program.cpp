@@ -1,18 +1,21 @@
 #include "jit/Program.h"
 
-#include "codegen/Codegen.h"
+#include "codegen/BackEnds.h"
 #include "codegen/cpu/Processor.h"
+#include "core/Diagnostics.h"
 #include "core/Serialize.h"
 #include "core/Text.h"
+#include "cost/PlanCount.h"
+#include "cost/Profiles.h"
+#include "io/CacheFolder.h"
 #include "jit/CodeCache.h"
 #include "jit/Context.h"
 #include "jit/Dot.h"
 #include "jit/Limits.h"
-#include "jit/Profiles.h"
 #include "jit/Remarks.h"
-#include "jit/TuningRecords.h"
 #include "passes/Pipeline.h"
-#include "passes/PlanCount.h"
+#include "schedule/Candidates.h"
+#include "schedule/TuningRecords.h"
 #include "sim/reference/Reference.h"
 
 #include <deque>
@@ -31,16 +34,6 @@ struct ProgramCache {
   /// Keeps the code of a Kernel that is made anew for each call.
   std::deque<std::shared_ptr<Program>> recent;
 };
-
-Target targetNamed(std::string_view name) {
-  std::optional<Target> target = describeTarget(name);
-  if (!target)
-    throw tile::Error("there is no target '" + std::string(name) + "'" +
-                      tile::core::suggestion(name, std::array<std::string, 6>{"cpu", "sm_90a", "sm_100a", "metal",
-                                                                              "ascend-a2", "ascend-a5"}) +
-                      "; the targets are cpu, sm_90a, sm_100a, metal, ascend-a2 and ascend-a5");
-  return *target;
-}
 
 Target targetOf(tile::Device device) {
   Target target = targetNamed(device.target());
@@ -63,14 +56,10 @@ void loadCodegenDialects(Context &context) {
   context.mlir.loadAllAvailableDialects();
 }
 
-Artifact runBackEnd(Context &context, KernelOp kernel, const Target &target, Output output) {
-  auto *backEnd = target.name == "cpu"             ? compileForCpu
-                  : target.name.starts_with("sm_") ? compileForPtx
-                  : target.name == "metal"         ? compileForMetal
-                                                   : compileForAscend;
+Artifact generateCode(Context &context, KernelOp kernel, const Target &target, Output output) {
   loadCodegenDialects(context);
   std::string name = kernel.getKernelName().str();
-  FailureOr<Artifact> artifact = backEnd(kernel, target, output);
+  FailureOr<Artifact> artifact = runBackEnd(kernel, target, output);
   context.check(artifact, name);
   return std::move(*artifact);
 }
@@ -175,7 +164,7 @@ void Program::advise(const Advice &advice) {
     bool isNew = advised.insert(diagnostic.text).second;
     lock.unlock();
     if (isNew)
-      report(diagnostic);
+      tile::core::report(diagnostic);
   }
 }
 
@@ -186,7 +175,7 @@ const Workload *Program::workloadOn(const Target &target) {
   auto [known, isNew] = workloads.try_emplace(target.name);
   if (isNew)
     withKernel([&, &measured = known->second](Context &, KernelOp kernel) {
-      if (std::optional<Workload> workload = measureProgram(kernel, target))
+      if (std::optional<Workload> workload = failed(resolveProgram(kernel)) ? std::nullopt : workloadOf(kernel, target))
         measured = std::make_shared<Workload>(*workload);
     });
   return known->second.get();
@@ -259,7 +248,7 @@ Artifact Program::compile(tile::Device device, const Variant &variant, const Sch
   CompiledCode code = cachedOrCompiled(inputsOf(sourceName + '\0' + text, target, device, variant), [&] {
     CompiledCode fresh;
     fresh.advice = withLowering(variant, [&](Context &context, KernelOp kernel) {
-      fresh.artifact = runBackEnd(context, kernel, target, Output::Binary);
+      fresh.artifact = generateCode(context, kernel, target, Output::Binary);
     });
     fresh.artifact.variant = variant;
     return fresh;
@@ -285,7 +274,7 @@ Artifact Program::compileAhead(const Destination &destination, const Variant &va
   Artifact artifact;
   advise(withLowering(variant, [&](Context &context, KernelOp kernel) {
     if (destination.processor.empty()) {
-      artifact = runBackEnd(context, kernel, target, Output::Binary);
+      artifact = generateCode(context, kernel, target, Output::Binary);
       return;
     }
     loadCodegenDialects(context);
@@ -338,7 +327,7 @@ std::string Program::emit(std::string_view stage, std::string_view targetName, c
   target.schedule = schedule ? *schedule : rank(target, call).front();
   advise(withLowering(call.variant, [&](Context &context, KernelOp kernel) {
     result = stage == "threads" || stage == "asm"
-                 ? runBackEnd(context, kernel, target, stage == "asm" ? Output::Assembly : Output::Threads).code
+                 ? generateCode(context, kernel, target, stage == "asm" ? Output::Assembly : Output::Threads).code
                  : emitLevel(context, kernel, target, stage);
   }));
   return result;
@@ -349,7 +338,7 @@ tile::Report Program::describe(std::string_view targetName, const Call &call, co
   target.schedule = schedule ? *schedule : rank(target, call).front();
   tile::Report result{.kernel = parameters.kernel, .target = target.name, .schedule = target.schedule.str()};
   advise(withLowering(call.variant, [&](Context &context, KernelOp kernel) {
-    for (const tile::core::Launch &launch : runBackEnd(context, kernel, target, Output::Threads).launches)
+    for (const tile::core::Launch &launch : generateCode(context, kernel, target, Output::Threads).launches)
       result.launches.push_back(launch.report);
   }));
   return result;

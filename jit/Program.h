@@ -1,8 +1,6 @@
 #pragma once
 
-#include "core/Schedule.h"
-#include "runtime/LoadedKernel.h"
-#include "tile/kernel.h"
+#include "schedule/Tuner.h"
 
 #include <list>
 #include <map>
@@ -23,33 +21,28 @@ struct Workload;
 
 /// A checked program-level kernel, and the code compiled from it so far. It is kept as text, so that each compilation
 /// has a context of its own, which is freed afterwards. Any thread may use it; failures are thrown as tile::Error.
-class Program {
+class Program : public Tunable {
 public:
   /// Equal texts give the same program, as long as it is in use or among the most recent.
   static std::shared_ptr<Program> parse(std::string text, const std::string &sourceName);
 
-  const tile::core::Signature &signature() const { return parameters; }
+  const tile::core::Signature &signature() const override { return parameters; }
 
   const std::string &source() const { return text; }
   /// The same for two programs that differ only in their source locations.
   const std::string &identity() const { return digest; }
 
-  using Schedule = tile::core::Schedule;
-  /// The code for a call. Without a schedule it takes the one that tuning recorded, or else the cost model's. It
-  /// compiles on first use, and the code lives as long as the program.
+  std::vector<Schedule> rankedFor(const tile::runtime::Call &call) override;
   const tile::runtime::LoadedKernel &loadedFor(const tile::runtime::Call &call,
-                                               const std::optional<Schedule> &schedule);
+                                               const std::optional<Schedule> &schedule) override;
+  void remember(const tile::runtime::Call &call, const Schedule &schedule, double microseconds) override;
+
   /// See Kernel::emit. `call` may be empty.
   std::string emit(std::string_view stage, std::string_view target, const tile::runtime::Call &call,
                    const std::optional<Schedule> &schedule);
   /// See Kernel::report.
   tile::Report describe(std::string_view target, const tile::runtime::Call &call,
                         const std::optional<Schedule> &schedule);
-
-  /// The cost model's schedules for a call, the best first; just the default if it has nothing to say.
-  std::vector<Schedule> rankedFor(const tile::runtime::Call &call);
-  /// Records a schedule for calls like this one, in this process and on disk.
-  void remember(const tile::runtime::Call &call, const Schedule &schedule, double microseconds);
 
   /// What to compile for ahead of time, when there may be no device to ask.
   struct Destination {

@@ -17,7 +17,7 @@ LogicalResult expandPagedGathers(KernelOp kernel, const Target &target);
 /// from. Sizes that must agree become requirements.
 LogicalResult resolveExtents(KernelOp kernel, const Target &target);
 
-/// Cuts K as the hint `split_k` or the schedule says, for the products that allow it; see passes/SplitDepth.h.
+/// Cuts K as the hint `split_k` or the schedule says, for the products that allow it; see passes/matmul/SplitDepth.h.
 LogicalResult splitDepth(KernelOp kernel, const Target &target);
 
 /// Leaves only matmuls that the target has: decodes the block scales that it lacks, and converts operands exactly.

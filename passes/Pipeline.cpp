@@ -1,8 +1,8 @@
 #include "passes/Pipeline.h"
 
-#include "passes/Memory.h"
 #include "passes/Passes.h"
-#include "passes/Signature.h"
+#include "passes/analysis/Memory.h"
+#include "passes/analysis/Signature.h"
 #include "tile/error.h"
 
 #include "mlir/IR/Verifier.h"
@@ -45,32 +45,34 @@ public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(KernelPass)
   using Action = std::function<LogicalResult(KernelOp, const Target &)>;
 
-  KernelPass(StringRef name, Action action) : name(name), action(std::move(action)) {}
-  KernelPass(const KernelPass &other) : PassWrapper(other), name(other.name), action(other.action) {}
+  using LookUp = Target (*)(std::string_view);
+
+  KernelPass(StringRef name, Action action, LookUp targetNamed)
+      : name(name), action(std::move(action)), targetNamed(targetNamed) {}
+  KernelPass(const KernelPass &other)
+      : PassWrapper(other), name(other.name), action(other.action), targetNamed(other.targetNamed) {}
 
   StringRef getArgument() const override { return name; }
   StringRef getDescription() const override { return "See passes/Passes.h"; }
 
   void runOnOperation() override {
-    std::optional<Target> target = describeTarget(targetName.getValue());
-    if (!target) {
-      getOperation().emitError() << "there is no target called " << targetName;
-      return signalPassFailure();
-    }
+    Target target;
     try {
-      target->schedule = tile::core::Schedule::parse(schedule.getValue());
+      target = targetNamed(targetName.getValue());
+      target.schedule = tile::core::Schedule::parse(schedule.getValue());
     } catch (const tile::Error &error) {
       getOperation().emitError() << error.what();
       return signalPassFailure();
     }
     for (KernelOp kernel : getOperation().getOps<KernelOp>())
-      if (failed(action(kernel, *target)))
+      if (failed(action(kernel, target)))
         return signalPassFailure();
   }
 
 private:
   StringRef name;
   Action action;
+  LookUp targetNamed;
   Option<std::string> targetName{*this, "target", llvm::cl::desc("The target to describe"), llvm::cl::init("sm_90a")};
   Option<std::string> schedule{*this, "schedule", llvm::cl::desc("See core/Schedule.h")};
 };
@@ -96,10 +98,6 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
         signature.reducedSizes.push_back(*hostExprOf(size).asSlot());
   });
   return signature;
-}
-
-std::optional<Workload> measureProgram(KernelOp kernel, const Target &target) {
-  return failed(resolveProgram(kernel)) ? std::nullopt : workloadOf(kernel, target);
 }
 
 void specialize(KernelOp kernel, const tile::core::Variant &variant) {
@@ -133,9 +131,9 @@ LogicalResult lower(KernelOp kernel, const Target &target, Level level, function
   return success();
 }
 
-void registerPasses() {
-  auto add = [](StringRef name, const KernelPass::Action &action) {
-    registerPass([=] { return std::make_unique<KernelPass>(name, action); });
+void registerPasses(Target (*targetNamed)(std::string_view)) {
+  auto add = [=](StringRef name, const KernelPass::Action &action) {
+    registerPass([=] { return std::make_unique<KernelPass>(name, action, targetNamed); });
   };
   for (const Step &step : steps)
     add(step.name, step.run);

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "core/Signature.h"
-#include "passes/CostModel.h"
+#include "dialect/Dialect.h"
+#include "dialect/Target.h"
 
 namespace tilec {
 
@@ -17,9 +18,6 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel);
 /// Makes a program-level kernel's extents explicit, in place, after which `sizeOf` knows every tile.
 LogicalResult resolveProgram(KernelOp kernel);
 
-/// What the cost model needs of a program-level kernel, which is spoilt by the asking.
-std::optional<Workload> measureProgram(KernelOp kernel, const Target &target);
-
 /// Records on a program-level kernel what a variant lets it assume.
 void specialize(KernelOp kernel, const tile::core::Variant &variant);
 
@@ -28,6 +26,6 @@ LogicalResult lower(KernelOp kernel, const Target &target, Level level,
                     function_ref<void(StringRef)> afterPass = nullptr);
 
 /// Makes each pass, and the pipeline, available to `tilec opt`.
-void registerPasses();
+void registerPasses(Target (*targetNamed)(std::string_view));
 
 } // namespace tilec

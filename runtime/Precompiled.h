@@ -1,4 +1,4 @@
-// What `tilec compile --emit object` leaves in an object for each kernel; jit/ObjectFile.cpp writes it.
+// What `tilec compile --emit object` leaves in an object for each kernel; aot/ObjectFile.cpp writes it.
 #pragma once
 
 #include <array>

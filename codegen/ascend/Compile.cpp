@@ -2,13 +2,13 @@
 //
 // How much on-chip memory a launch needs is known only once its instructions are. So the kernel is lowered with the
 // largest tiles first, and again with smaller ones for as long as something does not fit.
-#include "codegen/Codegen.h"
+#include "codegen/ascend/BackEnd.h"
 #include "codegen/ascend/Flags.h"
 #include "codegen/ascend/Source.h"
 #include "codegen/ascend/Walker.h"
 #include "codegen/common/Report.h"
 #include "passes/Pipeline.h"
-#include "passes/Signature.h"
+#include "passes/analysis/Signature.h"
 
 namespace tilec {
 namespace ascend {

@@ -7,7 +7,7 @@
 
 #include "codegen/ascend/Interface.h"
 #include "codegen/common/Number.h"
-#include "codegen/emitc/ScalarCode.h"
+#include "codegen/common/emitc/ScalarCode.h"
 
 #include <deque>
 

@@ -3,7 +3,7 @@
 #include "codegen/ascend/Walker.h"
 #include "codegen/common/Arithmetic.h"
 #include "codegen/common/Transcendentals.h"
-#include "passes/IndexAnalysis.h"
+#include "passes/analysis/IndexAnalysis.h"
 
 namespace tilec::ascend {
 

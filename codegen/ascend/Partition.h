@@ -6,7 +6,7 @@
 #pragma once
 
 #include "codegen/ascend/Core.h"
-#include "passes/Memory.h"
+#include "passes/analysis/Memory.h"
 
 namespace tilec::ascend {
 

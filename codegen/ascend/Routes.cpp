@@ -1,6 +1,6 @@
 #include "codegen/ascend/Routes.h"
 
-#include "passes/IndexAnalysis.h"
+#include "passes/analysis/IndexAnalysis.h"
 
 namespace tilec::ascend {
 namespace {

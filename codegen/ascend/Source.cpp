@@ -1,6 +1,6 @@
 #include "codegen/ascend/Source.h"
 
-#include "codegen/emitc/Statements.h"
+#include "codegen/common/emitc/Statements.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

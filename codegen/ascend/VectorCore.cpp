@@ -1,7 +1,7 @@
 #include "codegen/ascend/VectorCore.h"
 
 #include "codegen/common/Arithmetic.h"
-#include "passes/IndexAnalysis.h"
+#include "passes/analysis/IndexAnalysis.h"
 
 namespace tilec::ascend {
 namespace {

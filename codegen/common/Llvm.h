@@ -1,7 +1,7 @@
 // From MLIR to machine code, for the back ends that LLVM serves. Failures are reported through MLIR's diagnostics.
 #pragma once
 
-#include "codegen/Codegen.h"
+#include "codegen/common/BackEnd.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"

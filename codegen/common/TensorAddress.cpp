@@ -2,9 +2,9 @@
 
 #include "codegen/common/Arithmetic.h"
 #include "codegen/common/Number.h"
-#include "passes/IndexAnalysis.h"
-#include "passes/Memory.h"
-#include "passes/Signature.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
+#include "passes/analysis/Signature.h"
 
 namespace tilec {
 using tile::core::Expr;

@@ -1,10 +1,11 @@
 #include "codegen/common/Llvm.h"
 #include "codegen/common/Report.h"
 #include "codegen/common/TensorAddress.h"
+#include "codegen/cpu/BackEnd.h"
 #include "codegen/cpu/Launch.h"
 #include "codegen/cpu/Processor.h"
 #include "passes/Pipeline.h"
-#include "passes/Signature.h"
+#include "passes/analysis/Signature.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/Codegen.h"
+#include "codegen/common/BackEnd.h"
 
 namespace tilec::cpu {
 

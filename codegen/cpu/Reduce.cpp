@@ -1,6 +1,6 @@
 #include "codegen/common/Arithmetic.h"
 #include "codegen/cpu/Tiles.h"
-#include "passes/ThinMatmuls.h"
+#include "passes/matmul/ThinMatmuls.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 

@@ -1,14 +1,14 @@
 // Each launch becomes one kernel function, and each core one threadgroup.
-#include "codegen/Codegen.h"
 #include "codegen/common/Report.h"
 #include "codegen/common/TensorAddress.h"
-#include "codegen/emitc/Statements.h"
+#include "codegen/common/emitc/Statements.h"
+#include "codegen/metal/BackEnd.h"
 #include "codegen/metal/Helpers.h"
 #include "codegen/metal/MetalStage.h"
 #include "codegen/metal/Msl.h"
 #include "codegen/metal/SkipEmptyWork.h"
 #include "passes/Pipeline.h"
-#include "passes/Signature.h"
+#include "passes/analysis/Signature.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"

@@ -2,7 +2,7 @@
 
 #include "codegen/common/Arithmetic.h"
 #include "codegen/metal/Msl.h"
-#include "passes/Memory.h"
+#include "passes/analysis/Memory.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

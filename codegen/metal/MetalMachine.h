@@ -1,7 +1,7 @@
 #pragma once
 
+#include "codegen/gpu/Machine.h"
 #include "codegen/metal/Interface.h"
-#include "codegen/threads/Machine.h"
 
 namespace tilec::metal {
 

@@ -4,8 +4,8 @@
 // with no bank conflict and no padding. Within the grid, and within a block, the buffer's contiguous axis comes last.
 #pragma once
 
+#include "codegen/gpu/StageEmitter.h"
 #include "codegen/metal/MetalMachine.h"
-#include "codegen/threads/StageEmitter.h"
 
 namespace tilec::metal {
 

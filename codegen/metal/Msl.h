@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/emitc/ScalarCode.h"
+#include "codegen/common/emitc/ScalarCode.h"
 
 namespace tilec::metal {
 using namespace cxx;

@@ -1,6 +1,6 @@
 #include "codegen/metal/SkipEmptyWork.h"
 
-#include "passes/Memory.h"
+#include "passes/analysis/Memory.h"
 
 namespace tilec::metal {
 namespace {

@@ -1,7 +1,7 @@
 #include "passes/tiling/Axes.h"
 
-#include "passes/IndexAnalysis.h"
-#include "passes/Memory.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
 
 #include "llvm/ADT/IntEqClasses.h"
 

@@ -1,6 +1,6 @@
-#include "passes/Instructions.h"
-#include "passes/SplitDepth.h"
-#include "passes/ThinMatmuls.h"
+#include "passes/analysis/Instructions.h"
+#include "passes/matmul/SplitDepth.h"
+#include "passes/matmul/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
 
 #include <numeric>

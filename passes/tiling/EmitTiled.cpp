@@ -4,9 +4,9 @@
 // answers by asking for pieces of its operands; one that reduces a split axis opens a loop over it first. A piece is
 // computed in the outermost scope that has all it depends on, and only once there. So a row's sum is computed before
 // the loop over the columns that uses it, and a tile that does not fit is swept twice rather than kept.
-#include "passes/IndexAnalysis.h"
-#include "passes/Memory.h"
-#include "passes/ThinMatmuls.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
+#include "passes/matmul/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
 
 #include "llvm/ADT/TypeSwitch.h"

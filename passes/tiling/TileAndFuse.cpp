@@ -1,7 +1,7 @@
 // Not every way of splitting axes can be fused. This file finds the places where the chosen one cannot, and cuts the
 // program there by sending a tile through the workspace, which gives each side axes of its own.
-#include "passes/Memory.h"
 #include "passes/Passes.h"
+#include "passes/analysis/Memory.h"
 #include "passes/tiling/Axes.h"
 
 #include "mlir/Transforms/RegionUtils.h"

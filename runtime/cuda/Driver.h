@@ -1,5 +1,5 @@
 // The part of the CUDA driver's interface that Tile uses. The library is opened at run time, so building needs no
-// toolkit; tests/unit/CudaDriverTest.cpp checks these declarations against cuda.h where that is installed.
+// toolkit; tests/runtime/CudaDriverTest.cpp checks these declarations against cuda.h where that is installed.
 #pragma once
 
 #include <array>

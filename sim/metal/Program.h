@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/cpu/ObjectLoader.h"
-#include "sim/host/Source.h"
+#include "sim/common/Source.h"
 
 #include <array>
 #include <cstdint>

@@ -1,4 +1,4 @@
-add_executable(tile_collective_tests CollectiveTest.cpp ../unit/OnDevice.cpp)
+add_executable(tile_collective_tests CollectiveTest.cpp ../support/OnDevice.cpp)
 target_link_libraries(tile_collective_tests PRIVATE tile GTest::gtest_main)
 target_compile_options(tile_collective_tests PRIVATE $<$<CONFIG:>:-O0>)
 if(TILE_CUDA_HEADERS)

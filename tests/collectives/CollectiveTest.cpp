@@ -1,7 +1,7 @@
 // Every rank runs these. Each can compute what any other holds, and so what one process alone would get. The device
 // cuda goes through NCCL, and the others through MPI; a simulator's memory is not the host's.
 #include "collectives/NcclInterface.h"
-#include "tests/unit/OnDevice.h"
+#include "tests/support/OnDevice.h"
 #include "tile/collectives.h"
 
 #include <numeric>

@@ -1,9 +1,9 @@
+#include "aot/ObjectFile.h"
 #include "core/Files.h"
 #include "core/Numbers.h"
 #include "core/Text.h"
 #include "frontend/Journal.h"
 #include "frontend/KernelInternals.h"
-#include "jit/ObjectFile.h"
 #include "tools/tilec/Commands.h"
 
 #include <algorithm>

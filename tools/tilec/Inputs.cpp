@@ -1,7 +1,7 @@
 // From the tensors of the input files to a kernel's arguments.
 #include "core/Text.h"
 #include "frontend/KernelInternals.h"
-#include "frontend/TensorFormats.h"
+#include "io/TensorFormats.h"
 #include "runtime/Bind.h"
 #include "tools/tilec/Commands.h"
 

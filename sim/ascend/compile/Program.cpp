@@ -1,9 +1,9 @@
 #include "sim/ascend/Program.h"
 
 #include "sim/ascend/compile/StandIn.h"
-#include "sim/host/Clang.h"
-#include "sim/host/Host.h"
-#include "sim/host/Source.h"
+#include "sim/common/Clang.h"
+#include "sim/common/Host.h"
+#include "sim/common/Source.h"
 #include "tile/error.h"
 
 #include "llvm/IR/DebugInfo.h"

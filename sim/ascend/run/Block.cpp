@@ -1,7 +1,7 @@
 #include "sim/ascend/run/Block.h"
 
-#include "sim/host/Source.h"
-#include "sim/host/Stack.h"
+#include "sim/common/Source.h"
+#include "sim/common/Stack.h"
 #include "tile/error.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // The cube. It is given addresses and m, k and n, but no strides and no address for the scales. So it reads L0 as if
 // that were packed for those extents, and finds each operand's scales at a sixteenth of its address.
 #include "sim/ascend/run/Step.h"
-#include "sim/ptx/Vectorized.h"
+#include "sim/common/Vectorized.h"
 
 #include <algorithm>
 

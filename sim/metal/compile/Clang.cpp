@@ -1,6 +1,6 @@
 #include "sim/metal/compile/Clang.h"
 
-#include "sim/host/Clang.h"
+#include "sim/common/Clang.h"
 #include "sim/metal/Program.h"
 #include "sim/metal/compile/StandIn.h"
 #include "tile/error.h"

@@ -1,6 +1,6 @@
 #include "sim/metal/Program.h"
 
-#include "sim/host/Host.h"
+#include "sim/common/Host.h"
 #include "sim/metal/compile/Clang.h"
 #include "sim/metal/compile/Instrument.h"
 #include "sim/metal/compile/Rules.h"

@@ -1,7 +1,7 @@
 #include "sim/metal/run/Threadgroup.h"
 
-#include "sim/host/Stack.h"
-#include "sim/ptx/Vectorized.h"
+#include "sim/common/Stack.h"
+#include "sim/common/Vectorized.h"
 #include "tile/error.h"
 
 #include <cmath>

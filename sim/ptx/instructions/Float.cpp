@@ -1,6 +1,6 @@
 // The .approx and .full forms give the correctly rounded result, which is within the error that PTX allows them.
 
-#include "sim/ptx/Vectorized.h"
+#include "sim/common/Vectorized.h"
 #include "sim/ptx/instructions/FloatCodec.h"
 
 #include <cmath>

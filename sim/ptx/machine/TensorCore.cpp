@@ -1,7 +1,7 @@
 #include "sim/ptx/machine/TensorCore.h"
 
+#include "sim/common/Vectorized.h"
 #include "sim/ptx/Floats.h"
-#include "sim/ptx/Vectorized.h"
 
 #include <algorithm>
 #include <bit>

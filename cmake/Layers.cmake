@@ -1,0 +1,28 @@
+# Fails the build if a folder includes a header from a layer above it. The build runs this same file as a script.
+if(CMAKE_SCRIPT_MODE_FILE)
+  list(JOIN ABOVE | above)
+  file(GLOB_RECURSE files ${FOLDER}/*.cpp ${FOLDER}/*.h)
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} includes REGEX "^#include \"(\\.\\.|${above})/")
+    if(includes)
+      message(SEND_ERROR "${file} may use only the layers below its own, but has ${includes}")
+    endif()
+  endforeach()
+  return()
+endif()
+
+function(tile_set_layers)
+  set(above ${ARGN} python tools examples bench tests)
+  foreach(layer IN LISTS ARGN)
+    list(POP_FRONT above)
+    set(folder ${PROJECT_SOURCE_DIR}/${layer})
+    set(stamp ${TILE_GENERATED}/${layer}.layer)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+    add_custom_command(OUTPUT ${stamp} DEPENDS ${files} COMMENT "Checking what ${layer}/ includes" VERBATIM
+      COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} "-DABOVE=${above}" -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+      COMMAND ${CMAKE_COMMAND} -E touch ${stamp})
+    list(APPEND stamps ${stamp})
+  endforeach()
+  add_custom_target(tile_layers DEPENDS ${stamps})
+  add_dependencies(tile tile_layers)
+endfunction()

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "codegen/common/BackEnd.h"
+
+namespace tilec {
+
+BackEnd cpuBackEnd();
+Compile compileForCpu;
+
+} // namespace tilec

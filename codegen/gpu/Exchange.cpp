@@ -1,0 +1,117 @@
+#include "codegen/gpu/Exchange.h"
+
+#include "codegen/common/Arithmetic.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace tilec {
+namespace {
+
+/// Each register's place in a row-major array of the tile.
+SmallVector<Number> placesOf(Machine &machine, const Layout &layout, ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> strides = computeStrides(shape);
+  Number origin = machine.i32(0);
+  for (auto [coordinate, stride] : llvm::zip(threadCoordinates(machine, layout), strides))
+    origin = origin + coordinate * stride;
+  SmallVector<Number> places;
+  for (int64_t number = 0; number < layout.registerCount(); ++number)
+    places.push_back(origin + linearize(layout.ofRegister(number), strides));
+  return places;
+}
+
+/// Writes values to an array of `size` elements on chip, and reads others back. An array that is larger than the
+/// scratch memory passes through it a window at a time.
+Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
+                  Number writer, ArrayRef<Number> reads) {
+  ImplicitLocOpBuilder &b = machine.b;
+  int64_t bytes = std::max(storageBits(element) / 8, 1), window = machine.scratchLimit / bytes;
+  Number scratch = machine.scratch(std::min(size, window) * bytes);
+  auto pass = [&](Number first, ValueRange earlier) {
+    auto inWindow = [&](Number place) {
+      return size <= window ? machine.boolean(true) : (place & -window).equals(first);
+    };
+    auto addressOf = [&](Number place) { return scratch + (size <= window ? place : place & (window - 1)) * bytes; };
+    machine.barrier();
+    for (auto [value, place] : llvm::zip(values, writes))
+      machine.storeShared(addressOf(place), 8 * bytes, pack(b, value, element), writer & inWindow(place));
+    machine.barrier();
+    Fragment result;
+    for (auto [number, place] : llvm::enumerate(reads)) {
+      Value value = unpack(b, machine.loadShared(addressOf(place), 8 * bytes), element, 1)[0];
+      result.push_back(earlier.empty() ? value : Number(b, earlier[number]).unless(inWindow(place), value));
+    }
+    return result;
+  };
+  Fragment result = size <= window ? pass(machine.i32(0), {})
+                                   : emitLoop(b, machine.i32(0), size, window, Fragment(reads.size(), values[0]), pass);
+  machine.doneWithScratch();
+  return result;
+}
+
+Value shuffle(Machine &machine, Value value, int64_t mask) {
+  Words words = pack(machine.b, value, value.getType());
+  for (Value &word : words)
+    word = machine.shuffleXor(word, mask);
+  return unpack(machine.b, words, value.getType(), 1)[0];
+}
+
+} // namespace
+
+Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
+                       const Layout &to) {
+  if (std::vector<int64_t> numbers = to.registersIn(from, type.getShape()); !numbers.empty())
+    return llvm::map_to_vector<6>(numbers, [&](int64_t number) { return fragment[number]; });
+  return exchange(machine, type.getElementType(), type.getNumElements(), fragment,
+                  placesOf(machine, from, type.getShape()), isFirstHolder(machine, from),
+                  placesOf(machine, to, type.getShape()));
+}
+
+Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, const Layout &layout) {
+  ImplicitLocOpBuilder &b = machine.b;
+  Type element = elementOf(op);
+  ArrayRef<int64_t> shape = shapeOf(op);
+  // As a tree, which is both more accurate and a shorter chain than one after another.
+  auto combine = [&](Fragment values) {
+    for (size_t next = 0; next + 1 < values.size(); next += 2)
+      values.push_back(emitBinary(b, combinerOf(op.getKind()), element, values[next], values[next + 1]));
+    return values.back();
+  };
+  Layout collapsed = layout.collapsedTo(shape);
+  std::vector<Fragment> groups(collapsed.registerCount());
+  for (auto [number, value] : llvm::zip(layout.registersIn(collapsed, shape), source))
+    groups[number].push_back(value);
+  Fragment result = llvm::map_to_vector<6>(groups, combine);
+
+  Number part = machine.i32(0);
+  int64_t parts = 1, partBits = 0, copyBits = 0;
+  for (int64_t bit = 1; bit < machine.threads; bit *= 2) {
+    Layout::Point move = layout.ofThread(bit);
+    if (move[op.getAxis()] != 0 && bit >= Layout::kWarpSize) {
+      part = part + (machine.thread() & bit).differs(0).resize(32, false) * parts;
+      parts *= 2;
+      partBits |= bit;
+    } else if (move[op.getAxis()] != 0) {
+      for (Value &value : result)
+        value = combine({value, shuffle(machine, value, bit)});
+    }
+    if (collapsed.ofThread(bit) == collapsed.ofThread(0))
+      copyBits |= bit;
+  }
+  if (parts == 1)
+    return result;
+
+  int64_t size = op.getType().getNumElements();
+  SmallVector<Number> writes, reads;
+  for (Number place : placesOf(machine, collapsed, shape)) {
+    writes.push_back(place + part * size);
+    for (int64_t each = 0; each < parts; ++each)
+      reads.push_back(place + each * size);
+  }
+  Fragment all = exchange(machine, element, size * parts, result, writes,
+                          (machine.thread() & (copyBits & ~partBits)).equals(0), reads);
+  for (auto [number, value] : llvm::enumerate(result))
+    value = combine(Fragment(ArrayRef(all).slice(number * parts, parts)));
+  return result;
+}
+
+} // namespace tilec

@@ -1,0 +1,174 @@
+// The operations on elements that PTX has quicker instructions for than the shared rules would find.
+#include "codegen/common/Arithmetic.h"
+#include "codegen/nvidia/PtxMachine.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numbers>
+
+namespace tilec::ptx {
+using llvm::formatv;
+
+namespace {
+
+/// Each value once. If any repeats, as block scales do, those that were loaded together become neighbours.
+Fragment distinctOf(ArrayRef<Value> values) {
+  llvm::SetVector<Value> distinct(llvm::from_range, values);
+  if (distinct.size() == values.size())
+    return Fragment(values);
+  llvm::MapVector<Value, Fragment> byWord;
+  for (Value value : distinct)
+    byWord[originOf(value).first].push_back(value);
+  Fragment ordered;
+  for (const auto &entry : byWord)
+    ordered.append(entry.second);
+  return ordered;
+}
+
+/// Of 16-bit floats, two at a time. Nothing for any other type.
+Fragment clearSigns(ImplicitLocOpBuilder &b, ArrayRef<Value> values, Type element) {
+  if (storageBits(element) != 16 || values.size() % 2 != 0)
+    return {};
+  SmallVector<Value> words;
+  for (Value word : pack(b, values, element))
+    words.push_back(Number(b, word) & 0x7FFF7FFF);
+  return unpack(b, words, element, std::ssize(values));
+}
+
+} // namespace
+
+Value PtxMachine::decodeScales(Value codes) {
+  // Code 0 is subnormal rather than zero. Code 255 starts as infinity, and infinity times zero is NaN.
+  return evaluate("{\n.reg .b32 powers, least, zero;\nmov.b32 least, 0x00400040;\nmov.b32 zero, 0;\n"
+                  "prmt.b32 powers, $1, 0, 0x4140;\nmul.lo.u32 powers, powers, 128;\n"
+                  "max.bf16x2 powers, powers, least;\nfma.rn.bf16x2 $0, powers, zero, powers;\n}",
+                  Number(b, codes).resize(32, false).get(), b.getI32Type())[0];
+}
+
+Value PtxMachine::applyToPair(StringRef name, Type element, Value lhs, Value rhs) {
+  return evaluate(name + (element.isF16() ? ".rn.f16x2" : ".rn.bf16x2") + " $0, $1, $2;", {lhs, rhs},
+                  b.getI32Type())[0];
+}
+
+Value PtxMachine::decodeNibbles(Value byte, Type from, Type to) {
+  auto twice = [&](int64_t half) { return i32(static_cast<int32_t>(half * 0x10001)); };
+  // As PTX, or LLVM would take the products apart into shifts, which have half as many units to run on.
+  auto times = [&](Value value, int64_t factor) {
+    return Number(b, evaluate(formatv("mul.lo.u32 $0, $1, {0};", factor), value, b.getI32Type())[0]);
+  };
+  Number spread = times(Number(b, byte).resize(32, false), 0x1001), codes = spread & twice(15);
+  if (isa<IntegerType>(from)) {
+    // Under this exponent the last bit counts 1. Flipping the sign bit adds 8.
+    Number offset = twice(to.isF16() ? 0x6408 : 0x4308);
+    Value biased = evaluate("lop3.b32 $0, $1, 0x000F000F, $2, 0x6A;", {spread, offset}, b.getI32Type())[0]; // a & b ^ c
+    return applyToPair("sub", to, biased, offset);
+  }
+  // With its sign and its magnitude where the wider type has them, a code is only off by the difference in bias.
+  int64_t shift = to.isF16() ? 9 : 6;
+  if (to.isF16())
+    codes = (times(codes, 1 << shift) & twice(7 << shift)) | (times(codes, 1 << 12) & twice(0x8000));
+  else
+    codes = times(codes, (1 << shift) + (1 << 12)) & twice(0x8000 | 7 << shift);
+  return applyToPair("mul", to, codes, twice(to.isF16() ? 0x7400 : 0x7E80));
+}
+
+Fragment PtxMachine::nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Value> rhs) {
+  Type element = elementOf(op);
+  if (storageBits(element) != 16 || lhs.size() % 2 != 0 ||
+      !llvm::is_contained({BinaryKind::Add, BinaryKind::Sub, BinaryKind::Mul}, op.getKind()))
+    return {};
+  SmallVector<Value> words;
+  for (auto [left, right] : llvm::zip(pack(b, lhs, element), pack(b, rhs, element)))
+    words.push_back(applyToPair(stringifyBinaryKind(op.getKind()), element, left, right));
+  return unpack(b, words, element, std::ssize(lhs));
+}
+
+Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
+  Type from = elementOf(op.getSource()), to = elementOf(op), f32 = b.getF32Type();
+  auto nameOf = [](Type type) {
+    return isa<Float8E4M3FNType>(type) ? "e4m3x2" : isa<Float8E5M2Type>(type) ? "e5m2x2" : nullptr;
+  };
+  auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
+  bool roundsWide = op.getRounding() == Rounding::NearestEven && isWideFloat(from);
+  Fragment result;
+  for (size_t i = 0; i < source.size(); i += 2) {
+    std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
+    if (isa<Float8E8M0FNUType>(from) && to.isBF16()) {
+      result.append(unpack(b, decodeScales(pack(b, pair, from)[0]), to, 2));
+    } else if (entry.isBlackwell && isa<Float4E2M1FNType>(from) && to.isF16()) {
+      auto halves = evaluate("{\n.reg .b8 codes, rest;\nmov.b16 {codes, rest}, $1;\ncvt.rn.f16x2.e2m1x2 $0, codes;\n}",
+                             pack(b, pair, from), b.getI32Type());
+      result.append(unpack(b, halves, to, 2));
+    } else if (entry.isBlackwell && roundsWide && isa<Float4E2M1FNType>(to)) {
+      auto codes = evaluate("{\n.reg .b8 codes;\ncvt.rn.satfinite.e2m1x2.f32 codes, $1, $2;\ncvt.u16.u8 $0, codes;\n}",
+                            {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
+      result.append(unpack(b, codes, to, 2));
+    } else if (storageBits(from) == 4 && storageBits(to) == 16) {
+      result.append(unpack(b, decodeNibbles(pack(b, pair, from)[0], from, to), to, 2));
+    } else if (nameOf(from) && isWideFloat(to)) {
+      auto halves = evaluate(formatv("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());
+      // A pair is kept whole, or LLVM would convert a half again for each use.
+      Fragment wide = unpack(b, halves, b.getF16Type(), 2);
+      for (Value &half : wide)
+        half = emitCast(b, half, b.getF16Type(), to);
+      if (to.isBF16())
+        wide = unpack(b, evaluate("mov.b32 $0, $1;", pack(b, wide, to), b.getI32Type()), to, 2);
+      result.append(wide);
+    } else if (roundsWide && from.isF32() && isWideFloat(to) && storageBits(to) == 16 && source.size() > 1) {
+      // LLVM pairs these only within a block, and the assembler takes a tenth longer over those that it has not.
+      auto halves = evaluate(formatv("cvt.rn.{0}x2.f32 $0, $1, $2;", to.isF16() ? "f16" : "bf16"), {pair[1], pair[0]},
+                             b.getI32Type());
+      result.append(unpack(b, halves, to, 2));
+    } else if (roundsWide && nameOf(to)) {
+      auto codes = evaluate(formatv("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
+                            {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
+      result.append(unpack(b, codes, to, 2));
+    } else if (roundsWide && (to.isInteger(8) || to.isInteger(32))) {
+      // The conversion saturates, and gives 0 for NaN.
+      std::string text = formatv("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
+      for (Value value : pair)
+        result.push_back(
+            Number(b, evaluate(text, emitCast(b, value, from, f32), b.getI32Type())[0]).resize(storageBits(to)));
+    } else {
+      return {};
+    }
+  }
+  result.truncate(source.size());
+  return result;
+}
+
+Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {
+  auto cast = dyn_cast<CastOp>(op);
+  auto unary = dyn_cast<UnaryOp>(op);
+  if (cast || (unary && unary.getKind() == UnaryKind::Abs)) {
+    Fragment distinct = distinctOf(operands[0]);
+    Fragment converted = cast ? nativeCast(cast, distinct) : clearSigns(b, distinct, elementOf(unary));
+    if (converted.empty())
+      return {};
+    IRMapping mapping;
+    mapping.map(distinct, converted);
+    return llvm::map_to_vector<6>(operands[0], [&](Value each) { return mapping.lookup(each); });
+  }
+  if (auto binary = dyn_cast<BinaryOp>(op))
+    return nativeBinary(binary, operands[0], operands[1]);
+  if (!unary || !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid}, unary.getKind()))
+    return {};
+  Type element = elementOf(unary), f32 = b.getF32Type();
+  auto apply = [&](StringRef name, Value x) {
+    return Number(b, evaluate(name + ".approx.ftz.f32 $0, $1;", x, f32)[0]);
+  };
+  Fragment result;
+  for (Value source : operands[0]) {
+    Number x(b, emitCast(b, source, element, f32));
+    if (unary.getKind() == UnaryKind::Sigmoid)
+      x = apply("rcp", apply("ex2", x * -std::numbers::log2e) + 1.0);
+    else
+      x = apply("ex2", unary.getKind() == UnaryKind::Exp ? x * std::numbers::log2e : x);
+    result.push_back(emitCast(b, x, f32, element));
+  }
+  return result;
+}
+
+} // namespace tilec::ptx

@@ -1,0 +1,212 @@
+#include "codegen/nvidia/PtxMachine.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace tilec::ptx {
+namespace {
+
+using llvm::formatv;
+
+char constraintOf(Type type) {
+  if (type.isF32())
+    return 'f';
+  unsigned bits = type.getIntOrFloatBitWidth();
+  return bits == 1 ? 'b' : bits == 16 ? 'h' : bits == 32 ? 'r' : 'l';
+}
+
+/// The suffix and the registers of an access of so many bits.
+struct Transfer {
+  std::string suffix;
+  SmallVector<Type> types;
+
+  Transfer(Builder &b, int64_t bits)
+      : suffix(bits > 32 ? formatv("v{0}.b32", bits / 32).str() : formatv("u{0}", bits).str()),
+        types(std::max<int64_t>(bits / 32, 1), b.getIntegerType(bits <= 16 ? 16 : 32)) {}
+  std::string registers(size_t first) const {
+    return types.size() == 1 ? formatv("${0}", first).str() : operandList(first, types.size());
+  }
+};
+
+/// Takes a constant off an address, and gives it as text. LLVM would turn the sum into an `or`, which the assembler
+/// cannot fold into the access.
+std::string takeOffset(Value &address) {
+  auto sum = address.getDefiningOp<arith::AddIOp>();
+  int64_t offset = sum ? getConstantIntValue(sum.getRhs()).value_or(0) : 0;
+  if (offset <= 0 || offset >= 1 << 23)
+    return "";
+  address = sum.getLhs();
+  return "+" + std::to_string(offset);
+}
+
+} // namespace
+
+std::string operandList(size_t first, size_t count) {
+  std::string list = "{";
+  for (size_t i = 0; i < count; ++i)
+    list += (i ? ", $" : "$") + std::to_string(first + i);
+  return list + "}";
+}
+
+Value Entry::addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map) {
+  plan.tensorMaps.push_back(std::move(map));
+  Value parameter = function.front().addArgument(LLVM::LLVMPointerType::get(b.getContext()), b.getLoc());
+  return LLVM::PtrToIntOp::create(b, b.getI64Type(), parameter);
+}
+
+PtxMachine::PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThread, int64_t threads, int barrierId,
+                       int64_t teams)
+    : Machine(b, threads), entry(entry), teams(teams), barrierId(barrierId),
+      ownThread(Number(b, entry.thread) - firstThread) {
+  ownWarp = evaluate("shfl.sync.idx.b32 $0, $1, 0, 31, 0xffffffff;", (thread() >> 5).get(), b.getI32Type())[0];
+  if (teams == 1)
+    return;
+  int64_t warps = threads / Layout::kWarpSize;
+  ownTeam = warp() >> llvm::Log2_64(warps);
+  ownWarp = warp() & (warps - 1);
+  ownThread = thread() & (threads - 1);
+  scratchLimit /= static_cast<int64_t>(llvm::PowerOf2Ceil(teams));
+}
+
+SmallVector<Value> PtxMachine::assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied,
+                                        bool hasEffects) {
+  SmallVector<std::string> constraints;
+  // Without `&`, LLVM gives a tied operand's register also to any other operand that has the same value.
+  for (auto [number, type] : llvm::enumerate(results))
+    constraints.push_back((number < tied ? "=&" : "=") + std::string(1, constraintOf(type)));
+  // The tied operands go last, so that the others' numbers follow the results'.
+  SmallVector<Value> ordered(operands.drop_front(tied));
+  for (Value operand : ordered)
+    constraints.push_back({constraintOf(operand.getType())});
+  for (size_t i = 0; i < tied; ++i) {
+    ordered.push_back(operands[i]);
+    constraints.push_back(std::to_string(i));
+  }
+  if (hasEffects)
+    constraints.push_back("~{memory}");
+  SmallVector<Type> types(results);
+  if (types.size() > 1)
+    types = {LLVM::LLVMStructType::getLiteral(b.getContext(), types)};
+  auto op = LLVM::InlineAsmOp::create(b, types, ordered, text.str(), llvm::join(constraints, ","), hasEffects, false,
+                                      LLVM::TailCallKind::None, nullptr, nullptr);
+  if (results.size() <= 1)
+    return op.getResults();
+  SmallVector<Value> values;
+  for (int64_t i = 0; i < std::ssize(results); ++i)
+    values.push_back(LLVM::ExtractValueOp::create(b, op.getRes(), i));
+  return values;
+}
+
+SmallVector<Value> PtxMachine::execute(const Twine &text, ValueRange operands, TypeRange results, size_t tied) {
+  return assemble(text, operands, results, tied, /*hasEffects=*/true);
+}
+
+SmallVector<Value> PtxMachine::evaluate(const Twine &text, ValueRange operands, TypeRange results) {
+  return assemble(text, operands, results, 0, /*hasEffects=*/false);
+}
+
+Value PtxMachine::variable(Type type) {
+  // Only what is allocated in the first block goes to registers.
+  auto top = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &entry.function.front());
+  return LLVM::AllocaOp::create(top, LLVM::LLVMPointerType::get(b.getContext()), type,
+                                arith::ConstantIntOp::create(top, 1, 32));
+}
+
+Value PtxMachine::readSlot(int slot) {
+  Value &value = entry.slots[slot];
+  if (!value) {
+    auto top = ImplicitLocOpBuilder::atBlockBegin(entry.function.getLoc(), &entry.function.front());
+    Value frame = entry.function.front().getArgument(0);
+    Value address = LLVM::GEPOp::create(top, frame.getType(), b.getI64Type(), frame, ArrayRef<LLVM::GEPArg>{slot});
+    value = LLVM::LoadOp::create(top, b.getI64Type(), address, 8);
+  }
+  return value;
+}
+
+void PtxMachine::barrier() {
+  if (teams == 1)
+    barrierOfAllTeams();
+  else
+    execute(formatv("bar.sync $0, {0};", threads), (team() + kFirstTeamBarrier).get());
+}
+
+void PtxMachine::barrierOfAllTeams() { execute(formatv("bar.sync {0}, {1};", barrierId, threads * teams)); }
+
+Value PtxMachine::shuffleXor(Value word, int64_t mask) {
+  return execute(formatv("shfl.sync.bfly.b32 $0, $1, {0}, 31, 0xffffffff;", mask), word, word.getType())[0];
+}
+
+Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) {
+  Transfer transfer(b, bits);
+  size_t count = transfer.types.size();
+  SmallVector<Value> operands(count, arith::ConstantIntOp::create(b, transfer.types[0], 0));
+  std::string offset = takeOffset(address);
+  operands.append({wanted, address});
+  std::string policy;
+  if (holdsInputs && readOnly && bits == 128) {
+    policy = formatv(", ${0}", operands.size());
+    operands.append(evaluate("createpolicy.fractional.L2::evict_last.b64 $0, 1.0;", {}, b.getI64Type()));
+  }
+  return assemble(formatv("@${0} ld.global{1}{2}.{3} {4}, [${5}{6}]{7};", count, readOnly ? ".nc" : "",
+                          policy.empty() ? "" : ".L2::cache_hint", transfer.suffix, transfer.registers(0), count + 1,
+                          offset, policy),
+                  operands, transfer.types, count, /*hasEffects=*/!readOnly);
+}
+
+void PtxMachine::store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted) {
+  Transfer transfer(b, bits);
+  std::string offset = takeOffset(address);
+  SmallVector<Value> operands{wanted, address};
+  llvm::append_range(operands, words);
+  execute(formatv("@$0 st.{0}.{1} [$1{3}], {2};", space, transfer.suffix, transfer.registers(2), offset), operands);
+}
+
+void PtxMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) {
+  store("global", address, bits, words, wanted);
+}
+void PtxMachine::storeShared(Value address, int64_t bits, ValueRange words, Value wanted) {
+  store("shared", address, bits, words, wanted);
+}
+
+void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
+  char type = kind != BinaryKind::Add ? 'b' : operand.getType().isF32() ? 'f' : 'u';
+  execute(formatv("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type,
+                  operand.getType().getIntOrFloatBitWidth()),
+          {wanted, address, operand});
+}
+
+Words PtxMachine::loadShared(Value address, int64_t bits) {
+  Transfer transfer(b, bits);
+  std::string offset = takeOffset(address);
+  return execute(
+      formatv("ld.shared.{0} {1}, [${2}{3}];", transfer.suffix, transfer.registers(0), transfer.types.size(), offset),
+      address, transfer.types);
+}
+
+Number PtxMachine::scratch(int64_t bytes) {
+  entry.scratchBytes = std::max(entry.scratchBytes, (teams - 1) * scratchLimit + bytes);
+  if (entry.storesInBulk)
+    execute("cp.async.bulk.wait_group.read 0;");
+  return teams == 1 ? sharedAt(entry.scratchOffset) : sharedAt(entry.scratchOffset) + team() * scratchLimit;
+}
+
+void PtxMachine::doneWithScratch() {
+  // A warp stages its bulk stores there without asking the others.
+  if (entry.storesInBulk)
+    barrier();
+}
+
+Number PtxMachine::firstRowOfWarp() { return entry.isBlackwell ? (warp() & 3) * 32 + (warp() >> 2) * 16 : warp() * 16; }
+
+Layout PtxMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
+  // A warp reaches only the quarter of tensor memory that its place in its warpgroup gives, so two share each quarter.
+  if (entry.isBlackwell)
+    return {2, {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}}, {{4, 1, 2}, {8, 0, 1}, {4, 0, 32}, {2, 0, 16}}};
+  int64_t warpgroups = rows / 64;
+  return {
+      2,
+      {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}},
+      {{4, 1, 2}, {8, 0, 1}, {4, 0, 16}, {warpgroups, 0, 64}, {threads / kWarpgroup / warpgroups, Layout::kNoAxis, 0}}};
+}
+
+} // namespace tilec::ptx

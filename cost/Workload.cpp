@@ -1,0 +1,221 @@
+#include "cost/Workload.h"
+
+#include "cost/PlanCount.h"
+#include "passes/Passes.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Instructions.h"
+#include "passes/analysis/Memory.h"
+#include "passes/analysis/Signature.h"
+#include "passes/analysis/Slices.h"
+#include "passes/matmul/RebaseFp4.h"
+#include "passes/matmul/SplitDepth.h"
+
+namespace tilec {
+using tile::core::Expr;
+using tile::core::IntegerOp;
+
+namespace {
+
+llvm::SetVector<Operation *> derivedFrom(Operation *product) {
+  llvm::SetVector<Operation *> derived(llvm::from_range, product->getUsers());
+  for (size_t i = 0; i < derived.size(); ++i)
+    derived.insert_range((isa<scf::YieldOp>(derived[i]) ? derived[i]->getParentOp() : derived[i])->getUsers());
+  return derived;
+}
+
+/// Whether a product is reduced or multiplied again, which constrains its tile in ways that are not predicted here.
+bool isCombinedFurther(Operation *product) {
+  return llvm::any_of(derivedFrom(product), llvm::IsaPred<ReduceOp, MatmulOp>);
+}
+
+/// The loads that a tile is decoded from, one element for each of its own. Plain ones leave any gather to be of scales.
+SmallVector<LoadOp> sourcesOf(Value tile) {
+  SmallVector<LoadOp> plain, gathered;
+  for (Operation *op : pointwiseSourcesOf(tile))
+    if (auto load = dyn_cast<LoadOp>(op); load && load.getRepeats().empty() && shapeOf(load) == shapeOf(tile))
+      (load.getIndices() ? gathered : plain).push_back(load);
+  return plain.empty() ? gathered : plain;
+}
+
+/// The product of a tensor's sizes, but for one axis if that is not -1.
+Expr elementsOf(Value tensor, int64_t without = -1) {
+  Expr elements = 1;
+  for (auto [axis, size] : llvm::enumerate(sizesOf(tensor)))
+    if (static_cast<int64_t>(axis) != without)
+      elements = elements * hostExprOf(size);
+  return elements;
+}
+
+int64_t depthOfScalesIn(LoadOp scales) {
+  constexpr int64_t bulkBits = 128, usualBlock = 128;
+  int64_t block = scales.getIndices()           ? usualBlock
+                  : scales.getRepeats().empty() ? 0
+                                                : *llvm::max_element(scales.getRepeats());
+  return block * bulkBits / storageBits(elementOf(scales));
+}
+
+void measureOperand(Value tile, ProductOperand &operand) {
+  SmallVector<LoadOp> sources = sourcesOf(tile);
+  if (sources.empty())
+    return;
+  operand.stored = elementsOf(sources.front().getTensor());
+  if (sources.front() == tile.getDefiningOp())
+    return;
+  // What is computed from scales alone is computed once for a block.
+  DenseSet<Operation *> ofElements;
+  for (Operation *op : pointwiseSourcesOf(tile)) {
+    auto load = dyn_cast<LoadOp>(op);
+    if (load && llvm::is_contained(sources, load)) {
+      ofElements.insert(op);
+      operand.encodedBits += storageBits(elementOf(load));
+    } else if (load) {
+      operand.depthOfScales = std::max(operand.depthOfScales, depthOfScalesIn(load));
+    } else if (op->hasTrait<Pointwise>() &&
+               llvm::any_of(op->getOperands(), [&](Value each) { return ofElements.contains(each.getDefiningOp()); })) {
+      ofElements.insert(op);
+      operand.decodingWork += workOf(op);
+    }
+  }
+}
+
+/// What legalising a kernel's products hides.
+Workload factsOfProgram(KernelOp kernel, const Target &target) {
+  Workload workload{.parts = llvm::any_of(*kernel.getBody(), canSplitDepth) ? 0 : 1};
+  kernel.walk([&](Operation *op) {
+    if (!isa<MatmulOp, ScaledMatmulOp>(op))
+      return;
+    for (auto [operand, tile] : llvm::zip(std::array{&workload.left, &workload.right}, op->getOperands())) {
+      auto load = tile.template getDefiningOp<LoadOp>();
+      operand->isDecodedAhead = target.decodesAhead && load && !load.getIndices();
+    }
+    workload.canRebase = isa<ScaledMatmulOp>(op) && canRebaseFp4(cast<ScaledMatmulOp>(op), target);
+  });
+  return workload;
+}
+
+bool hasHostBounds(scf::ForOp loop) { return llvm::all_of(loop->getOperands().take_front(3), isHostIndex); }
+
+Expr spanOf(scf::ForOp loop) {
+  return Expr::combine(IntegerOp::Sub, hostExprOf(loop.getUpperBound()), hostExprOf(loop.getLowerBound()));
+}
+
+Expr tripsOf(scf::ForOp loop) { return Expr::combine(IntegerOp::CeilDiv, spanOf(loop), hostExprOf(loop.getStep())); }
+
+/// The tensor axis that a store's last tile axis, or the one before it, runs along; or -1.
+int64_t axisOf(StoreOp store, int64_t fromEnd) {
+  ArrayRef<int64_t> axes = store ? store.getAxes() : ArrayRef<int64_t>();
+  return axes.size() < 2 ? -1 : axes[axes.size() - 1 - fromEnd];
+}
+
+scf::ForOp loopAlong(StoreOp store, int64_t fromEnd) {
+  int64_t axis = axisOf(store, fromEnd);
+  return axis < 0 ? nullptr : loopThatEnds(store.getExtents()[axis], store);
+}
+
+int64_t factorsOf(Operation *product) {
+  int64_t factors = 0;
+  for (Operation *op = product; op->hasOneUse(); ++factors) {
+    auto next = dyn_cast<BinaryOp>(*op->user_begin());
+    if (!next || next.getKind() != BinaryKind::Mul)
+      break;
+    op = next;
+  }
+  return factors;
+}
+
+/// Fails for a loop whose trips cannot be foreseen. `store` is one of the product's results, or null.
+LogicalResult measureLoops(MatmulOp op, StoreOp store, Workload &workload) {
+  scf::ForOp alongRows = loopAlong(store, 1), alongColumns = loopAlong(store, 0);
+  auto isAdded = [](Operation *user) {
+    return isa<BinaryOp>(user) && cast<BinaryOp>(user).getKind() == BinaryKind::Add;
+  };
+  for (Operation *around = op->getParentOp(); !isa<KernelOp>(around); around = around->getParentOp()) {
+    auto loop = dyn_cast<scf::ForOp>(around);
+    if (!loop)
+      return failure();
+    if (!hasHostBounds(loop)) {
+      if (loop != alongRows || axisOf(store, 0) < 0)
+        return failure();
+      workload.groups = 1;
+      workload.rows.span = elementsOf(store.getTensor(), axisOf(store, 0));
+    } else if (llvm::any_of(loop.getResults(), isTile)) {
+      workload.depth = workload.depth * tripsOf(loop);
+      if (!llvm::all_of(op->getUsers(), isAdded))
+        workload.factorsOfSums = factorsOf(op);
+    } else if (loop == alongRows || loop == alongColumns) {
+      ProductAxis &axis = loop == alongRows ? workload.rows : workload.columns;
+      axis.views = tripsOf(loop);
+      axis.span = spanOf(loop);
+    } else if (workload.groups && !loop.isDefinedOutsideOfLoop(alongRows.getUpperBound())) {
+      workload.groups = *workload.groups * tripsOf(loop);
+    } else {
+      workload.repeats = workload.repeats * tripsOf(loop);
+    }
+  }
+  return success();
+}
+
+} // namespace
+
+std::optional<Workload> workloadOf(KernelOp kernel, Target target) {
+  Workload workload = factsOfProgram(kernel, target);
+  target.decodesAhead = false;
+  if (failed(legalizeMatmuls(kernel, target)))
+    return std::nullopt;
+  removeRedundancy(kernel);
+
+  SmallVector<MatmulOp> products;
+  kernel.walk([&](MatmulOp op) { products.push_back(op); });
+  if (products.empty() || llvm::any_of(products, [&](MatmulOp op) {
+        return op->getBlock() != products[0]->getBlock() || op.getType() != products[0].getType() ||
+               op.getA() != products[0].getA() || isCombinedFurther(op);
+      }))
+    return std::nullopt;
+  MatmulOp op = products[0];
+  const MatrixInstruction *instruction = instructionOf(op, target);
+  ArrayRef<int64_t> hints = op.getHint().value_or(ArrayRef<int64_t>());
+  if (products.size() > 1)
+    workload.parts = 1;
+  if (workload.parts == 0 && !hints.empty())
+    workload.parts = hints.consume_back();
+  if (!instruction || llvm::any_of(hints, [](int64_t hint) { return hint != 0; }))
+    return std::nullopt;
+  workload.products = std::ssize(products);
+  workload.instruction = *instruction;
+  workload.matrixType = matrixTypeOf(op, target);
+
+  IndexBuilder indices(kernel);
+  auto sizeAlong = [&](Value tile, int64_t axis) { return hostExprOf(sizeOf(indices, tile, axis)); };
+  int64_t rank = op.getType().getRank();
+  workload.rows.view = workload.rows.span = sizeAlong(op, rank - 2);
+  workload.columns.view = workload.columns.span = sizeAlong(op, rank - 1);
+  workload.depth = sizeAlong(op.getA(), MatmulAxes(op).aDepth);
+  for (int64_t axis = 0; axis < rank - 2; ++axis)
+    workload.repeats = workload.repeats * sizeAlong(op, axis);
+
+  StoreOp store;
+  for (Operation *later : derivedFrom(op)) {
+    workload.resultWork += later->hasTrait<Pointwise>() ? workOf(later) : 0;
+    if (auto result = dyn_cast<StoreOp>(later)) {
+      store = result;
+      workload.resultBytes += storageBits(elementOf(result.getSource())) / 8.0;
+    }
+  }
+  if (failed(measureLoops(op, store, workload)))
+    return std::nullopt;
+
+  if (rank == 2) {
+    measureOperand(op.getA(), workload.left);
+    measureOperand(op.getB(), workload.right);
+  }
+  workload.canRebase &= !op.getScaleA();
+  if (!sourcesOf(op.getB()).empty()) {
+    workload.canSwap = rank == 2 && !op.getScaleA();
+    // Copies of gathered rows are not shared, and their threads would wait on the other core for nothing.
+    workload.canCluster = llvm::none_of(sourcesOf(op.getA()), [](LoadOp load) { return !!load.getIndices(); });
+    workload.columnsAreContiguous = !op.getBTrans() && instruction->transposes;
+  }
+  return workload;
+}
+
+} // namespace tilec

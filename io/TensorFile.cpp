@@ -1,0 +1,105 @@
+#include "core/Convert.h"
+#include "core/Files.h"
+#include "core/Limits.h"
+#include "core/Memory.h"
+#include "core/Text.h"
+#include "io/TensorFormats.h"
+#include "io/Text.h"
+#include "runtime/Bind.h"
+#include "runtime/Internals.h"
+
+#include "llvm/Support/MathExtras.h"
+
+namespace tile {
+using tilec::join;
+
+struct TensorFile::State {
+  std::string path;
+  core::FileBytes file;
+  TensorTable table;
+
+  std::string subjectOf(const std::string &name) const { return path + ": tensor '" + name + "'"; }
+
+  const StoredTensor &find(const std::string &name) const {
+    if (auto found = table.tensors.find(name); found != table.tensors.end())
+      return found->second;
+    auto keys = llvm::make_first_range(table.tensors);
+    throw Error(path + " has no tensor '" + name + "'" +
+                core::suggestion(name, std::vector<std::string>(keys.begin(), keys.end())));
+  }
+
+  /// With no memory yet.
+  runtime::ArrayState layoutOf(const std::string &name, std::optional<DType> as, runtime::OpenDevice *device) const {
+    const StoredTensor &stored = find(name);
+    if (!stored.bits || !(as || stored.type))
+      throw Error(subjectOf(name) + " has type " + stored.tag +
+                  ", which Tile does not have; convert it, or name a type to take its bits as");
+    DType type = as ? *as : *stored.type;
+    int parts = stored.bits / bit_width(type);
+    bool splits = !stored.shape.empty() && !stored.isBigEndian && (!stored.isColumnMajor || stored.shape.size() == 1);
+    if (stored.bits % bit_width(type) != 0 || (parts > 1 && !splits))
+      throw Error(join(subjectOf(name), " has type ", stored.tag, ", whose bits cannot be taken as ", name_of(type),
+                       parts > 1 ? " unless it is row-major and little-endian, with an axis" : ""));
+    std::vector<int64_t> shape = stored.shape, strides;
+    if (parts > 1)
+      shape.back() *= parts;
+    for (int64_t axis = 0, stride = 1; stored.isColumnMajor && axis < std::ssize(shape); ++axis)
+      strides.push_back(std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1)));
+    return {device, type, shape, strides};
+  }
+};
+
+int64_t bytesOfStored(const std::string &subject, const StoredTensor &tensor) {
+  if (std::ssize(tensor.shape) > core::kMaxArrayRank)
+    throw Error(join(subject, " has rank ", tensor.shape.size(), "; the limit is ", core::kMaxArrayRank));
+  int64_t elements = 1;
+  for (int64_t size : tensor.shape)
+    if (size < 0 || llvm::MulOverflow(elements, std::max<int64_t>(size, 1), elements) || elements > core::kMaxElements)
+      throw Error(subject + " has a size that is negative or too large");
+  return llvm::is_contained(tensor.shape, 0) ? 0 : (elements * tensor.bits + 7) / 8;
+}
+
+TensorFile::TensorFile(const std::string &path) {
+  core::FileBytes file = core::mapFile(path);
+  TensorTable table = (file.text().starts_with(kNpyMagic) ? readNpy : readSafetensors)(path, file.text());
+  state_ = std::make_shared<const State>(State{path, std::move(file), std::move(table)});
+}
+
+std::vector<std::string> TensorFile::names() const {
+  auto keys = llvm::make_first_range(state_->table.tensors);
+  return {keys.begin(), keys.end()};
+}
+
+const std::map<std::string, std::string> &TensorFile::metadata() const { return state_->table.metadata; }
+
+Array TensorFile::load(const std::string &name, Device device, std::optional<DType> as) const {
+  // A copy of a small tensor costs little, and is aligned for the quickest code.
+  constexpr size_t leastMapped = size_t{1} << 20;
+  const StoredTensor &stored = state_->find(name);
+  runtime::ArrayState layout = state_->layoutOf(name, as, runtime::Internals::stateOf(device));
+  size_t offset = stored.bytes.data() - state_->file.bytes.data();
+  // A simulator, like a GPU, reaches only memory that it gave out.
+  if ((device.name() == "cpu" || device.name() == "ref") && stored.bytes.size() >= leastMapped && !stored.isBigEndian &&
+      offset % core::bytesOf(1, layout.type) == 0)
+    if (core::FileBytes own = state_->file.mapAgain(offset, stored.bytes.size()); own.owner) {
+      layout.data = {own.owner, own.bytes.data()};
+      return runtime::Internals::handleOf(std::move(layout));
+    }
+
+  std::span<const std::byte> bytes = std::as_bytes(std::span(stored.bytes));
+  std::vector<std::byte> swapped = core::hostBuffer(stored.isBigEndian ? bytes.size() : 0);
+  for (size_t at = 0, width = stored.bits / 8; at < swapped.size(); at += width)
+    std::ranges::reverse_copy(bytes.subspan(at, width), &swapped[at]);
+  Array flat(device, layout.type, {layout.size});
+  flat.copy_from_bytes(stored.isBigEndian ? swapped : bytes);
+  return flat.as_strided(layout.shape, layout.strides);
+}
+
+std::optional<Array> TensorFileInternals::describe(const TensorFile &file, const std::string &name,
+                                                   std::optional<DType> as) {
+  if (!as && !file.state_->find(name).type)
+    return std::nullopt;
+  return runtime::Internals::handleOf(file.state_->layoutOf(name, as, nullptr));
+}
+
+} // namespace tile

@@ -1,0 +1,61 @@
+#include "passes/matmul/ThinMatmuls.h"
+
+namespace tilec {
+namespace {
+
+/// How many rows go at a time, or 0 to leave the matmul to the matrix unit.
+int64_t rowsAtOnce(MatmulOp op, const Target &target) {
+  if (op.getType().getRank() != 2 ||
+      llvm::any_of(op.getHint().value_or(ArrayRef<int64_t>()), [](int64_t hint) { return hint != 0; }))
+    return 0;
+  int64_t rows = target.schedule.rows ? target.schedule.rows : op.getType().getDimSize(0);
+  return ShapedType::isStatic(rows) && rows <= target.vectorRows ? rows : 0;
+}
+
+} // namespace
+
+bool expandIfThin(MatmulOp op, const Target &target) {
+  int64_t rows = rowsAtOnce(op, target);
+  if (rows == 0)
+    return false;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto widen = [&](Value tile, int64_t newAxis) -> Value {
+    SmallVector<int64_t> shape(shapeOf(tile));
+    shape.insert(shape.begin() + newAxis, 1);
+    tile = b.createOrFold<CastOp>(tileType(tile).clone(elementOf(op)), tile);
+    return ReshapeOp::create(b, tileType(tile).clone(shape), tile);
+  };
+  Value left = op.getA();
+  if (op.getATrans())
+    left = TransposeOp::create(b, tileType(left).clone({shapeOf(left)[1], shapeOf(left)[0]}), left,
+                               ArrayRef<int64_t>{1, 0});
+
+  // The products are the rows times the right operand's own two axes, so that it is read along its last.
+  int64_t depthAxis = op.getBTrans() ? 2 : 1;
+  SmallVector<int64_t> shape{shapeOf(left)[0], shapeOf(op.getB())[0], shapeOf(op.getB())[1]};
+  left = widen(left, 3 - depthAxis);
+  Value right = widen(op.getB(), 0);
+  auto products = BinaryOp::create(b, op.getType().clone(shape), BinaryKind::Mul, left, right);
+  // A core with no buffer level is one thread. It keeps no products, but sums a long run of each row in registers.
+  bool sumsRuns = op.getBTrans() && target.bufferBytes == 0;
+  int64_t last = sumsRuns ? 8192 / rows : op.getBTrans() ? 256 : 64;
+  if (ShapedType::isStatic(shape[2]))
+    last = std::min(last, static_cast<int64_t>(llvm::PowerOf2Ceil(shape[2])));
+  int64_t middle = sumsRuns ? 32 : target.vectorElements / last / (rows > 2 ? 2 : 1);
+  products->setAttr(kPreferredShapeAttr, b.getDenseI64ArrayAttr({rows, middle, last}));
+
+  shape[depthAxis] = 1;
+  auto sums = ReduceOp::create(b, op.getType().clone(shape), ReduceKind::Sum, products, depthAxis, op.getDepth());
+  if (sumsRuns)
+    sums->setAttr(kReducedEachTripAttr, b.getUnitAttr());
+  op.replaceAllUsesWith(ReshapeOp::create(b, op.getType(), sums).getResult());
+  op.erase();
+  return true;
+}
+
+tile::core::Schedule scheduleForRows(int64_t rows, const Target &target) {
+  auto rounded = static_cast<int64_t>(llvm::PowerOf2Ceil(std::clamp<int64_t>(rows, 1, target.maxRows)));
+  return {.rows = rounded < target.maxRows ? rounded : 0};
+}
+
+} // namespace tilec

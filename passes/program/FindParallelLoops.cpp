@@ -1,0 +1,147 @@
+#include "passes/Passes.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+namespace tilec {
+namespace {
+
+/// [begin, end) along one tensor axis.
+struct Interval {
+  Linear begin, end;
+};
+
+struct Touch {
+  Value tensor;
+  SmallVector<Interval, 4> intervals;
+  bool adds = false;
+};
+
+Touch touchOf(const Access &access, bool adds) {
+  Touch touch{access.tensor, {}, adds};
+  for (auto [axis, offset, extent] : llvm::enumerate(access.offsets, access.extents)) {
+    bool spans = access.tileAxisOf(axis) >= 0 || access.indexedAxis == static_cast<int64_t>(axis);
+    touch.intervals.push_back({offset, Linear(offset) + (spans ? Linear(extent) : Linear(1))});
+  }
+  return touch;
+}
+
+std::vector<Touch> touchesOf(scf::ForOp loop, Value root) {
+  std::vector<Touch> touches;
+  loop.walk([&](Operation *op) {
+    if (auto load = dyn_cast<LoadOp>(op); load && rootOf(load.getTensor()) == root) {
+      touches.push_back(touchOf(Access(load), false));
+    } else if (auto store = dyn_cast<StoreOp>(op); store && rootOf(store.getTensor()) == root) {
+      touches.push_back(touchOf(Access(store), store.getAdd()));
+    } else if (auto read = dyn_cast<ReadOp>(op); read && rootOf(read.getSource()) == root) {
+      touches.push_back({read.getSource()});
+      for (Value index : read.getIndices())
+        touches.back().intervals.push_back({index, Linear(index) + 1});
+    }
+  });
+  return touches;
+}
+
+/// An interval that starts where `start` does on the first trip of each inner loop, and that no other iteration's
+/// meets.
+std::optional<Interval> windowFrom(scf::ForOp loop, Linear start) {
+  auto varies = [&](auto term) { return !loop.isDefinedOutsideOfLoop(term.first); };
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (auto [term, factor] : start.terms) {
+      scf::ForOp inner = scf::getForInductionVarOwner(term);
+      changed = inner && loop->isProperAncestor(inner);
+      if (changed) {
+        start = start.substitute(term, inner.getLowerBound());
+        break;
+      }
+    }
+  }
+  if (llvm::count_if(start.terms, varies) != 1)
+    return std::nullopt;
+  auto [term, factor] = *llvm::find_if(start.terms, varies);
+  if (term == loop.getInductionVar())
+    return Interval{start, start + Linear(loop.getStep()) * (factor < 0 ? -factor : factor)};
+  if (factor < 0)
+    return std::nullopt;
+  // A carried index that only grows, as the start of a segment does.
+  if (auto carried = dyn_cast<BlockArgument>(term); carried && carried.getOwner() == loop.getBody()) {
+    Value next = loop.getTiedLoopYieldedValue(carried)->get();
+    if (provablyAtMost(term, next))
+      return Interval{start, start.substitute(term, next)};
+  }
+  // The index times a stride that is not a constant.
+  if (auto product = term.getDefiningOp<arith::MulIOp>();
+      product && llvm::is_contained(product->getOperands(), loop.getInductionVar())) {
+    Value stride = product.getLhs() == loop.getInductionVar() ? product.getRhs() : product.getLhs();
+    if (loop.isDefinedOutsideOfLoop(stride) && provablyAtMost(0, stride))
+      return Interval{start, start + Linear(stride) * factor * getConstantIntValue(loop.getStep()).value_or(1)};
+  }
+  return std::nullopt;
+}
+
+bool areDisjointAcrossIterations(scf::ForOp loop, ArrayRef<Touch> touches) {
+  if (llvm::all_of(touches, [](const Touch &touch) { return touch.adds; }))
+    return true;
+  if (!llvm::all_equal(llvm::map_range(touches, [](const Touch &touch) { return touch.tensor; })))
+    return false;
+  for (size_t axis = 0; axis < touches.front().intervals.size(); ++axis)
+    for (const Touch &candidate : touches) {
+      std::optional<Interval> window = windowFrom(loop, candidate.intervals[axis].begin);
+      if (window && llvm::all_of(touches, [&](const Touch &touch) {
+            return provablyAtMost(window->begin, touch.intervals[axis].begin) &&
+                   provablyAtMost(touch.intervals[axis].end, window->end);
+          }))
+        return true;
+    }
+  return false;
+}
+
+/// Whether every core can work out what the loop carries for itself, without running the iterations of others.
+bool carriesOnlyWalkableIndices(scf::ForOp loop, const Footprint &footprint) {
+  llvm::SetVector<Value> needed(llvm::from_range, loop.getYieldedValues());
+  for (size_t i = 0; i < needed.size(); ++i) {
+    Operation *op = needed[i].getDefiningOp();
+    if (isTile(needed[i]))
+      return false;
+    if (!op || loop.isDefinedOutsideOfLoop(needed[i]))
+      continue;
+    auto read = dyn_cast<ReadOp>(op);
+    if (op->getNumRegions() || (read && footprint.writes.contains(rootOf(read.getSource()))))
+      return false;
+    needed.insert_range(op->getOperands());
+  }
+  return loop->use_empty();
+}
+
+/// Whether each core can have a slice of every temporary that the loop declares. A reshape to fewer elements would not
+/// find its core's.
+bool temporariesCanBeSliced(scf::ForOp loop, IndexBuilder &indices) {
+  SmallVector<ReshapeTensorOp> reshapes;
+  loop.walk([&](ReshapeTensorOp op) { reshapes.push_back(op); });
+  return llvm::all_of(reshapes, [&](ReshapeTensorOp op) {
+    return loop.isDefinedOutsideOfLoop(rootOf(op)) ||
+           provablyEqual(indices.product(op.getSizes()), indices.product(sizesOf(op.getSource())));
+  });
+}
+
+} // namespace
+
+LogicalResult findParallelLoops(KernelOp kernel, const Target &) {
+  IndexBuilder indices(kernel);
+  kernel.walk([&](scf::ForOp loop) {
+    Footprint footprint(loop);
+    bool promised = static_cast<bool>(loop->removeAttr(kParallelAttr));
+    if (footprint.writes.empty() || !carriesOnlyWalkableIndices(loop, footprint) ||
+        !temporariesCanBeSliced(loop, indices))
+      return;
+    if (promised || llvm::all_of(footprint.writes, [&](Value root) {
+          return !loop.isDefinedOutsideOfLoop(root) || areDisjointAcrossIterations(loop, touchesOf(loop, root));
+        }))
+      loop->setAttr(kParallelAttr, UnitAttr::get(loop.getContext()));
+  });
+  return success();
+}
+
+} // namespace tilec

@@ -1,0 +1,205 @@
+#include "passes/Passes.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
+
+namespace tilec {
+namespace {
+
+bool isZero(TypedAttr value) {
+  auto real = dyn_cast<FloatAttr>(value);
+  return real ? real.getValue().isPosZero() : cast<IntegerAttr>(value).getValue().isZero();
+}
+
+std::optional<Access> masked(IndexBuilder &indices, LoadOp load, MaskOp mask) {
+  // A second load costs more than a mask, unless the tile is going to a matmul's buffer anyway.
+  if (!isZero(mask.getValue()) || !load.getRepeats().empty() ||
+      !(load->hasOneUse() || llvm::all_of(mask->getUsers(), llvm::IsaPred<MatmulOp>)))
+    return std::nullopt;
+  Access access(load);
+  SmallVector<Value> indexExtents(access.axes.size(), indices.unlimited());
+  for (auto [position, along, extent] : llvm::enumerate(access.axes, mask.getExtents())) {
+    if (extent == indices.unlimited())
+      continue;
+    if (along >= 0) {
+      access.extents[along] = indices.min(extent, access.extents[along]);
+      if (!access.isStrict(along))
+        access.strictAxes.push_back(along);
+    } else if (access.indices && shapeOf(access.indices)[position] == shapeOf(load)[position]) {
+      indexExtents[position] = extent;
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (ImplicitLocOpBuilder b(mask.getLoc(), mask); access.indices)
+    access.indices = b.createOrFold<MaskOp>(access.indices, indexExtents, b.getI64IntegerAttr(-1));
+  return access;
+}
+
+/// Positions along an axis of a tile, counted from `first`.
+struct Ramp {
+  int64_t axis;
+  Value first;
+};
+
+std::optional<Ramp> rampOf(IndexBuilder &indices, Value tile) {
+  if (auto iota = tile.getDefiningOp<IotaOp>())
+    return Ramp{static_cast<int64_t>(iota.getAxis()), indices.constant(0)};
+  auto sum = tile.getDefiningOp<BinaryOp>();
+  auto shift = sum && sum.getKind() == BinaryKind::Add ? sum.getRhs().getDefiningOp<SplatOp>() : nullptr;
+  std::optional<Ramp> ramp = shift ? rampOf(indices, sum.getLhs()) : std::nullopt;
+  if (ramp)
+    ramp->first = indices.add(ramp->first, shift->getOperand(0));
+  return ramp;
+}
+
+/// A gather at `iota / block`, which is how a program spreads scales of its own, as a load that repeats its elements.
+std::optional<Access> asRepeating(IndexBuilder &indices, LoadOp load) {
+  auto quotient = load.getIndices().getDefiningOp<BinaryOp>();
+  if (!quotient || quotient.getKind() != BinaryKind::Div || !elementOf(quotient).isInteger(64))
+    return std::nullopt;
+  auto divisor = quotient.getRhs().getDefiningOp<FullOp>();
+  std::optional<Ramp> ramp = rampOf(indices, quotient.getLhs());
+  if (!divisor || !ramp)
+    return std::nullopt;
+  Access access(load);
+  int64_t block = cast<IntegerAttr>(divisor.getValue()).getInt(), size = shapeOf(load)[ramp->axis];
+  int64_t repeats = std::min(block, size), along = access.indexedAxis;
+  if (repeats < 2 || !llvm::isPowerOf2_64(block) || !llvm::isPowerOf2_64(repeats) || size % repeats != 0 ||
+      shapeOf(quotient.getLhs())[ramp->axis] != size || access.axes[ramp->axis] >= 0 || access.tileAxisOf(along) >= 0 ||
+      knownDivisor(ramp->first) % repeats != 0 || !provablyAtMost(0, ramp->first))
+    return std::nullopt;
+  Value shift = indices.divide(Division::Floor, ramp->first, indices.constant(block));
+  access.offsets[along] = indices.add(access.offsets[along], shift);
+  access.extents[along] = indices.sub(access.extents[along], shift);
+  access.axes[ramp->axis] = along;
+  access.repeats[ramp->axis] = repeats;
+  // An index that is out of range gives zero.
+  if (!access.isStrict(along))
+    access.strictAxes.push_back(along);
+  access.indices = nullptr;
+  access.indexedAxis = -1;
+  return access;
+}
+
+void foldRepeatingGathers(KernelOp kernel, IndexBuilder &indices) {
+  SmallVector<LoadOp> gathers;
+  kernel.walk([&](LoadOp load) {
+    if (load.getIndices())
+      gathers.push_back(load);
+  });
+  for (LoadOp load : gathers)
+    if (std::optional<Access> access = asRepeating(indices, load)) {
+      OpBuilder builder(load);
+      load.replaceAllUsesWith(access->load(builder, load.getLoc(), shapeOf(load)).getResult());
+      load.erase();
+    }
+}
+
+/// A small integer is finite whatever its bits, so past the end of K the other operand's zeros are enough.
+void dropMaskOfIntegers(MatmulOp op) {
+  MatmulAxes axes(op);
+  std::array<int64_t, 2> depthAxes{axes.aDepth, axes.bDepth};
+  for (int side : {0, 1}) {
+    auto mask = op->getOperand(side).getDefiningOp<MaskOp>(), other = op->getOperand(1 - side).getDefiningOp<MaskOp>();
+    auto cast = mask && other ? mask.getSource().getDefiningOp<CastOp>() : nullptr;
+    if (cast && isa<IntegerType>(elementOf(cast.getSource())) && storageBits(elementOf(cast.getSource())) <= 8 &&
+        storageBits(elementOf(cast)) >= 16 && isZero(mask.getValue()) && isZero(other.getValue()) &&
+        mask.getExtents()[depthAxes[side]] == other.getExtents()[depthAxes[1 - side]] &&
+        isConstantIntValue(mask.getExtents()[1 - depthAxes[side]], kUnlimited))
+      op->setOperand(side, cast);
+  }
+}
+
+/// The load that a tile is, perhaps cast.
+LoadOp uncast(Value tile) {
+  auto cast = tile.getDefiningOp<CastOp>();
+  return (cast ? cast.getSource() : tile).getDefiningOp<LoadOp>();
+}
+
+/// Has an operand that is decoded for a matmul load zeros past the end of K, so that it needs no mask. A block that
+/// straddles the end keeps its scale: if that is NaN, so are the block's valid elements, and the sum.
+bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
+  Operation *decoding = mask.getSource().getDefiningOp();
+  auto product = dyn_cast_or_null<BinaryOp>(decoding);
+  LoadOp elements = uncast(product ? product->getOperand(0) : mask.getSource());
+  // E4M3 scales have their signs dropped.
+  auto magnitudes = product ? product->getOperand(1).getDefiningOp<UnaryOp>() : nullptr;
+  if (product && (product.getKind() != BinaryKind::Mul || (magnitudes && magnitudes.getKind() != UnaryKind::Abs)))
+    return false;
+  LoadOp scales = product ? uncast(magnitudes ? magnitudes->getOperand(0) : product->getOperand(1)) : nullptr;
+  if (!elements || elements == decoding || isa<Float8E8M0FNUType>(elementOf(elements)) || elements.getIndices() ||
+      (product && (!scales || scales.getRepeats().empty())) ||
+      !llvm::all_of(mask->getUsers(), llvm::IsaPred<MatmulOp>) ||
+      isWrittenBetween(elements.getTensor(), elements, mask) ||
+      (scales && isWrittenBetween(scales.getTensor(), scales, mask)))
+    return false;
+  std::optional<Access> access = masked(indices, elements, mask);
+  if (!access)
+    return false;
+  ImplicitLocOpBuilder b(decoding->getLoc(), mask);
+  auto load = [&](const Access &from) {
+    return b.createOrFold<CastOp>(mask.getType(), from.load(b, b.getLoc(), shapeOf(mask)).getResult());
+  };
+  Value result;
+  if (scales) {
+    Access blocks(scales);
+    for (auto [along, repeats, extent] : llvm::zip(blocks.axes, blocks.repeats, mask.getExtents())) {
+      if (extent == indices.unlimited())
+        continue;
+      if (along < 0)
+        return false;
+      blocks.extents[along] =
+          indices.min(blocks.extents[along], indices.divide(Division::Ceil, extent, indices.constant(repeats)));
+      if (!blocks.isStrict(along))
+        blocks.strictAxes.push_back(along);
+    }
+    Value values = load(*access), factors = load(blocks);
+    if (magnitudes)
+      factors = UnaryOp::create(b, mask.getType(), UnaryKind::Abs, factors);
+    result = BinaryOp::create(b, mask.getType(), BinaryKind::Mul, values, factors);
+  } else {
+    result = b.createOrFold<CastOp>(mask.getType(), access->load(b, b.getLoc(), shapeOf(mask)).getResult(),
+                                    cast<CastOp>(decoding).getRounding());
+  }
+  mask.replaceAllUsesWith(result);
+  mask.erase();
+  return true;
+}
+
+} // namespace
+
+LogicalResult foldLoads(KernelOp kernel, const Target &target) {
+  IndexBuilder indices(kernel);
+  if (target.fetchesTiles) {
+    foldRepeatingGathers(kernel, indices);
+    kernel.walk(dropMaskOfIntegers);
+  }
+  SmallVector<Operation *> candidates;
+  kernel.walk([&](Operation *op) {
+    if (isa<MaskOp, TransposeOp, ReshapeOp>(op))
+      candidates.push_back(op);
+  });
+  for (Operation *op : candidates) {
+    if (auto mask = dyn_cast<MaskOp>(op); mask && target.bufferBytes > 0 && foldIntoDecoding(indices, mask))
+      continue;
+    auto load = op->getOperand(0).getDefiningOp<LoadOp>();
+    if (!load || isWrittenBetween(load.getTensor(), load, op))
+      continue;
+    std::optional<Access> access;
+    if (auto mask = dyn_cast<MaskOp>(op))
+      access = masked(indices, load, mask);
+    else if (!load.getIndices())
+      access = rearranged(load, sourceAxesOf(op));
+    if (!access)
+      continue;
+    OpBuilder builder(op);
+    op->getResult(0).replaceAllUsesWith(access->load(builder, load.getLoc(), shapeOf(op->getResult(0))));
+    op->erase();
+    if (load->use_empty())
+      load.erase();
+  }
+  removeRedundancy(kernel);
+  return success();
+}
+
+} // namespace tilec

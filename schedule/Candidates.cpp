@@ -1,0 +1,107 @@
+#include "schedule/Candidates.h"
+
+#include "cost/SchedulePrice.h"
+#include "passes/matmul/ThinMatmuls.h"
+
+#include <map>
+
+namespace tilec {
+using tile::core::Schedule;
+
+namespace {
+
+class Ranking {
+public:
+  Ranking(const Workload &workload, const Target &target, const SchedulePricer &pricer)
+      : workload(workload), target(target), pricer(pricer),
+        step(target.depthBytes * 8 / tile::bit_width(workload.instruction.operand)) {
+    for (int64_t rows = target.maxRows; rows >= target.rowMultiple; rows /= 2) {
+      for (int64_t columns : {256, 224, 208, 192, 160, 128, 96, 64, 32})
+        if (hasRegistersFor(columns))
+          considerPlain(rows, columns);
+      for (int64_t columns : {16, 32, 64, 128, 256})
+        if (workload.canSwap && hasRegistersFor(columns))
+          considerSwapped(rows, columns);
+    }
+  }
+
+  std::vector<Schedule> quickestFirst() const {
+    auto schedules = llvm::make_second_range(byTime);
+    return {schedules.begin(), schedules.end()};
+  }
+
+private:
+  bool hasRegistersFor(int64_t columns) const {
+    int64_t accumulators = workload.products * (workload.factorsOfSums ? 2 : 1);
+    return columns * accumulators * target.maxRows <= target.accumulatorElements;
+  }
+
+  void considerPlain(int64_t rows, int64_t columns) {
+    // Contiguous columns are copied 128 bytes at a time only if there is a whole number of those.
+    if ((workload.columnsAreContiguous && columns % 64 != 0) || columns % workload.instruction.columnMultiple != 0)
+      return;
+    Schedule schedule{.rows = rows, .columns = columns, .cluster = 1};
+    // The least tile is multiplied in less time than a handover takes.
+    if (rows + columns <= 96 && !workload.instruction.promoteEvery)
+      schedule.depth = 2 * step;
+    // The short steps of a smaller tile would wait on the other core.
+    bool isLarge = target.pairsCores || (rows == target.maxRows && columns >= 128);
+    int64_t mostCores = workload.canCluster && isLarge ? target.maxClusterSize : 1;
+    for (; schedule.cluster <= mostCores; schedule.cluster *= 2)
+      for (schedule.rebase = 0; schedule.rebase <= (workload.canRebase ? 1 : 0); ++schedule.rebase)
+        consider(schedule);
+  }
+
+  /// Few rows are better as the columns, of which a tile may have fewer. Weights that are decoded in registers gain
+  /// from that, and from a wide tile too, since each is decoded once for all its columns.
+  void considerSwapped(int64_t rows, int64_t columns) {
+    Schedule schedule{.rows = rows, .columns = columns, .depth = 2 * step, .cluster = 1, .swap = 1};
+    if (!workload.right.encodedBits) {
+      // Scales of sums are cheaper to load for the hardware's rows than for its columns.
+      if (columns <= 64 && pricer.typicalRows() <= (workload.factorsOfSums ? 256 : 64))
+        consider(schedule);
+      return;
+    }
+    if (!workload.instruction.leftInRegisters || !target.fetchesTiles)
+      return;
+    // A long step has fewer handovers, and may be needed for the scales to be copied in bulk.
+    schedule.depth = 512;
+    if (pricer.stepsInBuffers(schedule) < 4 && workload.right.depthOfScales < schedule.depth)
+      schedule.depth /= 2;
+    while (pricer.stepsInBuffers(schedule) < 2 && schedule.depth > step)
+      schedule.depth /= 2;
+    consider(schedule);
+    // A step that does not divide K wastes the rest of the last one.
+    if (schedule.depth == 512 && !workload.factorsOfSums && !pricer.dividesDepth(schedule.depth)) {
+      schedule.depth /= 2;
+      consider(schedule);
+    }
+  }
+
+  void consider(Schedule schedule) {
+    schedule.stream = pricer.streamedOperand(schedule);
+    byTime.emplace(pricer.microsecondsOf(schedule), schedule);
+    if (workload.parts != 0 || schedule.rebase || schedule.cluster != 1)
+      return;
+    for (schedule.split = 2; pricer.hasRoomForParts(schedule); schedule.split *= 2)
+      byTime.emplace(pricer.microsecondsOf(schedule), schedule);
+  }
+
+  const Workload &workload;
+  const Target &target;
+  const SchedulePricer &pricer;
+  /// The elements of K that a step takes by default.
+  int64_t step;
+  std::multimap<double, Schedule> byTime;
+};
+
+} // namespace
+
+std::vector<Schedule> rankSchedules(const Workload &workload, std::span<const int64_t> sizes, const Target &target,
+                                    const tile::cost::Rates *rates) {
+  if (!rates)
+    return {scheduleForRows(workload.rows.view.evaluate(sizes), target)};
+  return Ranking(workload, target, SchedulePricer(workload, sizes, target, *rates)).quickestFirst();
+}
+
+} // namespace tilec

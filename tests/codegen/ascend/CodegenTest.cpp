@@ -1,0 +1,250 @@
+// Which way each kind of work goes, as the text and the simulator's counts show. The suites that every device runs
+// check the values more widely.
+#include "tests/codegen/ascend/Harness.h"
+#include "tests/support/InFolder.h"
+#include "tile/safetensors.h"
+
+namespace tile::test {
+namespace {
+
+class Codegen : public OnAscend {
+protected:
+  static bool usesVectorCores() { return emitted("#if defined(__DAV_VEC__)\n"); }
+};
+TILE_ASCEND_SUITE(Codegen, "a2", "a5");
+
+Matrix plus(const Matrix &matrix, const Values &row) {
+  return {matrix.rows, matrix.columns, [&](int64_t i, int64_t j) { return matrix(i, j) + row[j]; }};
+}
+
+TEST_P(Codegen, BiasAndCastStayOnTheCubeCore) {
+  for (DType type : {f32, bf16}) {
+    Array a = integers(bf16, {150, 70}), b = integers(bf16, {70, 45}), bias = integers(type, {45}),
+          out = blank(f16, {150, 45});
+    auto counts = launch(kernels::matmul, {{"a", a}, {"b", b}, {"bias", bias}, {"out", out}});
+    EXPECT_EQ(valuesOf(out), plus(Matrix(a) * Matrix(b), valuesOf(bias)).values);
+    EXPECT_FALSE(usesVectorCores());
+    EXPECT_EQ(counts["blocks"], 2);
+    EXPECT_EQ(counts["full_barriers"], 0);
+    EXPECT_EQ(counts["gm_bytes_written"], 150 * 45 * 2);
+  }
+}
+
+TEST_P(Codegen, BothLevelsOfTheHintAreFollowed) {
+  Kernel hinted("hinted", [] {
+    Tensor a = input("a", f16, {"M", "K"}), b = input("b", f16, {"K", "N"}), bias = input("bias", f32, {"N"});
+    set_cube_tile_shapes({32, 64}, {16, 96}, {48, 96});
+    Tile product = matmul(a, b, f32) + bias;
+    assemble(product, output("out", f32, {"M", "N"}));
+    assemble(max(product, 0), output("positive", f32, {"M", "N"}));
+  });
+  Array a = integers(f16, {300, 280}), b = integers(f16, {280, 270}), bias = integers(f32, {270});
+  Array out = blank(f32, {300, 270}), positive = blank(f32, {300, 270});
+  launch(hinted, {{"a", a}, {"b", b}, {"bias", bias}, {"out", out}, {"positive", positive}});
+  Values expected = plus(Matrix(a) * Matrix(b), valuesOf(bias)).values;
+  EXPECT_EQ(valuesOf(out), expected);
+  std::ranges::transform(expected, expected.begin(), [](double value) { return std::max(value, 0.0); });
+  EXPECT_EQ(valuesOf(positive), expected);
+  for (const char *tile :
+       {"L1Nz<half, 64, 96>", "L1Nz<half, 96, 96>", "TileLeft<half, 32, 16>", "TileRight<half, 16, 48>"})
+    EXPECT_TRUE(emitted(tile)) << tile;
+}
+
+TEST_P(Codegen, SplitKSpreadsOneTileOverTheCores) {
+  Array a = integers(f8e4m3, {16, 1000}), b = integers(f8e4m3, {24, 1000}), out = blank(f32, {16, 24});
+  Array scaleA = array(f8e8m0, Matrix(16, 32, [](int64_t i, int64_t j) { return 1 << (i + j) % 3; }));
+  Array scaleB = filled(f8e8m0, {24, 32}, 0.5);
+  auto counts = launch(
+      kernels::scaled_mm,
+      {{"a", a}, {"b", b}, {"scale_a", scaleA}, {"scale_b", scaleB}, {"out", out}, {"b_trans", true}, {"split_k", 4}});
+  EXPECT_EQ(valuesOf(out),
+            (Matrix(a).scaled(Matrix(scaleA), 32) * Matrix(b).scaled(Matrix(scaleB), 32).transposed()).values);
+  EXPECT_EQ(emitted("TMATMUL_MX"), isA5());
+  // A2 first decodes each operand.
+  EXPECT_EQ(counts["launches"], isA5() ? 2 : 4);
+  EXPECT_GE(counts["gm_bytes_written"], (4 + 1) * 16 * 24 * 4);
+}
+
+class MxOnA5 : public Codegen {
+protected:
+  /// Paired scales, with NaN for the partner of an odd last one.
+  Array paired(const Matrix &scales, bool pairsComeFirst) {
+    int64_t pairs = (scales.columns + 1) / 2, outer = pairsComeFirst ? pairs : scales.rows,
+            inner = pairsComeFirst ? scales.rows : pairs;
+    Matrix stored(outer, 2 * inner, [&](int64_t i, int64_t j) {
+      int64_t row = pairsComeFirst ? j / 2 : i, block = pairsComeFirst ? 2 * i + j % 2 : j;
+      return block < scales.columns ? scales(row, block) : kNan;
+    });
+    return array(f8e8m0, {outer, inner, 2}, stored.values);
+  }
+};
+TILE_ASCEND_SUITE(MxOnA5, "a5");
+
+TEST_P(MxOnA5, ScalesGoStraightToL1InEachLayout) {
+  for (int64_t depth : {320, 288})
+    for (bool isTransposed : {false, true}) {
+      DType type = isTransposed ? f4e2m1 : f8e4m3;
+      Array a = integers(type, {40, depth}), b = integers(type, {24, depth}), bias = integers(f32, {24}),
+            out = blank(f32, {40, 24});
+      auto powers = [](int64_t i, int64_t j) { return 1 << (i + 2 * j) % 3; };
+      Matrix scaleA(40, depth / 32, powers), scaleB(24, depth / 32, powers);
+      auto counts = launch(kernels::scaled_mm, {{"a", a},
+                                                {"b", b},
+                                                {"bias", bias},
+                                                {"out", out},
+                                                {"b_trans", true},
+                                                {"scale_a", paired(scaleA, isTransposed)},
+                                                {"scale_a_trans", isTransposed},
+                                                {"scale_b", paired(scaleB, !isTransposed)},
+                                                {"scale_b_trans", isTransposed}});
+      EXPECT_EQ(valuesOf(out),
+                plus(Matrix(a).scaled(scaleA, 32) * Matrix(b).scaled(scaleB, 32).transposed(), valuesOf(bias)).values);
+      EXPECT_TRUE(emitted(isTransposed ? "MX_A_DN" : "MX_A_ND") && emitted(isTransposed ? "MX_B_DN" : "MX_B_ND"));
+      EXPECT_EQ(counts["launches"], 1);
+      EXPECT_GT(counts["TMATMUL_MX"], 0);
+      // Only a step that ends in half a pair has its scales from a vector core.
+      EXPECT_EQ(counts["TINSERT"], depth == 320 ? 0 : 2);
+    }
+}
+
+TEST_P(Codegen, GatheredRowsGoStraightToL1) {
+  Array source = integers(f16, {40, 24}), table = array(i32, {1, 4}, {3, 0, -1, 2});
+  Matrix rows(source);
+  Values chosen{5, 31, 12, 25, 39, 0, 77};
+  Matrix gathered(7, 24, [&](int64_t i, int64_t j) {
+    auto index = static_cast<int64_t>(chosen[i]);
+    int64_t page = index < 40 ? std::array{3, 0, -1, 2}[index / 10] : -1;
+    return page < 0 ? 0 : rows(page * 10 + index % 10, j);
+  });
+  for (bool isB : {false, true})
+    for (bool isTransposed : {false, true}) {
+      Matrix operand = isTransposed ? gathered.transposed() : gathered;
+      Array other = integers(f16, isB ? Sizes{9, operand.rows} : Sizes{operand.columns, 9});
+      Matrix expected = isB ? Matrix(other) * operand : operand * Matrix(other);
+      Array out = blank(f32, {expected.rows, expected.columns});
+      launch(kernels::gather_matmul, {{"src", source},
+                                      {"indices", array(i32, {1, 7}, chosen)},
+                                      {"page_table", table},
+                                      {"other", other},
+                                      {"out", out},
+                                      {"block_size", 10},
+                                      {"is_b_matrix", isB},
+                                      {"is_trans", isTransposed}});
+      EXPECT_EQ(valuesOf(out), expected.values);
+      EXPECT_FALSE(usesVectorCores());
+    }
+}
+
+TEST_P(Codegen, APitchPastTheTransferUnitsRangeGoesByRows) {
+  Array a = integers(f16, {3, 70000}).as_strided({3, 40}, {70000, 1}, 0), b = integers(f16, {40, 24}),
+        out = blank(f32, {3, 24});
+  auto counts = launch(kernels::matmul, {{"a", a}, {"b", b}, {"out", out}});
+  EXPECT_EQ(valuesOf(out), (Matrix(a) * Matrix(b)).values);
+  EXPECT_EQ(counts["TLOAD"], isA5() ? 2 : 4);
+}
+
+TEST_P(Codegen, AColumnMajorResultIsTransposedInUb) {
+  Array a = integers(f16, {50, 40}), b = integers(f16, {40, 45}), out = blank(f32, {45, 50});
+  auto counts = launch(kernels::matmul, {{"a", a}, {"b", b}, {"out", out.as_strided({50, 45}, {1, 50})}});
+  EXPECT_EQ(valuesOf(out), (Matrix(a) * Matrix(b)).transposed().values);
+  EXPECT_EQ(counts["scalar_accesses"], 0);
+}
+
+TEST_P(Codegen, ATileWithThreeAxesOfAMatmulNeedNotFit) {
+  Kernel distances("distances", [] {
+    Tile a = input("a", i8, {32, 32}), b = input("b", i8, {32, 32}), product = matmul(a, b, i32);
+    Tile gaps = unsqueeze(cast(a, i64), 2) - unsqueeze(cast(b, i64), 0);
+    assemble(squeeze(reduce_sum(abs(gaps), 1), 1) + product, output("out", i64, {32, 32}));
+  });
+  Array a = integers(i8, {32, 32}), b = integers(i8, {32, 32}), out = blank(i64, {32, 32});
+  launch(distances, {{"a", a}, {"b", b}, {"out", out}});
+  Matrix left(a), right(b), expected(32, 32, [&](int64_t i, int64_t j) {
+    double sum = 0;
+    for (int64_t k = 0; k < 32; ++k)
+      sum += std::abs(left(i, k) - right(k, j)) + left(i, k) * right(k, j);
+    return sum;
+  });
+  EXPECT_EQ(valuesOf(out), expected.values);
+}
+
+TEST_P(Codegen, AttentionIsOneMixedKernel) {
+  auto argumentsFor = [&](int64_t queries, int64_t keys) -> Arguments {
+    return {{"q", random(f16, {1, 1, queries, 64})},
+            {"k", random(f16, {1, 1, keys, 64})},
+            {"v", random(f16, {1, 1, keys, 64})},
+            {"out", blank(f16, {1, 1, queries, 64})},
+            {"causal", true}};
+  };
+  Arguments arguments = argumentsFor(272, 304);
+  auto counts = launch(kernels::attention, arguments);
+  auto matrixOf = [&](size_t position) { return Matrix(std::get<Array>(arguments[position].value)); };
+  EXPECT_TRUE(near(matrixOf(3).values,
+                   attend(matrixOf(0), matrixOf(1), matrixOf(2), [](int64_t row) { return row + 33; }).values, 5e-3));
+  EXPECT_EQ(counts["launches"], 1);
+  EXPECT_EQ(counts["full_barriers"], 0);
+  EXPECT_FALSE(emitted("get_subblockid() == 0")) << "both vector cores have rows";
+  EXPECT_EQ(counts["gm_bytes_written"] == 272 * 64 * 2, isA5());
+  size_t ring = kernels::attention.prepare(arguments).workspace_bytes();
+  EXPECT_EQ(ring == 0, isA5());
+  EXPECT_EQ(kernels::attention.prepare(argumentsFor(1024, 4096)).workspace_bytes(), ring);
+}
+
+TEST_P(Codegen, TheLibrarysVectorKernelsRunOnTileInstructions) {
+  Array x = random(bf16, {32, 1024});
+  const std::vector<std::pair<const Kernel *, Arguments>> calls{
+      {&kernels::rms_norm, {{"x", x}, {"weight", random(bf16, {1024})}}},
+      {&kernels::softmax, {{"x", x}}},
+      {&kernels::swiglu, {{"gate", x}, {"up", x}}},
+      {&kernels::blockwise_quant, {{"x", x}}},
+      {&kernels::quantize_mx, {{"x", x}, {"dtype", f4e2m1}}},
+      {&kernels::quantize_nvfp4, {{"x", x}, {"global_scale", filled(f32, {1}, 0.01)}}}};
+  for (auto [kernel, arguments] : calls) {
+    for (const Argument &output : kernel->outputs_for(arguments))
+      arguments.push_back(output);
+    auto counts = launch(*kernel, arguments);
+    EXPECT_LE(counts["scalar_accesses"], 64) << kernel->name();
+    EXPECT_EQ(counts["blocks"], 2) << kernel->name();
+  }
+}
+
+class Trace : public InFolder {
+protected:
+  using Spans = std::vector<std::pair<double, double>>;
+
+  /// When the first block's instructions of some name start and end.
+  Spans spansOf(const std::string &name) const {
+    Spans spans;
+    std::istringstream lines(read("trace.json"));
+    for (std::string line; std::getline(lines, line);)
+      if (line.find(R"("ph":"X","name":")" + name) != std::string::npos &&
+          line.find(R"("pid":1,)") != std::string::npos) {
+        double start = std::stod(line.substr(line.find("\"ts\":") + 5));
+        spans.emplace_back(start, start + std::stod(line.substr(line.find("\"dur\":") + 6)));
+      }
+    return spans;
+  }
+};
+
+TEST_F(Trace, LoadsOverlapMultipliesInALargeMatmul) {
+  save_safetensors(folder / "in.safetensors",
+                   {{"a", Array(Device("ref"), f16, {512, 1024})}, {"b", Array(Device("ref"), f16, {1024, 512})}});
+  for (std::string device : {"sim:ascend-a2", "sim:ascend-a5"}) {
+    ASSERT_EQ(tilec("run matmul -i in.safetensors -o out.safetensors --trace trace.json --device " + device), 0)
+        << read("log");
+    for (const char *lane : {"the cube core of block 1", "MTE2", "MTE1", "M", "FIX"})
+      EXPECT_TRUE(has(read("trace.json"), R"("args":{"name":")" + std::string(lane) + "\"}"));
+    double multiplying = 0, both = 0;
+    Spans loads = spansOf("TLOAD");
+    for (auto [start, end] : spansOf("TMATMUL")) {
+      multiplying += end - start;
+      for (auto [loadStart, loadEnd] : loads)
+        both += std::max(std::min(end, loadEnd) - std::max(start, loadStart), 0.0);
+    }
+    EXPECT_GT(both, 0.75 * multiplying) << device;
+  }
+  EXPECT_EQ(tilec("run matmul -i in.safetensors -o out.safetensors --trace other.json --device cpu"), 1);
+  EXPECT_TRUE(has(read("log"), "device cpu writes no trace"));
+}
+
+} // namespace
+} // namespace tile::test

@@ -1,0 +1,222 @@
+// What the Metal back end promises beyond right answers, which the all-device suites check.
+#include "tests/codegen/metal/Harness.h"
+#include "tile/kernels.h"
+#include "tile/tile.h"
+
+#include <cmath>
+#include <map>
+#include <random>
+
+namespace tile::test {
+namespace {
+
+class MetalCode : public testing::Test {
+protected:
+  /// Whole numbers from 0 to 3.
+  Array integers(DType type, std::vector<int64_t> shape) {
+    Array array(device, type, std::move(shape));
+    std::vector<int> values(array.size());
+    for (int &value : values)
+      value = static_cast<int>(generator() % 4);
+    array.copy_from(values);
+    return array;
+  }
+
+  Array filled(DType type, std::vector<int64_t> shape, double value) {
+    Array array(device, type, std::move(shape));
+    array.copy_from(std::vector<double>(array.size(), value));
+    return array;
+  }
+
+  /// What one call adds to each of the simulator's counters.
+  std::map<std::string, uint64_t> count(const Kernel &kernel, const Arguments &arguments) {
+    auto before = device.statistics();
+    kernel(arguments);
+    std::map<std::string, uint64_t> counts;
+    for (const auto &[name, total] : device.statistics())
+      counts[name] = total;
+    for (const auto &[name, total] : before)
+      counts[name] -= total;
+    return counts;
+  }
+
+  static void expectProduct(const Array &out, const Array &x, const Array &w, double scale) {
+    auto left = x.to_vector<double>(), right = w.to_vector<double>();
+    int64_t columns = w.shape()[0], depth = w.shape()[1];
+    std::vector<double> expected(out.size());
+    for (int64_t i = 0; i < out.size(); ++i)
+      for (int64_t k = 0; k < depth; ++k)
+        expected[i] += left[i / columns * depth + k] * right[i % columns * depth + k] * scale;
+    EXPECT_EQ(out.to_vector<double>(), expected);
+  }
+
+  Device device{"sim:metal"};
+  std::mt19937 generator{1};
+};
+
+TEST_F(MetalCode, BlockwiseQuantisationIsOneDispatchThatReadsItsInputOnce) {
+  constexpr int64_t blocks = 1024, size = 256;
+  std::normal_distribution<float> normal;
+  std::vector<float> values(blocks * size);
+  for (float &value : values)
+    value = normal(generator);
+  Array x(device, f32, {1, blocks, size}), q(device, i8, x.shape()), restored(device, f32, x.shape());
+  Array scales = filled(f32, {blocks}, -1), offsets = filled(f32, {blocks}, 1);
+  x.copy_from(values);
+
+  auto counts = count(kernels::blockwise_quant, {{"x", x}, {"q", q}, {"scales", scales}, {"offsets", offsets}});
+  EXPECT_EQ(counts["dispatches"], 1);
+  EXPECT_EQ(counts["device_bytes_read"], blocks * size * 4);
+  EXPECT_EQ(counts["device_bytes_written"], blocks * size + blocks * 8);
+  EXPECT_GT(counts["shuffles"], 0);
+  kernels::dequantize({{"q", q}, {"scales", scales}, {"out", restored}});
+
+  auto [least, greatest] = std::ranges::minmax(q.to_vector<int>());
+  EXPECT_EQ(least, -127);
+  EXPECT_EQ(greatest, 127);
+  EXPECT_EQ(offsets.to_vector<float>(), std::vector<float>(blocks, 0));
+  EXPECT_GE(std::ranges::min(scales.to_vector<float>()), 0);
+  float bound = std::ranges::max(scales.to_vector<float>()) / 2;
+  std::vector<float> found = restored.to_vector<float>();
+  for (size_t i = 0; i < values.size(); ++i)
+    ASSERT_LE(std::abs(found[i] - values[i]), bound) << i;
+}
+
+TEST_F(MetalCode, MatmulsUseSimdgroupMatricesAndVectorLoads) {
+  for (DType type : {f16, bf16, f32, i8}) {
+    Array a = integers(type, {64, 64}), b = integers(type, {128, 64}), out(device, type == i8 ? i32 : f32, {64, 128});
+    Arguments arguments{{"a", a}, {"b", b}, {"out", out}, {"b_trans", true}};
+    EXPECT_EQ(count(kernels::matmul, arguments)["matrix_multiplies"], 64 * 64 * 128 / 512) << name_of(type);
+    expectProduct(out, a, b, 1);
+    std::string source = kernels::matmul.emit("asm", "metal", arguments);
+    EXPECT_NE(source.find("tile_load<uint4>(data_b"), std::string::npos);
+    for (const char *narrow : {"uchar", "ushort", "uint", "uint2"})
+      EXPECT_EQ(source.find(std::string("tile_load<") + narrow + ">"), std::string::npos) << narrow;
+  }
+}
+
+TEST_F(MetalCode, QuantisedWeightsAreReadOnceAndNeverExpanded) {
+  constexpr int64_t columns = 128, depth = 512;
+  for (auto [type, scaleType] : {std::pair(f4e2m1, f8e4m3), std::pair(f8e4m3, f8e8m0), std::pair(i4, f32)})
+    for (int64_t rows : {1, 3, 32}) {
+      SCOPED_TRACE(std::string(name_of(type)) + " with rows " + std::to_string(rows));
+      Array x = integers(bf16, {rows, depth}), w = integers(type, {columns, depth}), out(device, f32, {rows, columns});
+      Array scales = filled(scaleType, {columns, depth / scale_block(scaleType)}, 2);
+      auto counts = count(kernels::quant_linear, {{"x", x}, {"w", w}, {"w_scale", scales}, {"out", out}});
+      expectProduct(out, x, w, 2);
+      EXPECT_EQ(counts["dispatches"], 1);
+      EXPECT_EQ(counts["device_bytes_written"], rows * columns * 4);
+      EXPECT_EQ(counts["device_bytes_read_from_buffer_2"], columns * depth * bit_width(type) / 8);
+      // Few rows take the matrix-vector schedule.
+      EXPECT_EQ(counts["matrix_multiplies"] == 0, rows <= 4);
+    }
+}
+
+TEST_F(MetalCode, FewRowsAreRightForEveryFormAndARaggedSize) {
+  Array x = integers(f16, {3, 301}), w = integers(f16, {70, 301});
+  for (bool aTrans : {false, true})
+    for (bool bTrans : {false, true}) {
+      Array out(device, f32, {3, 70});
+      auto counts = count(kernels::matmul, {{"a", aTrans ? x.as_strided({301, 3}, {1, 301}) : x},
+                                            {"b", bTrans ? w : w.as_strided({301, 70}, {1, 301})},
+                                            {"out", out},
+                                            {"a_trans", aTrans},
+                                            {"b_trans", bTrans}});
+      EXPECT_EQ(counts["matrix_multiplies"], 0);
+      expectProduct(out, x, w, 1);
+    }
+}
+
+TEST_F(MetalCode, AShortGroupReadsItsWeightsOnce) {
+  constexpr int64_t groups = 3, columns = 256, depth = 128;
+  Array sizes(device, i32, {groups}), out(device, f32, {7, columns});
+  sizes.copy_from(std::array{5, 0, 2});
+  auto counts = count(kernels::grouped_matmul, {{"x", filled(bf16, {7, depth}, 1)},
+                                                {"w", filled(f8e4m3, {groups, columns, depth}, 2)},
+                                                {"group_sizes", sizes},
+                                                {"out", out}});
+  EXPECT_EQ(out.to_vector<float>(), std::vector<float>(7 * columns, 2 * depth));
+  EXPECT_EQ(counts["device_bytes_read_from_buffer_2"], 2 * columns * depth);
+}
+
+TEST_F(MetalCode, AttentionComputesEachScoreOnce) {
+  constexpr int64_t queries = 32, keys = 256, size = 128;
+  Array cache = filled(f16, {1, 1, keys, size}, 2), out(device, f16, {1, 1, queries, size});
+  auto counts =
+      count(kernels::attention, {{"q", integers(f16, out.shape())}, {"k", cache}, {"v", cache}, {"out", out}});
+  EXPECT_EQ(out.to_vector<float>(), std::vector<float>(queries * size, 2));
+  EXPECT_EQ(counts["matrix_multiplies"], 2 * queries * keys * size / 512);
+}
+
+TEST_F(MetalCode, TheLeastScaleSurvivesFlushing) {
+  Array a = filled(f8e4m3, {8, 32}, 4), b = filled(f8e4m3, {8, 32}, 1), out(device, f32, {8, 8});
+  kernels::scaled_mm({{"a", a},
+                      {"b", b},
+                      {"scale_a", filled(f8e8m0, {8, 1}, 0x1p-127)},
+                      {"scale_b", filled(f8e8m0, {8, 1}, 0x1p127)},
+                      {"out", out},
+                      {"b_trans", true}});
+  EXPECT_EQ(out.to_vector<float>(), std::vector<float>(64, 128));
+}
+
+TEST_F(MetalCode, SixtyFourBitAtomicsCarry) {
+  Kernel total("total", [] {
+    Tensor x = input("x", i64, {"N"}), sum = inout("sum", i64, {1});
+    for (Index i : parallel_loop(0, dim("N")))
+      atomic_add(view(x, {1}, {i}), {0}, sum);
+  });
+  Array x(device, i64, {4}), sum(device, i64, {1});
+  x.copy_from(std::array<int64_t, 4>{0xFFFFFFFF, 0xFFFFFFFF, -5, int64_t{3} << 40});
+  total({{"x", x}, {"sum", sum}});
+  EXPECT_EQ(sum.to_vector<int64_t>()[0], 2 * int64_t{0xFFFFFFFF} - 5 + (int64_t{3} << 40));
+}
+
+TEST_F(MetalCode, AnyNamesWork) {
+  Kernel awkward("main", [] {
+    Tensor a = input("a.b", f32, {"thread"}), b = input("a b", f32, {"thread"});
+    assemble(a + b * scalar("device\n", f32), output("kernel", f32, {"thread"}));
+  });
+  Array out(device, f32, {1});
+  awkward({{"a.b", filled(f32, {1}, 1)}, {"a b", filled(f32, {1}, 2)}, {"device\n", 3.0}, {"kernel", out}});
+  EXPECT_EQ(out.to_vector<float>()[0], 7);
+}
+
+TEST_F(MetalCode, ThirtyTensorsFitAndMoreAreRefused) {
+  auto sumOf = [&](int inputs) {
+    Array out(device, f32, {1});
+    Arguments arguments{{"out", out}};
+    for (int i = 0; i < inputs; ++i)
+      arguments.emplace_back("x" + std::to_string(i), filled(f32, {1}, i));
+    Kernel("sum", [&] {
+      Tile sum = full({1}, 0, f32);
+      for (int i = 0; i < inputs; ++i)
+        sum = sum + input("x" + std::to_string(i), f32, {1});
+      assemble(sum, output("out", f32, {1}));
+    })(arguments);
+    return out.to_vector<int>()[0];
+  };
+  EXPECT_EQ(sumOf(29), 29 * 28 / 2);
+  EXPECT_TRUE(reports([&] { sumOf(30); }, {"CodegenTest.cpp", "31 tensors", "Metal binds 30"}));
+}
+
+TEST_F(MetalCode, EveryBarrierOfAMatmulIsNeeded) {
+  constexpr int64_t rows = 32, depth = 512, columns = 128;
+  std::string source = kernels::matmul.emit(
+      "asm", "metal", {{"a", Array(device, f32, {rows, depth})}, {"b", Array(device, f32, {depth, columns})}});
+  std::vector<int64_t> frame{rows, depth, columns, 0, depth, 1, 0, columns, 1, 0, columns, 1};
+  std::vector<float> a(rows * depth), b(depth * columns), out(rows * columns);
+  auto run = [&](const std::string &text) {
+    sim::metal::Counters counters;
+    dispatch(sim::metal::Program(text), "tile_matmul_0",
+             {1, 128, {bytesOf(frame), bytesOf(a), bytesOf(b), bytesOf(out)}}, counters);
+  };
+  run(source);
+  const std::string barrier = "threadgroup_barrier";
+  int barriers = 0;
+  for (size_t at = source.find(barrier); at != std::string::npos; at = source.find(barrier, at + 1), ++barriers)
+    EXPECT_TRUE(reports([&] { run(std::string(source).insert(at, "//")); }, {"Matmul.cpp:", "missing barrier"}));
+  EXPECT_EQ(barriers, 2);
+}
+
+} // namespace
+} // namespace tile::test

@@ -1,0 +1,206 @@
+// ptxas accepts slow code with no more than a note, so its notes are read here.
+#include "runtime/Bind.h"
+#include "tests/programs/General.h"
+#include "tests/support/OnDevice.h"
+
+#include <filesystem>
+#include <fstream>
+
+namespace tile::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Workload {
+  std::string name;
+  const Kernel *kernel;
+  Arguments arguments;
+  size_t launches = 1;
+  bool multiplies = true;
+  std::string target = "sm_90a";
+};
+
+void PrintTo(const Workload &workload, std::ostream *stream) {
+  *stream << workload.name;
+} // NOLINT(readability-identifier-naming): GoogleTest's name.
+
+std::vector<Workload> workloads() {
+  auto tensor = runtime::describeArray;
+  auto dense = [&](const std::string &name, DType type, int64_t rows, bool transposed) {
+    return Workload{name,
+                    &kernels::matmul,
+                    {{"a", tensor(type, {rows, 4096})}, {"b", tensor(type, {4096, 4096})}, {"b_trans", transposed}}};
+  };
+  auto scaled = [&](const std::string &name, DType type, DType scale, int64_t rows, size_t launches) {
+    int64_t blocks = 8192 / scale_block(scale);
+    return Workload{name,
+                    &kernels::scaled_mm,
+                    {{"a", tensor(type, {rows, 8192})},
+                     {"b", tensor(type, {8192, 8192})},
+                     {"scale_a", tensor(scale, {rows, blocks})},
+                     {"scale_b", tensor(scale, {8192, blocks})},
+                     {"out_dtype", bf16},
+                     {"b_trans", true}},
+                    launches};
+  };
+  Array heads = tensor(bf16, {4, 32, 4096, 128}), rows = tensor(bf16, {16384, 4096});
+  Arguments attention{{"q", heads}, {"k", heads}, {"v", heads}, {"out", heads}, {"causal", true}};
+  Arguments groups{{"x", rows}, {"w", tensor(bf16, {8, 4096, 4096})}, {"group_sizes", tensor(i32, {8})}};
+  Arguments gathered{{"src", tensor(bf16, {1 << 20, 576})},
+                     {"indices", tensor(i32, {1, 65536})},
+                     {"page_table", tensor(i32, {1, 65536})}};
+  auto plus = [](Arguments arguments, const Arguments &more) {
+    arguments.insert(arguments.end(), more.begin(), more.end());
+    return arguments;
+  };
+  Array weights = tensor(bf16, {576, 128});
+  return {dense("Bf16", bf16, 4096, false),
+          dense("Bf16Transposed", bf16, 4096, true),
+          dense("Bf16FewRows", bf16, 16, true),
+          dense("Fp8", f8e4m3, 4096, true),
+          dense("Int8", i8, 4096, true),
+          scaled("Mxfp8", f8e4m3, f8e8m0, 8192, 3),
+          scaled("Mxfp4", f4e2m1, f8e8m0, 8192, 8),
+          scaled("Nvfp4", f4e2m1, f8e4m3, 8192, 3),
+          scaled("Fp8Blocks", f8e4m3, f32, 8192, 2),
+          scaled("Mxfp8FewRows", f8e4m3, f8e8m0, 16, 2),
+          scaled("Mxfp4FewRows", f4e2m1, f8e8m0, 16, 2),
+          scaled("Nvfp4FewRows", f4e2m1, f8e4m3, 16, 2),
+          scaled("Mxfp4SomeRows", f4e2m1, f8e8m0, 256, 3),
+          {"Gather", &kernels::gather_matmul, plus(gathered, {{"other", weights}, {"block_size", 16}})},
+          {"GroupedSwiglu", &kernels::grouped_matmul, plus(groups, {{"swiglu", true}})},
+          {"Attention", &kernels::attention, attention},
+          {"GeneralAttention", &general::attention, attention},
+          {"GeneralGrouped", &general::grouped, groups},
+          {"GeneralGatherRelu", &general::gatherRelu, plus(gathered, {{"w", weights}, {"bias", tensor(f32, {128})}})},
+          {"BlockwiseQuant", &kernels::blockwise_quant, {{"x", tensor(f32, {1 << 28})}}, 2, false},
+          {"AddRmsNorm",
+           &kernels::add_rms_norm2,
+           {{"x", rows}, {"residual", rows}, {"weight", tensor(bf16, {4096})}},
+           1,
+           false}};
+}
+
+/// The same, where block scales need no launch to decode them, and then every other kernel of the library.
+std::vector<Workload> blackwellWorkloads() {
+  auto tensor = runtime::describeArray;
+  std::vector<Workload> all = workloads();
+  for (Workload &each : all)
+    // Few rows would leave over half of the cores idle, so a second launch adds up the parts of K.
+    each.launches = each.name.ends_with("FewRows")                                   ? 2
+                    : each.kernel == &kernels::scaled_mm && each.name != "Fp8Blocks" ? 1
+                                                                                     : each.launches;
+  auto chunked = [&](const std::string &name, DType left, DType right, DType scale, const char *cube) {
+    Array scales = tensor(scale, {8192 * 8192 / scale_block(scale)});
+    all.push_back({name,
+                   &kernels::scaled_mm,
+                   {{"a", tensor(left, {8192, 8192})},
+                    {"b", tensor(right, {8192, 8192})},
+                    {"scale_a", scales},
+                    {"scale_b", scales},
+                    {"out_dtype", bf16},
+                    {"b_trans", true},
+                    {"cube", cube}}});
+  };
+  chunked("Nvfp4Chunks", f4e2m1, f4e2m1, f8e4m3, "128x256");
+  chunked("Nvfp4ChunksInPairs", f4e2m1, f4e2m1, f8e4m3, "256x256");
+  chunked("MixedChunksInPairs", f8e4m3, f4e2m1, f8e8m0, "256x256");
+
+  Array rows = tensor(bf16, {16384, 4096}), row = tensor(bf16, {4096}), one = tensor(f32, {1});
+  Array square = tensor(f32, {4096, 4096}), angles = tensor(f32, {4096, 64}), cache = tensor(bf16, {4096, 16, 8, 128});
+  auto paged = [&](const Argument &tokens) {
+    return Arguments{{"q", tensor(bf16, {64, 32, 128})},
+                     {"k_cache", cache},
+                     {"v_cache", cache},
+                     {"page_table", tensor(i32, {64, 512})},
+                     tokens};
+  };
+  auto vector = [&](const std::string &name, const Kernel &kernel, const Arguments &arguments, size_t launches = 1) {
+    all.push_back({name, &kernel, arguments, launches, false});
+  };
+  all.insert(all.end(),
+             {{"Tf32", &kernels::matmul, {{"a", square}, {"b", square}, {"b_trans", true}, {"tf32", true}}},
+              {"GroupedNvfp4Swiglu",
+               &kernels::grouped_matmul,
+               {{"x", tensor(f4e2m1, {16384, 4096})},
+                {"w", tensor(f4e2m1, {8, 4096, 4096})},
+                {"x_scale", tensor(f8e4m3, {16384, 256})},
+                {"w_scale", tensor(f8e4m3, {8, 4096, 256})},
+                {"group_sizes", tensor(i32, {8})},
+                {"swiglu", true},
+                {"swiglu_limit", 10.0},
+                {"out_dtype", bf16}}},
+              {"WeightOnly",
+               &kernels::quant_linear,
+               {{"x", rows}, {"w", tensor(f4e2m1, {4096, 4096})}, {"w_scale", tensor(f8e8m0, {4096, 128})}},
+               2},
+              {"PagedAttention", &kernels::paged_attention, paged({"lengths", tensor(i32, {64})}), 2},
+              {"SparseAttention", &kernels::sparse_attention, paged({"indices", tensor(i32, {64, 2048})}), 2}});
+  vector("F32", kernels::matmul, {{"a", square}, {"b", square}});
+  vector("Dequantize", kernels::dequantize, {{"q", tensor(i8, {1 << 28})}, {"scales", tensor(f32, {1 << 20})}}, 2);
+  vector("Quantize", kernels::quantize, {{"x", rows}, {"scale", one}});
+  vector("QuantizeMx", kernels::quantize_mx, {{"x", rows}, {"scale_layout", "128x4"}});
+  vector("QuantizeNvfp4", kernels::quantize_nvfp4, {{"x", rows}, {"global_scale", one}, {"scale_layout", "128x4"}});
+  vector("RmsNorm", kernels::rms_norm, {{"x", rows}, {"weight", row}});
+  vector("AddRmsNormAlone", kernels::add_rms_norm, {{"x", rows}, {"residual", rows}, {"weight", row}});
+  vector("Softmax", kernels::softmax, {{"x", rows}});
+  vector("Swiglu", kernels::swiglu, {{"gate", rows}, {"up", rows}});
+  vector("Rotary", kernels::rotary_embedding, {{"x", tensor(bf16, {4096, 32, 128})}, {"cos", angles}, {"sin", angles}},
+         2);
+  vector("Router", kernels::top_k_router, {{"logits", tensor(f32, {4096, 256})}});
+  for (Workload &each : all)
+    each.target = "sm_100a";
+  return all;
+}
+
+TEST(PtxWorkloads, BlackwellsWorkloadsCoverTheLibrary) {
+  std::vector<Workload> all = blackwellWorkloads();
+  for (const Kernel &kernel : kernels::list())
+    EXPECT_TRUE(std::ranges::any_of(all, [&](const Workload &each) { return each.kernel->name() == kernel.name(); }))
+        << kernel.name();
+}
+
+size_t countOf(const std::string &text, const std::string &part) {
+  size_t count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
+    ++count;
+  return count;
+}
+
+class Ptx : public testing::TestWithParam<Workload> {
+protected:
+  static std::string emit() { return GetParam().kernel->emit("asm", GetParam().target, GetParam().arguments); }
+};
+INSTANTIATE_TEST_SUITE_P(, Ptx, testing::ValuesIn(workloads()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Blackwell, Ptx, testing::ValuesIn(blackwellWorkloads()), testing::PrintToStringParamName());
+
+TEST_P(Ptx, HasItsLaunchesAndUsesTheTensorCores) {
+  std::string code = emit();
+  EXPECT_EQ(countOf(code, ".entry "), GetParam().launches);
+  EXPECT_EQ(countOf(code, GetParam().target == "sm_90a" ? "wgmma.mma_async" : "tcgen05.mma") > 0,
+            GetParam().multiplies);
+}
+
+TEST_P(Ptx, AssemblesWithNoSpillAndNoSerialisedMultiply) {
+  std::string stem = fs::path(testing::TempDir()) / ("tile-ptxas-" + std::to_string(getpid()));
+  std::ofstream(stem + ".ptx") << emit();
+  std::string command = "PATH=\"$PATH:${CUDA_HOME:-/usr/local/cuda}/bin\" ptxas -arch=" + GetParam().target +
+                        " -v -o /dev/null '" + stem + ".ptx' >'" + stem + ".log' 2>&1";
+  int status = std::system(command.c_str()); // NOLINT(bugprone-command-processor)
+  std::stringstream stream;
+  stream << std::ifstream(stem + ".log").rdbuf();
+  std::string log = stream.str();
+  fs::remove(stem + ".ptx");
+  fs::remove(stem + ".log");
+  constexpr int kNotFound = 127;
+  if (WEXITSTATUS(status) == kNotFound)
+    GTEST_SKIP() << "ptxas is not installed";
+
+  EXPECT_EQ(status, 0) << log;
+  EXPECT_EQ(countOf(log, " 0 bytes stack frame, 0 bytes spill stores"), GetParam().launches) << log;
+  // C7508 is an ignored setmaxnreg; C7510 to C7520 are multiplies that were serialised or given extra waits.
+  EXPECT_EQ(countOf(log, "(C75"), 0) << log;
+}
+
+} // namespace
+} // namespace tile::test
