@@ -69,6 +69,18 @@ static inline int launch_{0}(arguments_{0} given, void *stream) {{
 {2}  };
   return tile_code_launch(&tile_code_{0}, arguments, {3}, stream);
 }
+
+static inline int workspace_bytes_{0}(arguments_{0} given, size_t *bytes) {{
+  const tile_argument arguments[] = {{
+{2}  };
+  return tile_code_workspace_bytes(&tile_code_{0}, arguments, {3}, bytes);
+}
+
+static inline int workspace_launch_{0}(arguments_{0} given, void *stream, void *workspace, size_t bytes) {{
+  const tile_argument arguments[] = {{
+{2}  };
+  return tile_code_launch_with_workspace(&tile_code_{0}, arguments, {3}, stream, workspace, bytes);
+}
 )",
                        kernel.name, fields, arguments, parameters.size(), symbol);
 }

@@ -235,10 +235,8 @@ void Communicator::matmul_all_reduce(const Arguments &arguments, const Stream &s
         else if (argument.name != "bias" || rank() == 0)
           own.push_back(argument);
       }
-      plan.then([&plan, chunk, launch = kernels::quant_linear.prepare(own)] {
-        launch(plan.stream);
-        plan.engine.allReduceBeside(chunk, plan.stream);
-      });
+      plan.thenLaunch(kernels::quant_linear.prepare(own));
+      plan.then([&plan, chunk] { plan.engine.allReduceBeside(chunk, plan.stream); });
     }
     plan.then([&plan] { plan.engine.join(plan.stream); });
     if (!isDirect)

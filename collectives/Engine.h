@@ -3,8 +3,12 @@
 #include "tile/array.h"
 
 #include <memory>
+#include <optional>
 
 namespace tile::collectives {
+
+/// The graph that a stream is being captured into, if any.
+using Capture = std::optional<uint64_t>;
 
 /// A library that moves data between ranks. Its arrays are dense and on its device. Failures are thrown as tile::Error.
 class Engine {
@@ -25,9 +29,13 @@ public:
   /// The most bytes in an array of one call.
   virtual size_t mostBytes() const { return SIZE_MAX; }
 
-  /// Every collective is between these two, which order it after the last, whatever their streams.
-  virtual void begin(const Stream &stream) {}
-  virtual void end(const Stream &stream) {}
+  /// Whether its calls can be recorded in a graph.
+  virtual bool canBeCaptured() const { return false; }
+
+  /// Every collective is between these two, which order it after the last, whatever their streams. One that is being
+  /// captured is ordered only after the last of its own graph.
+  virtual void begin(const Stream &stream, Capture capture) {}
+  virtual void end(const Stream &stream, Capture capture) {}
 
   /// In place.
   virtual void allReduce(const Array &sums, const Stream &stream) = 0;

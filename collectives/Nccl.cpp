@@ -3,10 +3,12 @@
 #include "collectives/NcclInterface.h"
 #include "collectives/SharedLibrary.h"
 #include "core/Numbers.h"
+#include "runtime/Internals.h"
 #include "runtime/cuda/Driver.h"
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 namespace tile::collectives {
 namespace {
@@ -40,15 +42,13 @@ public:
   NcclEngine(Device device, int rank, int size, const std::function<void(Handle *)> &connect)
       : Engine(device, rank, size), context(contextOf(device)), beside(device), forHeaders(device) {
     runtime::cuda::ContextScope scope(context);
-    for (auto *event : {&ready, &finished}) {
-      Handle made = nullptr;
-      driver().eventCreate(&made, runtime::cuda::kEventWithoutTiming);
-      event->reset(made, [](Handle each) { driver().eventDestroy.unchecked(each); });
-    }
+    ready = makeEvent();
     connect(&communicator);
   }
 
   ~NcclEngine() override {
+    if (runtime::Internals::stateOf(device)->isInherited())
+      return;
     try {
       call("ncclCommDestroy", communicator);
     } catch (const Error &) { // NOLINT(bugprone-empty-catch): there is no one to tell.
@@ -59,9 +59,10 @@ public:
   std::vector<std::byte> gatherOnHost(std::span<const std::byte> own) override {
     std::vector<std::byte> all(own.size() * size);
     if (!headers || headers->size() < all.size())
-      headers.emplace(device, u8, std::vector{std::ssize(all)});
+      headers = runtime::undefinedArray(device, u8, {std::ssize(all)});
     auto *memory = static_cast<std::byte *>(headers->data()), *mine = memory + rank * own.size();
     runtime::cuda::ContextScope scope(context);
+    runtime::cuda::BesideCaptures now; // The ranks agree once, as a graph is captured, and not at each replay.
     Handle stream = forHeaders.native_handle();
     driver().copyToDeviceOn(reinterpret_cast<uintptr_t>(mine), own.data(), own.size(), stream);
     nccl("ncclAllGather", mine, memory, own.size(), kNcclBytes, communicator, stream);
@@ -76,14 +77,19 @@ public:
     });
   }
 
-  void begin(const Stream &stream) override {
-    if (lastStream && *lastStream != stream.native_handle())
-      await(stream, finished);
+  bool canBeCaptured() const override { return true; }
+
+  void begin(const Stream &stream, Capture capture) override {
+    if (auto last = lastOf.find(capture); last != lastOf.end() && last->second.stream != stream.native_handle())
+      await(stream, last->second.finished);
   }
 
-  void end(const Stream &stream) override {
-    record(finished, stream);
-    lastStream = stream.native_handle();
+  void end(const Stream &stream, Capture capture) override {
+    Last &last = lastOf[capture];
+    if (!last.finished)
+      last.finished = makeEvent();
+    record(last.finished, stream);
+    last.stream = stream.native_handle();
   }
 
   void allReduce(const Array &sums, const Stream &stream) override {
@@ -126,6 +132,21 @@ public:
   }
 
 private:
+  struct Last {
+    Handle stream = nullptr;
+    std::shared_ptr<void> finished;
+  };
+
+  std::shared_ptr<void> makeEvent() const {
+    runtime::cuda::ContextScope scope(context);
+    Handle made = nullptr;
+    driver().eventCreate(&made, runtime::cuda::kEventWithoutTiming);
+    return {made, [owner = runtime::Internals::stateOf(device)](Handle event) {
+              if (!owner->isInherited())
+                driver().eventDestroy.unchecked(event);
+            }};
+  }
+
   void call(const char *symbol, auto... arguments) const {
     runtime::cuda::ContextScope scope(context);
     nccl(symbol, arguments...);
@@ -143,8 +164,9 @@ private:
 
   Handle context, communicator = nullptr;
   Stream beside, forHeaders;
-  std::shared_ptr<void> ready, finished;
-  std::optional<Handle> lastStream;
+  std::shared_ptr<void> ready;
+  /// An event that is recorded in a graph cannot be awaited outside it, nor the reverse.
+  std::map<Capture, Last> lastOf;
   std::optional<Array> headers;
 };
 

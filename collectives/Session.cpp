@@ -1,6 +1,7 @@
 #include "collectives/Session.h"
 
 #include "runtime/Internals.h"
+#include "runtime/Registry.h"
 #include "tile/shapes.h"
 #include "tile/tile.h"
 
@@ -69,9 +70,13 @@ void Plan::requireResult(const Array &out, DType type, const std::vector<int64_t
 Array Plan::staged(size_t which, DType type, const std::vector<int64_t> &shape) {
   Array described = describe_array(type, shape);
   isReady(described, type);
-  std::optional<Array> &memory = session.staging[which];
-  if (!memory || memory->size() < described.size_bytes())
-    memory.emplace(engine.device, u8, std::vector{static_cast<int64_t>(described.size_bytes())});
+  std::optional<Array> &memory = session.staging[capture][which];
+  if (!memory || memory->size() < described.size_bytes()) {
+    if (memory && capture)
+      session.keptForGraphs.push_back(*memory);
+    memory.reset();
+    memory = runtime::undefinedArray(engine.device, u8, {static_cast<int64_t>(described.size_bytes())});
+  }
   runtime::ArrayState state(Internals::stateOf(engine.device), type, shape, {});
   state.data = Internals::stateOf(*memory).data;
   return Internals::handleOf(std::move(state));
@@ -85,11 +90,18 @@ bool Plan::isReady(const Array &array, DType type) const {
   return array.dtype() == type && state.isDense();
 }
 
+void Plan::thenLaunch(const PreparedLaunch &launch) {
+  if (auto bytes = static_cast<int64_t>(capture ? launch.workspace_bytes() : 0))
+    then([this, launch, workspace = staged(2, u8, {bytes})] { launch(stream, workspace); });
+  else
+    then([this, launch] { launch(stream); });
+}
+
 void Plan::thenCopy(const Array &from, const Array &to) {
   if (from.size() == 0)
     return;
   auto [source, destination] = flattened(from, to);
-  then([launch = copy.prepare({{"from", source}, {"to", destination}}), this] { launch(stream); });
+  thenLaunch(copy.prepare({{"from", source}, {"to", destination}}));
 }
 
 void Plan::thenCopyParts(const Array &whole, int axis, const Array &parts, bool toParts) {
@@ -127,12 +139,18 @@ void Plan::agree(const std::string &op, const std::string &problem) {
 
 void Plan::run(Session &session, const std::string &op, const Stream &stream, bool checks,
                const std::function<void(Plan &)> &make) {
+  // Before any rank is told: a forked child must not speak for its parent.
+  runtime::Backend &backend = runtime::backendOf(session.engine->device);
   Plan plan(session, stream);
   std::string problem;
   try {
     if (runtime::OpenDevice *device = Internals::deviceOf(stream);
         device && device != Internals::stateOf(plan.engine.device))
       throw Error("the stream is not of " + plan.engine.device.name());
+    plan.capture = backend.captureOf(stream.native_handle());
+    if (plan.capture && !plan.engine.canBeCaptured())
+      throw Error("the stream is being captured, but MPI moves data through the host, which a graph would not repeat; "
+                  "use Communicator::nccl");
     make(plan);
   } catch (const std::exception &error) {
     problem = error.what();
@@ -141,10 +159,10 @@ void Plan::run(Session &session, const std::string &op, const Stream &stream, bo
     plan.agree(op, problem);
   else if (!problem.empty())
     throw Error(op + ": " + problem);
-  plan.engine.begin(stream);
+  plan.engine.begin(stream, plan.capture);
   for (const auto &step : plan.steps)
     step();
-  plan.engine.end(stream);
+  plan.engine.end(stream, plan.capture);
 }
 
 } // namespace tile::collectives

@@ -6,6 +6,7 @@
 #include "tile/kernel.h"
 
 #include <array>
+#include <map>
 #include <optional>
 
 namespace tile::collectives {
@@ -14,8 +15,11 @@ struct Session {
   explicit Session(std::unique_ptr<Engine> opened) : engine(std::move(opened)) {}
 
   std::unique_ptr<Engine> engine;
-  /// Memory for what is sent and what is received. It only grows.
-  std::array<std::optional<Array>, 2> staging;
+  /// Memory for what is sent, for what is received, and for the temporaries of a captured launch. It only grows. Each
+  /// graph has its own, since nothing orders a replay among the other calls.
+  std::map<Capture, std::array<std::optional<Array>, 3>> staging;
+  /// What a graph's staging has outgrown, but its earlier calls still use.
+  std::vector<Array> keptForGraphs;
 };
 
 class Plan {
@@ -34,12 +38,13 @@ public:
   void requireOnDevice(const Array &array, const char *name) const;
   void requireResult(const Array &out, DType type, const std::vector<int64_t> &shape) const;
 
-  /// A dense array in one of the session's two stretches of memory.
+  /// A dense array in one of the session's stretches of memory.
   Array staged(size_t which, DType type, const std::vector<int64_t> &shape);
   /// Whether the engine can take an array as it is.
   bool isReady(const Array &array, DType type) const;
 
   void then(std::function<void()> step) { steps.push_back(std::move(step)); }
+  void thenLaunch(const PreparedLaunch &launch);
   /// Casts, if the types differ.
   void thenCopy(const Array &from, const Array &to);
   /// Between an array and its equal parts along an axis, which are stacked along a new first one.
@@ -53,6 +58,7 @@ private:
   void agree(const std::string &op, const std::string &problem);
 
   Session &session;
+  Capture capture;
   std::vector<std::function<void()>> steps;
 };
 

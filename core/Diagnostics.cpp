@@ -1,14 +1,14 @@
 #include "core/Diagnostics.h"
+#include "core/Fork.h"
 
 #include <cstdio>
 #include <cstdlib>
-#include <mutex>
 
 namespace tile {
 namespace {
 
 struct Handler {
-  std::mutex mutex;
+  core::Mutex mutex;
   std::function<void(const Diagnostic &)> function;
 };
 

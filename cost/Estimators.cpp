@@ -1,16 +1,16 @@
 #include "cost/Estimators.h"
 
+#include "core/Fork.h"
 #include "core/Text.h"
 
 #include <algorithm>
 #include <cmath>
-#include <mutex>
 
 namespace tile {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  core::Mutex mutex;
   /// By op and profile.
   std::map<std::pair<std::string, std::string>, Estimator> estimators;
 };

@@ -19,6 +19,7 @@ constexpr int64_t kFormat = 1;
 /// The text of each file in profiles/.
 constexpr std::array kBuiltIn{
 #include "Profiles.inc"
+#include "core/Fork.h"
 };
 
 /// Empty if the user has no home.
@@ -97,6 +98,7 @@ Profile readFile(const std::string &path) {
 }
 
 const std::vector<Profile> &builtIn() {
+  core::ForkDelay delay;
   static const auto texts = llvm::map_range(kBuiltIn, parse);
   static const std::vector<Profile> profiles(texts.begin(), texts.end());
   return profiles;
@@ -184,6 +186,7 @@ std::string Profile::save(std::string path) const {
 } // namespace tile
 
 const tile::cost::Rates *tilec::builtInRates(std::string_view profile) {
+  tile::core::ForkDelay delay;
   static const auto rates = [] {
     std::map<std::string, tile::cost::Rates, std::less<>> byName;
     for (const tile::Profile &each : tile::builtIn())

@@ -77,7 +77,7 @@ std::unique_ptr<Journal> Journal::open(const Program &program, std::vector<tile:
 }
 
 void Journal::run(const std::function<void()> &launch) {
-  std::scoped_lock onlyLaunch(running);
+  std::scoped_lock onlyLaunch(running.get());
   if (checks)
     checks->copy_from(std::vector<int32_t>(kMostChecks));
   if (prints)

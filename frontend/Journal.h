@@ -4,6 +4,7 @@
 // The words that go with those writes, the **notes**, stay in the program, as an attribute of that argument.
 #pragma once
 
+#include "core/Fork.h"
 #include "runtime/Bind.h"
 
 #include <functional>
@@ -44,7 +45,7 @@ private:
 
   const Program &program;
   std::optional<tile::Array> checks, prints;
-  std::mutex running;
+  tile::core::PerProcess<std::mutex> running;
 };
 
 } // namespace tilec

@@ -2,6 +2,7 @@
 #include "tile/kernel.h"
 
 #include "core/Files.h"
+#include "core/Fork.h"
 #include "core/Limits.h"
 #include "core/Text.h"
 #include "frontend/Journal.h"
@@ -16,7 +17,6 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include <list>
-#include <shared_mutex>
 
 using namespace tilec;
 
@@ -132,8 +132,8 @@ struct Kernel::State {
   std::string name;
   std::function<void()> body;
   /// Held while the body runs, so that it need not be thread-safe.
-  std::mutex tracing;
-  std::shared_mutex listing;
+  core::Mutex tracing;
+  core::SharedMutex listing;
   std::list<Specialization> specializations;
 
   const Specialization *find(const Arguments &arguments) {
@@ -175,6 +175,7 @@ const std::string &Kernel::name() const { return state_->name; }
 void Kernel::operator()(const Arguments &arguments, const Stream &stream) const { prepare(arguments)(stream); }
 
 PreparedLaunch Kernel::prepare(const Arguments &arguments) const {
+  core::ForkDelay delay; // A first call initialises static objects, each under a lock of the C++ runtime's.
   const Specialization &traced = state_->specializationFor(arguments);
   PreparedLaunch::State launch{traced.program, parametersOf(traced, arguments)};
   launch.journal = Journal::open(*traced.program, launch.arguments);

@@ -1,5 +1,6 @@
 // Kernels from a C++ file: it is built as a shared library, and loading that runs their constructors.
 #include "core/Files.h"
+#include "core/Fork.h"
 #include "frontend/KernelInternals.h"
 #include "jit/ThisLibrary.h"
 
@@ -53,7 +54,7 @@ std::vector<Kernel> open(const std::string &library, const std::string &shownAs)
     uint64_t digest;
     std::vector<Kernel> kernels;
   };
-  static std::recursive_mutex mutex;
+  static core::RecursiveMutex mutex;
   static auto *opened = new std::map<void *, Opened>;
   std::scoped_lock lock(mutex);
   std::string path = fs::absolute(library);

@@ -4,6 +4,7 @@
 
 #include "core/Diagnostics.h"
 #include "core/Files.h"
+#include "core/Fork.h"
 #include "core/Numbers.h"
 #include "core/Serialize.h"
 #include "io/CacheFolder.h"
@@ -51,7 +52,7 @@ void warn(const std::string &text) {
 }
 
 void warnOnce(const std::string &reason) {
-  static std::mutex mutex;
+  static tile::core::Mutex mutex;
   static auto *folders = new std::set<std::string>;
   std::unique_lock lock(mutex);
   bool isNew = folders->insert(cacheFolder()).second;
@@ -147,7 +148,7 @@ void evict(const fs::path &folder, uint64_t room) {
 
 /// Listing a full cache takes as long as a compilation, so each listing frees a part that later entries use up.
 void keepWithin(const fs::path &folder, uint64_t limit, uint64_t added) {
-  static std::mutex mutex;
+  static tile::core::Mutex mutex;
   static auto *spareIn = new std::map<std::pair<fs::path, uint64_t>, uint64_t>;
   std::scoped_lock lock(mutex);
   uint64_t &spare = (*spareIn)[{folder, limit}];

@@ -1,5 +1,6 @@
 #include "jit/Limits.h"
 
+#include "core/Fork.h"
 #include "core/Limits.h"
 #include "core/Text.h"
 #include "dialect/HostIndex.h"
@@ -151,11 +152,13 @@ LogicalResult checkLimits(KernelOp kernel) {
 }
 
 void runOnLargeStack(llvm::function_ref<void()> work) {
+  ForkDelay delay; // LLVM has locks of its own.
   struct Job {
     llvm::function_ref<void()> work;
     std::exception_ptr failure;
   } job{work};
   auto run = [](void *pointer) -> void * {
+    shareForkDelay();
     try {
       static_cast<Job *>(pointer)->work();
     } catch (...) {
@@ -172,7 +175,7 @@ void runOnLargeStack(llvm::function_ref<void()> work) {
   if (pthread_create(&thread, &attributes, run, &job) == 0)
     pthread_join(thread, nullptr);
   else
-    run(&job);
+    work();
   pthread_attr_destroy(&attributes);
   if (job.failure)
     std::rethrow_exception(job.failure);

@@ -3,6 +3,7 @@
 #include "codegen/BackEnds.h"
 #include "codegen/cpu/Processor.h"
 #include "core/Diagnostics.h"
+#include "core/Fork.h"
 #include "core/Serialize.h"
 #include "core/Text.h"
 #include "cost/PlanCount.h"
@@ -29,7 +30,7 @@ using tile::runtime::Call;
 
 struct ProgramCache {
   static constexpr size_t kRecent = 64;
-  std::mutex mutex;
+  tile::core::Mutex mutex;
   std::map<std::string, std::weak_ptr<Program>> byText;
   /// Keeps the code of a Kernel that is made anew for each call.
   std::deque<std::shared_ptr<Program>> recent;

@@ -1,12 +1,11 @@
 #pragma once
 
+#include "core/Fork.h"
 #include "schedule/Tuner.h"
 
 #include <list>
 #include <map>
-#include <mutex>
 #include <set>
-#include <shared_mutex>
 
 namespace tile::cost {
 struct CountPlan;
@@ -98,8 +97,8 @@ private:
 
   std::string text, sourceName;
   tile::core::Signature parameters;
-  std::mutex compiling;
-  std::shared_mutex listing;
+  tile::core::Mutex compiling;
+  tile::core::SharedMutex listing;
   std::list<Loaded> loaded;
   std::set<std::string> advised;
   /// Of the program without its source locations, so that a tuning record outlives an edit elsewhere in the file.

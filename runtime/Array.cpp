@@ -17,11 +17,13 @@ namespace {
 
 using core::kMaxElements;
 
-runtime::Backend &backendOf(const ArrayState &array) {
+runtime::OpenDevice &deviceOf(const ArrayState &array) {
   if (!array.device)
     throw Error("this array is only a description, and is on no device");
-  return *array.device->backend;
+  return *array.device;
 }
+
+runtime::Backend &backendOf(const ArrayState &array) { return deviceOf(array).backend(); }
 
 /// Calls `visit(position in row-major order, offset)` for each element.
 template <typename Visit> void forEachElement(const ArrayState &array, Visit visit) {
@@ -119,14 +121,17 @@ const ArrayState &Internals::stateOf(const Array &array) {
   return *array.state_;
 }
 
-Array::Array(Device device, DType type, std::vector<int64_t> shape) {
+Array runtime::undefinedArray(Device device, DType type, std::vector<int64_t> shape) {
   ArrayState state(Internals::stateOf(device), type, std::move(shape), {});
-  runtime::Backend &backend = backendOf(state);
-  if (size_t bytes = core::bytesOf(state.size, type)) {
-    state.data = {backend.allocate(bytes), [&backend](void *address) { backend.release(address); }};
-    backend.fillWithZeros(state.data.get(), bytes);
-  }
-  *this = Internals::handleOf(std::move(state));
+  if (size_t bytes = core::bytesOf(state.size, type))
+    state.data = state.device->allocate(bytes);
+  return Internals::handleOf(std::move(state));
+}
+
+Array::Array(Device device, DType type, std::vector<int64_t> shape)
+    : Array(runtime::undefinedArray(device, type, std::move(shape))) {
+  if (size_t bytes = size_bytes())
+    backendOf(*state_).fillWithZeros(data(), bytes);
 }
 
 Array Array::wrap(Device device, DType type, void *data, std::vector<int64_t> shape, std::vector<int64_t> strides) {
@@ -155,11 +160,7 @@ Array Array::as_strided(std::vector<int64_t> shape, std::vector<int64_t> strides
   return Internals::handleOf(std::move(part));
 }
 
-Device Array::device() const {
-  const ArrayState &array = Internals::stateOf(*this);
-  backendOf(array);
-  return Internals::handleOf(array.device);
-}
+Device Array::device() const { return Internals::handleOf(&deviceOf(Internals::stateOf(*this))); }
 
 DType Array::dtype() const { return Internals::stateOf(*this).type; }
 const std::vector<int64_t> &Array::shape() const { return Internals::stateOf(*this).shape; }

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
 namespace tile::runtime {
@@ -31,6 +32,7 @@ public:
 
   /// Returns memory at a multiple of 256 bytes.
   virtual void *allocate(size_t bytes) = 0;
+  /// Launches that are queued may still use the memory.
   virtual void release(void *address) noexcept = 0;
   /// Both copies come after all work queued so far, and are done on return.
   virtual void copyToDevice(void *destination, const void *source, size_t bytes) = 0;
@@ -43,8 +45,9 @@ public:
   virtual StreamHandle createStream() { return nullptr; }
   virtual void destroyStream(StreamHandle stream) noexcept {}
   virtual void synchronizeStream(StreamHandle stream) {}
-  /// Whether launches on it are being recorded, to be replayed any number of times, rather than run.
-  virtual bool isCapturing(StreamHandle stream) { return false; }
+  /// If launches on it are being recorded, to be replayed any number of times, rather than run: which recording that
+  /// is.
+  virtual std::optional<uint64_t> captureOf(StreamHandle stream) { return std::nullopt; }
   /// Equal for two handles only if their launches never overlap.
   virtual uint64_t identityOf(StreamHandle stream) { return 0; }
 

@@ -253,8 +253,8 @@ private:
         continue;
       first = first.value_or(index);
       if (arrayAt(index)->device != arrayAt(*first)->device)
-        fail("argument " + quoted(parameters[index].name) + " is on device " + arrayAt(index)->device->backend->name() +
-             ", but " + quoted(parameters[*first].name) + " is on " + arrayAt(*first)->device->backend->name());
+        fail("argument " + quoted(parameters[index].name) + " is on device " + arrayAt(index)->device->facts().name() +
+             ", but " + quoted(parameters[*first].name) + " is on " + arrayAt(*first)->device->facts().name());
     }
     for (size_t index = 0; index < parameters.size(); ++index)
       if (arrayAt(index) && !arrayAt(index)->device)

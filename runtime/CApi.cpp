@@ -119,11 +119,42 @@ int tile_synchronize(const char *device) {
   return statusOf([&] { backendNamed(device).synchronize(); });
 }
 
+int tile_release_workspace(const char *device, void *stream, size_t *bytes) {
+  return statusOf([&] {
+    tile::Device owner(notNull(device, "the device's name"));
+    size_t released = owner.release_workspace(tile::Stream::wrap(owner, stream));
+    if (bytes)
+      *bytes = released;
+  });
+}
+
 int tile_code_launch(tile_code *code, const tile_argument *arguments, size_t count, void *stream) {
   return statusOf([&] {
     tile::Arguments given = argumentsFromC(arguments, count);
     std::optional<tile::Device> device = deviceAmong(given);
     tile::PrecompiledKernel (*notNull(code, "the code"))(given,
                                                          device ? tile::Stream::wrap(*device, stream) : tile::Stream());
+  });
+}
+
+int tile_code_workspace_bytes(tile_code *code, const tile_argument *arguments, size_t count, size_t *bytes) {
+  return statusOf([&] {
+    size_t &result = *notNull(bytes, "the place for the size");
+    result = tile::PrecompiledKernel(*notNull(code, "the code")).workspace_bytes(argumentsFromC(arguments, count));
+  });
+}
+
+int tile_code_launch_with_workspace(tile_code *code, const tile_argument *arguments, size_t count, void *stream,
+                                    void *workspace, size_t workspaceBytes) {
+  return statusOf([&] {
+    tile::PrecompiledKernel kernel(*notNull(code, "the code"));
+    tile::Arguments given = argumentsFromC(arguments, count);
+    std::optional<tile::Device> device = deviceAmong(given);
+    if (!device)
+      return kernel(given); // Which says what is missing.
+    if (workspaceBytes > 0)
+      notNull(workspace, "the workspace");
+    kernel(given, tile::Stream::wrap(*device, stream),
+           tile::Array::wrap(*device, tile::u8, workspace, {static_cast<int64_t>(workspaceBytes)}));
   });
 }

@@ -1,16 +1,35 @@
 // What lies behind the public handles.
 #pragma once
 
+#include "core/Fork.h"
 #include "runtime/Backend.h"
 #include "runtime/Workspace.h"
 #include "tile/array.h"
 
 namespace tile::runtime {
 
-struct OpenDevice {
-  explicit OpenDevice(std::unique_ptr<Backend> opened) : backend(std::move(opened)), workspaces(*backend) {}
-  std::unique_ptr<Backend> backend;
-  Workspaces workspaces;
+class OpenDevice {
+public:
+  OpenDevice(std::unique_ptr<Backend> opened, bool isAccelerator)
+      : opened(std::move(opened)), isAccelerator(isAccelerator) {}
+
+  /// Whether it is an accelerator that was opened before a fork. Its driver then serves only the parent, and nothing of
+  /// it may be used or released.
+  bool isInherited() const { return isAccelerator && openedIn != core::forkGeneration(); }
+  /// Throws if it is inherited.
+  Backend &backend() const;
+  /// For its name and the like, which need no driver.
+  const Backend &facts() const { return *opened; }
+  Workspaces &workspaces() { return ownWorkspaces.get(backend()); }
+
+  /// Memory that starts undefined.
+  std::shared_ptr<void> allocate(size_t bytes);
+
+private:
+  std::unique_ptr<Backend> opened;
+  bool isAccelerator;
+  uint64_t openedIn = core::forkGeneration();
+  core::PerProcess<Workspaces> ownWorkspaces;
 };
 
 struct ArrayState {
@@ -34,6 +53,9 @@ struct Internals {
   static Device handleOf(OpenDevice *device) { return Device(device); }
   static Array handleOf(ArrayState state) { return Array(std::make_shared<const ArrayState>(std::move(state))); }
 };
+
+/// A dense array whose memory starts undefined. Unlike zeroing, making it waits for no stream.
+Array undefinedArray(Device device, DType type, std::vector<int64_t> shape);
 
 /// Such as "[4, 8]".
 std::string describeShape(std::span<const int64_t> shape);

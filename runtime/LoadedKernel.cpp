@@ -3,6 +3,7 @@
 #include "runtime/Internals.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tile::runtime {
 namespace {
@@ -36,7 +37,12 @@ bool serves(const core::Variant &assumed, const Call &call) {
 }
 
 LoadedKernel::LoadedKernel(Device device, core::Artifact artifact)
-    : device(device), plan(std::move(artifact)), executable(Internals::stateOf(device)->backend->load(plan)) {}
+    : device(device), plan(std::move(artifact)), executable(Internals::stateOf(device)->backend().load(plan)) {}
+
+LoadedKernel::~LoadedKernel() {
+  if (Internals::stateOf(device)->isInherited())
+    std::ignore = executable.release();
+}
 
 int64_t LoadedKernel::placeTemporaries(std::vector<int64_t> &frame) const {
   constexpr int64_t alignment = 256, limit = int64_t{1} << 56;
@@ -61,8 +67,9 @@ size_t LoadedKernel::workspaceBytes(const Call &call) const {
 void LoadedKernel::run(const Call &call, const Stream &stream, const Array *workspace) const {
   auto fail = [&](const std::string &problem) { throw Error(plan.signature.kernel + ": " + problem); };
   OpenDevice *state = Internals::stateOf(device), *owner = Internals::deviceOf(stream);
+  Backend &backend = state->backend();
   if (owner && owner != state)
-    fail("the stream is on device " + owner->backend->name() + ", but the arrays are on " + device.name());
+    fail("the stream is on device " + owner->facts().name() + ", but the arrays are on " + device.name());
   auto isTensor = [](const core::Parameter &parameter) { return parameter.role != core::Role::Scalar; };
   if (call.device != device && std::ranges::any_of(plan.signature.parameters, isTensor))
     fail("it was loaded on device " + device.name() + ", but the arrays are on " +
@@ -81,12 +88,12 @@ void LoadedKernel::run(const Call &call, const Stream &stream, const Array *work
         workspace->size_bytes() < static_cast<size_t>(total) || reinterpret_cast<uintptr_t>(lease.address) % 256 != 0)
       fail("the workspace must be " + std::to_string(total) + " dense bytes on device " + device.name() +
            ", at a multiple of 256");
-  } else if (state->backend->isCapturing(stream.native_handle())) {
+  } else if (backend.captureOf(stream.native_handle())) {
     // The stream's workspace is freed when it grows, and a graph would go on using it.
     fail("the stream is being captured, so pass the launch a workspace of its own, of " + std::to_string(total) +
          " bytes");
   } else {
-    lease = state->workspaces.acquire(stream.native_handle(), total);
+    lease = state->workspaces().acquire(stream.native_handle(), total);
   }
   for (size_t slot = call.frame.size(); slot < frame.size(); ++slot)
     frame[slot] += reinterpret_cast<intptr_t>(lease.address);

@@ -15,6 +15,8 @@ public:
   /// For code that the device has some other way.
   LoadedKernel(Device device, core::Artifact artifact, std::unique_ptr<Executable> executable)
       : device(device), plan(std::move(artifact)), executable(std::move(executable)) {}
+  LoadedKernel(LoadedKernel &&) = default;
+  ~LoadedKernel();
 
   const core::Artifact &artifact() const { return plan; }
   /// Gives the temporaries their places in `workspace`, or else in the stream's, and queues the launches. The call must

@@ -1,5 +1,6 @@
 #include "tile/precompiled.h"
 
+#include "core/Fork.h"
 #include "core/Numbers.h"
 #include "core/Serialize.h"
 #include "runtime/LoadedKernel.h"
@@ -9,7 +10,6 @@
 
 #include <algorithm>
 #include <list>
-#include <mutex>
 #include <set>
 
 namespace tile {
@@ -137,7 +137,7 @@ private:
 
   const tile_code &code;
   std::list<Variant> variants;
-  std::mutex mutex;
+  core::Mutex mutex;
 };
 
 } // namespace

@@ -10,7 +10,8 @@ Workspaces::Lease Workspaces::acquire(StreamHandle stream, size_t bytes) {
   if (!block.address || block.bytes < bytes) {
     // Growing waits for the device, so slowly rising sizes must not grow it each time.
     size_t wanted = std::max(bytes, block.bytes + block.bytes / 4);
-    release(block);
+    if (block.address)
+      backend.release(std::exchange(block, {}).address);
     try {
       block = {backend.allocate(wanted), wanted};
     } catch (const Error &) {
@@ -20,19 +21,13 @@ Workspaces::Lease Workspaces::acquire(StreamHandle stream, size_t bytes) {
   return {std::move(lock), block.address};
 }
 
-void Workspaces::forget(StreamHandle stream) {
+size_t Workspaces::release(StreamHandle stream) {
   std::scoped_lock lock(mutex);
-  if (auto found = blocks.find(backend.identityOf(stream)); found != blocks.end()) {
-    release(found->second);
-    blocks.erase(found);
-  }
-}
-
-void Workspaces::release(Block &block) {
-  if (!block.address)
-    return;
-  backend.synchronize();
-  backend.release(std::exchange(block, {}).address);
+  auto entry = blocks.extract(backend.identityOf(stream));
+  if (!entry || !entry.mapped().address)
+    return 0;
+  backend.release(entry.mapped().address);
+  return entry.mapped().bytes;
 }
 
 } // namespace tile::runtime

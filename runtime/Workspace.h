@@ -7,8 +7,8 @@
 
 namespace tile::runtime {
 
-/// The memory for temporaries: one block for each stream, which only grows. Launches on a stream run in order, so each
-/// may use all of it.
+/// The memory for temporaries: one block for each stream, which grows as it must. Launches on a stream run in order, so
+/// each may use all of it.
 class Workspaces {
 public:
   explicit Workspaces(Backend &backend) : backend(backend) {}
@@ -19,15 +19,14 @@ public:
     void *address;
   };
   Lease acquire(StreamHandle stream, size_t bytes);
-  /// Frees the block of a stream that is going away.
-  void forget(StreamHandle stream);
+  /// Frees a stream's block, and gives its size.
+  size_t release(StreamHandle stream);
 
 private:
   struct Block {
     void *address = nullptr;
     size_t bytes = 0;
   };
-  void release(Block &block);
 
   Backend &backend;
   std::mutex mutex;

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "passes/analysis/Signature.h"
+#include "runtime/cuda/Capability.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
@@ -304,11 +305,12 @@ std::string entryName(StringRef kernel, size_t number) {
 constexpr llvm::StringLiteral kPasses =
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,loop(loop-rotate),adce)";
 
-FailureOr<std::string> assemble(ModuleOp module, StringRef chip, bool isBlackwell) {
+FailureOr<std::string> assemble(ModuleOp module, StringRef chip) {
   PassManager lines(module.getContext());
   lines.enableVerifier(false);
   lines.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
-  auto machine = createTargetMachine(module.getLoc(), "nvptx64-nvidia-cuda", chip, isBlackwell ? "+ptx87" : "+ptx83");
+  std::string features = "+ptx" + std::to_string(tile::runtime::cuda::ptxVersionOf(chip).ptx);
+  auto machine = createTargetMachine(module.getLoc(), "nvptx64-nvidia-cuda", chip, features);
   if (!machine || failed(lines.run(module)))
     return failure();
   llvm::LLVMContext context;
@@ -357,7 +359,7 @@ FailureOr<tile::core::Artifact> compileForPtx(KernelOp kernel, const Target &tar
     module->print(stream);
     return artifact;
   }
-  FailureOr<std::string> code = ptx::assemble(*module, target.name, isBlackwell);
+  FailureOr<std::string> code = ptx::assemble(*module, target.name);
   if (failed(code))
     return failure();
   artifact.code = std::move(*code);

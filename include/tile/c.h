@@ -61,10 +61,17 @@ int tile_release(const char *device, void *data);
 int tile_copy_to_device(const char *device, void *destination, const void *source, size_t bytes);
 int tile_copy_to_host(const char *device, void *destination, const void *source, size_t bytes);
 int tile_synchronize(const char *device);
+/// Frees the memory that a stream keeps for temporaries, once its launches are over. `bytes` is null, or gets how much.
+int tile_release_workspace(const char *device, void *stream, size_t *bytes);
 
-/// A kernel in an object from `tilec compile --emit object`, whose header declares it and wraps this call.
+/// A kernel in an object from `tilec compile --emit object`, whose header declares it and wraps these calls.
 typedef struct tile_code tile_code;
 int tile_code_launch(tile_code *code, const tile_argument *arguments, size_t count, void *stream);
+int tile_code_workspace_bytes(tile_code *code, const tile_argument *arguments, size_t count, size_t *bytes);
+/// With the caller's memory for temporaries, as a captured CUDA graph needs: at least as many bytes as the call above
+/// gives, on the device, at a multiple of 256. It may be null if they are 0.
+int tile_code_launch_with_workspace(tile_code *code, const tile_argument *arguments, size_t count, void *stream,
+                                    void *workspace, size_t workspace_bytes);
 
 // These compile, and so are only in libtile.
 

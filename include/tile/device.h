@@ -12,9 +12,11 @@
 namespace tile {
 
 namespace runtime {
-struct OpenDevice;
+class OpenDevice;
 struct Internals;
 } // namespace runtime
+
+class Stream;
 
 /// Where arrays live and kernels run. A cheap handle: a device is opened once, and stays open.
 class Device {
@@ -34,6 +36,9 @@ public:
 
   /// Waits for all work on every stream.
   void synchronize() const;
+  /// Frees the memory that a stream of this device keeps for temporaries, once its launches are over, and gives how
+  /// many bytes that was. A later launch takes what it needs again. `Stream()` is the default stream.
+  std::size_t release_workspace(const Stream &stream) const;
   /// What a simulator has counted since it was opened. Other devices count nothing.
   std::vector<std::pair<std::string, std::uint64_t>> statistics() const;
 

@@ -22,21 +22,52 @@ std::string targetFor(const std::string &chip) {
   throw Error("it is an " + chip + ", and Tile compiles only for A2, A3 and A5");
 }
 
+/// ACL keeps a context for each thread, and with it the device. This gives the caller's back at the end of a scope. A
+/// thread that had none keeps Tile's, since ACL cannot take one away.
+class ContextScope {
+public:
+  ContextScope() {
+    if (cann().getContext.unchecked(&callers) != 0)
+      callers = nullptr;
+  }
+  /// Also makes this one current. If that fails, so does `acl`.
+  explicit ContextScope(void *context) : ContextScope() {
+    if (context == callers)
+      callers = nullptr;
+    else
+      status = cann().setContext.unchecked(context);
+  }
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+  ~ContextScope() {
+    if (callers)
+      cann().setContext.unchecked(callers);
+  }
+
+  bool isEntered() const { return status == 0; }
+  const Cann &acl() const {
+    check(cann().setContext.symbol, status, cann().setContext.recentMessage);
+    return cann();
+  }
+
+private:
+  void *callers = nullptr;
+  int status = 0;
+};
+
 struct Npu {
   int number, cubeCores = 0;
   uint64_t flagAddress = 0;
+  /// The device's default one, which frameworks use too.
+  void *context = nullptr;
 
-  /// ACL keeps the device for each thread.
-  const Cann &enter() const {
-    cann().setDevice(number);
-    return cann();
-  }
+  ContextScope enter() const { return ContextScope(context); }
 };
 
 class AscendKernel final : public Executable {
 public:
   AscendKernel(const Npu &npu, const core::Artifact &artifact)
-      : npu(npu), launches(artifact.launches), library(compileAndOpen(artifact, npu.enter().home)) {
+      : npu(npu), launches(artifact.launches), library(compileAndOpen(artifact, npu.enter().acl().home)) {
     for (const core::Launch &launch : launches)
       if (!entries.emplace_back(reinterpret_cast<Entry>(dlsym(library.get(), ("launch_" + launch.entry).c_str()))))
         throw Error("the compiled code lacks launch_" + launch.entry);
@@ -44,12 +75,15 @@ public:
 
   // Closing the library takes its kernels off the device.
   ~AscendKernel() override {
-    if (cann().setDevice.unchecked(npu.number) == 0)
+    ContextScope scope = npu.enter();
+    if (scope.isEntered())
       cann().synchronizeDevice.unchecked();
+    library.reset();
   }
 
   void run(std::span<const int64_t> slots, StreamHandle stream) override {
-    const Cann &acl = npu.enter();
+    ContextScope scope = npu.enter();
+    const Cann &acl = scope.acl();
     std::vector<int64_t> frame(slots.begin(), slots.end());
     frame.push_back(static_cast<int64_t>(npu.flagAddress));
     // A launch gives no status of its own.
@@ -78,7 +112,11 @@ public:
     cann().deviceCount(&count);
     if (static_cast<uint32_t>(number) >= count)
       throw Error("ACL finds " + std::to_string(count) + " in this machine");
-    const char *found = npu.enter().chipName();
+    // Each call of setDevice adds a reference to the device, so there is only this one.
+    ContextScope scope;
+    cann().setDevice(number);
+    cann().getContext(&npu.context);
+    const char *found = cann().chipName();
     chip = found ? found : "unknown chip";
     targetName = targetFor(chip);
     int64_t cubeCores = 0;
@@ -95,13 +133,14 @@ public:
 
   void *allocate(size_t bytes) override {
     void *address = nullptr;
-    npu.enter().allocate(&address, std::max<size_t>(bytes, 1), kHugePagesFirst);
+    npu.enter().acl().allocate(&address, std::max<size_t>(bytes, 1), kHugePagesFirst);
     return address;
   }
 
   // ACL frees memory at once, though a launch may still be using it.
   void release(void *address) noexcept override {
-    if (cann().setDevice.unchecked(npu.number) == 0)
+    ContextScope scope = npu.enter();
+    if (scope.isEntered())
       cann().synchronizeDevice.unchecked();
     cann().release.unchecked(address);
   }
@@ -115,27 +154,29 @@ public:
 
   void fillWithZeros(void *destination, size_t bytes) override {
     if (bytes > 0)
-      npu.enter().fill(destination, bytes, 0, bytes);
+      npu.enter().acl().fill(destination, bytes, 0, bytes);
   }
 
-  void synchronize() override { npu.enter().synchronizeDevice(); }
-  void synchronizeStream(StreamHandle stream) override { npu.enter().synchronizeStream(stream); }
+  void synchronize() override { npu.enter().acl().synchronizeDevice(); }
+  void synchronizeStream(StreamHandle stream) override { npu.enter().acl().synchronizeStream(stream); }
   uint64_t identityOf(StreamHandle stream) override { return reinterpret_cast<uintptr_t>(stream); }
 
   StreamHandle createStream() override {
     void *stream = nullptr;
-    npu.enter().createStream(&stream);
+    npu.enter().acl().createStream(&stream);
     return stream;
   }
 
   void destroyStream(StreamHandle stream) noexcept override {
-    if (cann().setDevice.unchecked(npu.number) == 0)
+    ContextScope scope = npu.enter();
+    if (scope.isEntered())
       cann().synchronizeStream.unchecked(stream);
     cann().destroyStream.unchecked(stream);
   }
 
   std::vector<double> time(const std::function<void()> &work, int runs) override {
-    const Cann &acl = npu.enter();
+    ContextScope scope = npu.enter();
+    const Cann &acl = scope.acl();
     auto newEvent = [&] {
       void *event = nullptr;
       acl.createEvent(&event);
@@ -167,7 +208,8 @@ public:
 
 private:
   void copy(void *destination, const void *source, size_t bytes, int kind) {
-    synchronize();
+    ContextScope scope = npu.enter();
+    scope.acl().synchronizeDevice();
     if (bytes > 0)
       cann().copy(destination, bytes, source, bytes, kind);
   }

@@ -55,7 +55,7 @@ Cann::Cann() : home(findHome()) {
   };
   bind(init, deviceCount, setDevice, deviceInfo, synchronizeDevice, lastError, allocate, release, copy, fill);
   bind(createStream, destroyStream, synchronizeStream, createEvent, destroyEvent, recordEvent, elapsedMilliseconds);
-  bind(flagAddress);
+  bind(getContext, setContext, flagAddress);
   // A framework in this process may have come first.
   if (int status = init.unchecked(nullptr); status != kAlreadyInitialized)
     check(init.symbol, status, recentMessage);

@@ -28,6 +28,9 @@ struct Cann {
   Function<const char *> init{"aclInit"};
   Function<uint32_t *> deviceCount{"aclrtGetDeviceCount"};
   Function<int32_t> setDevice{"aclrtSetDevice"};
+  /// The first fails on a thread that has no context.
+  Function<void **> getContext{"aclrtGetCurrentContext"};
+  Function<void *> setContext{"aclrtSetCurrentContext"};
   Function<uint32_t, int, int64_t *> deviceInfo{"aclrtGetDeviceInfo"};
   Function<> synchronizeDevice{"aclrtSynchronizeDevice"};
   /// Gives the status of the last call that failed, and forgets it.

@@ -1,4 +1,5 @@
 // The device `cpu`.
+#include "core/Fork.h"
 #include "runtime/Registry.h"
 #include "runtime/cpu/ObjectLoader.h"
 #include "runtime/cpu/ThreadPool.h"
@@ -45,15 +46,26 @@ void *scratchOfThisThread(size_t bytes) {
   return memory.get();
 }
 
+/// A forked child has none of its parent's threads, and so starts a pool of its own.
+class Threads {
+public:
+  ThreadPool &pool() { return pools.get(count); }
+
+private:
+  int count = chooseThreadCount();
+  core::PerProcess<ThreadPool> pools;
+};
+
 class CpuExecutable final : public Executable {
 public:
-  CpuExecutable(const core::Artifact &artifact, std::unique_ptr<LoadedObject> linked, ThreadPool &pool)
-      : pool(pool), object(std::move(linked)), launches(artifact.launches) {
+  CpuExecutable(const core::Artifact &artifact, std::unique_ptr<LoadedObject> linked, Threads &threads)
+      : threads(threads), object(std::move(linked)), launches(artifact.launches) {
     for (const core::Launch &launch : launches)
       entries.push_back(reinterpret_cast<Entry>(object->addressOf(launch.entry)));
   }
 
   void run(std::span<const int64_t> frame, StreamHandle) override {
+    ThreadPool &pool = threads.pool();
     for (size_t i = 0; i < launches.size(); ++i) {
       std::atomic<bool> outOfMemory = false;
       pool.run(launches[i].cores.evaluate(frame), [&](int64_t core) {
@@ -70,7 +82,7 @@ public:
 private:
   using Entry = void (*)(const int64_t *frame, int64_t core, void *scratch);
 
-  ThreadPool &pool;
+  Threads &threads;
   std::unique_ptr<LoadedObject> object;
   std::vector<core::Launch> launches;
   std::vector<Entry> entries;
@@ -80,7 +92,7 @@ class CpuBackend final : public HostBackend {
 public:
   std::string name() const override { return "cpu"; }
   std::string target() const override { return "cpu"; }
-  int cores() const override { return pool.threads(); }
+  int cores() const override { return threads.pool().threads(); }
 
   std::string description() const override {
     std::ifstream info("/proc/cpuinfo");
@@ -97,11 +109,12 @@ public:
   }
 
   std::unique_ptr<Executable> adopt(const core::Artifact &artifact, std::unique_ptr<LoadedObject> object) {
-    return std::make_unique<CpuExecutable>(artifact, std::move(object), pool);
+    return std::make_unique<CpuExecutable>(artifact, std::move(object), threads);
   }
 
   std::vector<double> time(const std::function<void()> &work, int runs) override {
     constexpr size_t moreThanL2 = size_t{4} << 20;
+    ThreadPool &pool = threads.pool();
     std::vector<double> microseconds;
     for (int run = 0; run < runs; ++run) {
       pool.run(pool.threads(), [&](int64_t) {
@@ -114,7 +127,7 @@ public:
   }
 
 private:
-  ThreadPool pool{chooseThreadCount()};
+  mutable Threads threads;
 };
 
 const DeviceKind cpu("cpu", [] { return std::make_unique<CpuBackend>(); });

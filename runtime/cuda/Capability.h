@@ -16,4 +16,21 @@ inline std::string targetOfCapability(int major, int minor, const std::string &c
               "or sim:sm_100a");
 }
 
+/// The least version of PTX that has all of a target's instructions, and the first CUDA whose driver assembles it.
+struct PtxVersion {
+  int ptx;  ///< 80 for 8.0.
+  int cuda; ///< 12080 for 12.8, as the driver counts.
+};
+
+inline PtxVersion ptxVersionOf(std::string_view target) {
+  return target == "sm_90a" ? PtxVersion{80, 12000} : PtxVersion{87, 12080};
+}
+
+inline void requireDriverFor(std::string_view target, int driverVersion, const std::string &card) {
+  auto spell = [](int version) { return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10); };
+  if (int least = ptxVersionOf(target).cuda; driverVersion < least)
+    throw Error("device " + card + " needs a driver for CUDA " + spell(least) + " or later, but this one is for CUDA " +
+                spell(driverVersion) + "; update the NVIDIA driver");
+}
+
 } // namespace tile::runtime::cuda

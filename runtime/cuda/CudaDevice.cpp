@@ -32,6 +32,9 @@ public:
     chip = text.data();
     architecture = targetOfCapability(attribute(kCapabilityMajor), attribute(kCapabilityMinor),
                                       "cuda:" + std::to_string(number) + " (" + chip + ")");
+    int version = 0;
+    driver().getVersion(&version);
+    requireDriverFor(architecture, version, "cuda:" + std::to_string(number) + " (" + chip + ")");
     multiprocessors = attribute(kMultiprocessorCount);
     driver().primaryContextRetain(&context, device);
   }
@@ -43,6 +46,7 @@ public:
 
   void *allocate(size_t bytes) override {
     ContextScope scope(context);
+    BesideCaptures beside;
     Address address = 0;
     if (Status status = driver().memoryAllocate.unchecked(&address, std::max<size_t>(bytes, 1)))
       throw Error("device " + name() + " cannot allocate " + std::to_string(bytes) +
@@ -52,7 +56,8 @@ public:
 
   void release(void *address) noexcept override {
     ContextScope scope(context);
-    driver().contextSynchronize.unchecked(); // A launch on any stream may still be using it.
+    BesideCaptures beside;
+    // The driver itself waits for the launches that are under way.
     driver().memoryFree.unchecked(addressOf(address));
   }
 
@@ -97,11 +102,9 @@ public:
     driver().streamSynchronize(stream);
   }
 
-  bool isCapturing(StreamHandle stream) override {
+  std::optional<uint64_t> captureOf(StreamHandle stream) override {
     ContextScope scope(context);
-    int status = 0;
-    driver().streamIsCapturing(stream, &status);
-    return status != 0;
+    return cuda::captureOf(stream);
   }
 
   // A handle will not do: the per-thread stream has the same one in every thread, and handles are reused.

@@ -17,6 +17,7 @@ public:
     std::array options{kErrorLogBuffer, kErrorLogBufferBytes};
     std::array<void *, 2> values{log.data(), reinterpret_cast<void *>(log.size() - 1)};
     ContextScope scope(context);
+    BesideCaptures beside;
     const auto &load = driver().moduleLoad;
     if (Status status = load.unchecked(&handle, artifact.code.c_str(), options.size(), options.data(), values.data()))
       throw Error(artifact.signature.kernel + ": " + describeFailure(load.symbol, status) + "\n" + log.c_str());
@@ -25,20 +26,27 @@ public:
   Module &operator=(const Module &) = delete;
 
   ~Module() {
+    if (isInGraph)
+      return;
     ContextScope scope(context);
-    driver().contextSynchronize.unchecked(); // Its last launch may still be running.
+    BesideCaptures beside;
+    // The driver itself waits for the launches that are under way.
     driver().moduleUnload.unchecked(handle);
     if (spare)
       driver().memoryFree.unchecked(spare);
   }
 
   Address spareAddress() {
-    if (!spare)
+    if (!spare) {
+      BesideCaptures beside;
       driver().memoryAllocate(&spare, 256);
+    }
     return spare;
   }
 
   Handle context, handle = nullptr;
+  /// A captured graph may be replayed after the kernel has gone, so its code then stays loaded.
+  bool isInGraph = false;
 
 private:
   Address spare = 0;
@@ -105,6 +113,7 @@ public:
     std::scoped_lock lock(mutex);
     ContextScope scope(module.context);
     try {
+      module.isInGraph = module.isInGraph || captureOf(stream).has_value();
       bool follows = false;
       for (Entry &entry : entries)
         follows |= launch(entry, frame, stream, follows);

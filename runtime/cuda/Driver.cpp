@@ -24,16 +24,18 @@ std::string openDriver() {
      ...);
   };
   Driver &d = functions();
-  find(d.init, d.getErrorName, d.getErrorString, d.deviceGetCount, d.deviceGet, d.deviceGetName, d.deviceGetAttribute,
-       d.primaryContextRetain, d.contextPush, d.contextPop, d.contextSynchronize);
+  find(d.init, d.getErrorName, d.getErrorString, d.getVersion, d.deviceGetCount, d.deviceGet, d.deviceGetName,
+       d.deviceGetAttribute, d.primaryContextRetain, d.contextPush, d.contextPop, d.contextSynchronize);
   find(d.memoryAllocate, d.memoryFree, d.copyToDevice, d.copyToHost, d.copyOnDevice, d.fill);
-  find(d.streamCreate, d.eventCreate, d.streamDestroy, d.streamSynchronize, d.streamGetId, d.streamIsCapturing,
-       d.eventDestroy, d.eventRecord, d.eventElapsedTime);
+  find(d.streamCreate, d.eventCreate, d.streamDestroy, d.streamSynchronize, d.streamGetId, d.streamGetCaptureInfo,
+       d.exchangeCaptureMode, d.eventDestroy, d.eventRecord, d.eventElapsedTime);
   find(d.copyToDeviceOn, d.copyToHostOn, d.streamWaitEvent);
   find(d.moduleLoad, d.moduleUnload, d.moduleGetFunction, d.functionSetAttribute, d.launch, d.encodeTensorMap);
   if (missing)
     return std::string("the NVIDIA driver lacks ") + missing + "; install one for CUDA 12 or later";
   Status status = d.init.unchecked(0);
+  if (status == kNotInitialized)
+    return describeFailure(d.init.symbol, status) + ", as it does in a process that was forked after CUDA had started";
   return status ? describeFailure(d.init.symbol, status) : "";
 }
 
@@ -53,6 +55,13 @@ std::string describeFailure(const char *symbol, Status status) {
   functions().getErrorString.unchecked(status, &meaning);
   return std::string(symbol) + " failed with " +
          (name && meaning ? std::string(name) + " (" + meaning + ")" : "status " + std::to_string(status));
+}
+
+std::optional<uint64_t> captureOf(Handle stream) {
+  int status = 0;
+  uint64_t identity = 0;
+  driver().streamGetCaptureInfo(stream, &status, &identity, nullptr, nullptr, nullptr);
+  return status != 0 ? std::optional(identity) : std::nullopt;
 }
 
 void throwFailure(const char *symbol, Status status) { throw Error(describeFailure(symbol, status)); }

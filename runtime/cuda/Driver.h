@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace tile::runtime::cuda {
@@ -17,6 +18,8 @@ constexpr int kMultiprocessorCount = 16, kL2CacheSize = 38, kCapabilityMajor = 7
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kErrorLogBuffer = 5, kErrorLogBufferBytes = 6;
 constexpr unsigned kNonBlockingStream = 1, kEventWithoutTiming = 2;
+constexpr int kRelaxedCapture = 2;
+constexpr Status kNotInitialized = 3;
 constexpr int kClusterDimension = 4, kProgrammaticSerialization = 6;
 constexpr int kMapUint8 = 0, kMapUint16 = 1, kMapUint32 = 2, kMapUint64 = 4, kMapPaddedNibbles = 14;
 constexpr int kNoSwizzle = 0, kSwizzle32 = 1, kSwizzle64 = 2, kSwizzle128 = 3;
@@ -50,7 +53,7 @@ template <typename... Parameters> struct Function {
 struct Driver {
   Function<unsigned> init{"cuInit"};
   Function<Status, const char **> getErrorName{"cuGetErrorName"}, getErrorString{"cuGetErrorString"};
-  Function<int *> deviceGetCount{"cuDeviceGetCount"};
+  Function<int *> getVersion{"cuDriverGetVersion"}, deviceGetCount{"cuDeviceGetCount"};
   Function<int *, int> deviceGet{"cuDeviceGet"};
   Function<char *, int, int> deviceGetName{"cuDeviceGetName"};
   Function<int *, int, int> deviceGetAttribute{"cuDeviceGetAttribute"};
@@ -71,7 +74,9 @@ struct Driver {
   Function<Handle *, unsigned> streamCreate{"cuStreamCreate"}, eventCreate{"cuEventCreate"};
   Function<Handle> streamDestroy{"cuStreamDestroy_v2"}, streamSynchronize{"cuStreamSynchronize"};
   Function<Handle, unsigned long long *> streamGetId{"cuStreamGetId"};
-  Function<Handle, int *> streamIsCapturing{"cuStreamIsCapturing"};
+  /// Gives the capture's status and ID, and then three results that Tile leaves out.
+  Function<Handle, int *, uint64_t *, void *, void *, void *> streamGetCaptureInfo{"cuStreamGetCaptureInfo_v2"};
+  Function<int *> exchangeCaptureMode{"cuThreadExchangeStreamCaptureMode"};
   Function<Handle, Handle, unsigned> streamWaitEvent{"cuStreamWaitEvent"};
   Function<Handle> eventDestroy{"cuEventDestroy_v2"};
   Function<Handle, Handle> eventRecord{"cuEventRecord"};
@@ -114,5 +119,22 @@ public:
 private:
   bool pushed;
 };
+
+/// While any thread captures a stream, the driver refuses to allocate, free or wait, and spoils the capture, since the
+/// graph would not repeat such calls. Within this scope it allows them, for work that is no part of any graph. Waiting
+/// for the whole context is never allowed.
+class BesideCaptures {
+public:
+  BesideCaptures() { driver().exchangeCaptureMode.unchecked(&mode); }
+  BesideCaptures(const BesideCaptures &) = delete;
+  BesideCaptures &operator=(const BesideCaptures &) = delete;
+  ~BesideCaptures() { driver().exchangeCaptureMode.unchecked(&mode); }
+
+private:
+  int mode = kRelaxedCapture;
+};
+
+/// See Backend::captureOf. The stream's context must be current.
+std::optional<uint64_t> captureOf(Handle stream);
 
 } // namespace tile::runtime::cuda

@@ -2,6 +2,7 @@
 
 #include "sim/ptx/Device.h"
 
+#include "core/Fork.h"
 #include "sim/ptx/Simulator.h"
 #include "sim/ptx/TensorMap.h"
 #include "tile/error.h"
@@ -10,7 +11,6 @@
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 
 namespace tile::sim {
 namespace {
@@ -68,7 +68,7 @@ std::vector<std::byte> packArguments(const Program &program, const core::Launch 
 }
 
 struct Machine {
-  std::mutex mutex;
+  core::Mutex mutex;
   GlobalMemory memory;
   Counters counters;
 };

@@ -1,5 +1,6 @@
 #include "sim/reference/Reference.h"
 
+#include "core/Fork.h"
 #include "sim/reference/Interpreter.h"
 
 #include "mlir/Parser/Parser.h"
@@ -37,7 +38,7 @@ public:
   }
 
 private:
-  std::mutex mutex;
+  core::Mutex mutex;
   mlir::MLIRContext context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
 };

@@ -1,13 +1,13 @@
 // The simulator as the devices sim:ascend-a2 and sim:ascend-a5.
 #include "sim/ascend/Device.h"
 
+#include "core/Fork.h"
 #include "runtime/Tracing.h"
 #include "runtime/ascend/Grid.h"
 #include "sim/ascend/run/Block.h"
 #include "tile/error.h"
 
 #include <cstring>
-#include <mutex>
 
 namespace tile::sim::ascend {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 constexpr int kBlocks = 2;
 
 /// One for both chips, since the kernels' hooks know of one running block.
-std::mutex mutex;
+core::Mutex mutex;
 
 class SimulatedKernel final : public runtime::Executable {
 public:

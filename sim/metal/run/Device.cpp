@@ -1,13 +1,13 @@
 // The simulator as the device sim:metal. It binds buffers just as the launcher does.
 #include "sim/metal/Device.h"
 
+#include "core/Fork.h"
 #include "runtime/metal/Binding.h"
 #include "sim/metal/run/Dispatch.h"
 #include "tile/error.h"
 
 #include <algorithm>
 #include <cstring>
-#include <mutex>
 
 namespace tile::sim::metal {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 constexpr int kCores = 2;
 
 struct Machine {
-  std::mutex mutex;
+  core::Mutex mutex;
   runtime::metal::Allocations allocations;
   Counters counters;
 };

@@ -1,11 +1,11 @@
 #include "sim/metal/run/Dispatch.h"
 
+#include "core/Fork.h"
 #include "sim/metal/run/Threadgroup.h"
 #include "tile/error.h"
 
 #include <algorithm>
 #include <cfenv>
-#include <mutex>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -77,7 +77,7 @@ std::vector<std::pair<std::string, uint64_t>> Counters::named() const {
 
 void dispatch(const Program &program, std::string_view name, const Dispatch &dispatch, Counters &counters) {
   const Kernel &kernel = checkDispatch(program, name, dispatch);
-  static auto *turn = new std::mutex;
+  static auto *turn = new core::Mutex;
   std::scoped_lock lock(*turn);
   Threadgroup threadgroup(program, kernel, dispatch, counters);
   // Each fiber starts with the mode that its maker has.
