@@ -1,5 +1,6 @@
 #include "core/Files.h"
 
+#include "core/Overwrites.h"
 #include "tile/error.h"
 
 #include <array>
@@ -8,6 +9,7 @@
 #include <fstream>
 #include <random>
 
+#include <algorithm>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -26,6 +28,7 @@ std::shared_ptr<const int> openToRead(const std::string &path) {
   int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0)
     failToRead(path, std::strerror(errno));
+  noteRead(path);
   return {new int(descriptor), [](const int *opened) {
             close(*opened);
             delete opened;
@@ -52,6 +55,12 @@ std::string draftName() {
 }
 
 } // namespace
+
+bool hasExtension(std::string_view path, std::string_view extension) {
+  auto lowered = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; };
+  return path.size() >= extension.size() &&
+         std::ranges::equal(path.substr(path.size() - extension.size()), extension, {}, lowered);
+}
 
 void replaceFile(const std::string &path, const std::function<void(std::ostream &)> &write, Readers readers) {
   auto writeTo = [&](const fs::path &place) {

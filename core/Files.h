@@ -10,6 +10,9 @@
 
 namespace tile::core {
 
+/// In any case of letters. `extension` is in lower case, with its dot.
+bool hasExtension(std::string_view path, std::string_view extension);
+
 enum class Readers : uint8_t { AsBefore, OwnerOnly };
 
 /// Replaces a file with what `write` gives, or leaves it as it was. No reader ever sees a part of it. A writer that is

@@ -120,7 +120,7 @@ std::vector<Profile> Profile::all() {
   std::set<std::string> paths;
   std::error_code absent;
   for (const auto &entry : std::filesystem::directory_iterator(userFolder(), absent))
-    if (entry.path().extension() == ".json")
+    if (core::hasExtension(entry.path().native(), ".json"))
       paths.insert(entry.path().string());
   std::vector<Profile> profiles;
   auto isKnown = [&](const Profile &profile) { return std::ranges::count(profiles, profile.name, &Profile::name) > 0; };
@@ -137,7 +137,7 @@ std::vector<Profile> Profile::all() {
 }
 
 Profile Profile::load(const std::string &name_or_path) {
-  if (name_or_path.ends_with(".json"))
+  if (core::hasExtension(name_or_path, ".json"))
     return readFile(name_or_path);
   std::vector<std::string> names;
   for (Profile &profile : all()) {

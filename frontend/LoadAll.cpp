@@ -1,13 +1,16 @@
 // Kernels from a C++ file: it is built as a shared library, and loading that runs their constructors.
 #include "core/Files.h"
 #include "core/Fork.h"
+#include "core/Overwrites.h"
 #include "frontend/KernelInternals.h"
 #include "jit/ThisLibrary.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
+#include "llvm/Support/StringSaver.h"
 #include "llvm/Support/xxhash.h"
 
 #include <filesystem>
@@ -28,6 +31,15 @@ std::string includeFolder() {
   throw Error("Tile's headers are not installed beside " + tilec::libraryPath());
 }
 
+/// `rule` is a file in Make's language, in which a compiler has listed the headers that it read.
+void noteHeaders(const std::string &rule) {
+  llvm::BumpPtrAllocator memory;
+  llvm::StringSaver saver(memory);
+  llvm::SmallVector<const char *> paths;
+  llvm::cl::tokenizeConfigFile(core::readText(rule), saver, paths);
+  llvm::for_each(paths, core::noteRead);
+}
+
 void build(const std::string &source, const std::vector<std::string> &flags, const std::string &library) {
   const char *chosen = std::getenv("CXX");
   llvm::SmallVector<llvm::StringRef> words;
@@ -37,15 +49,22 @@ void build(const std::string &source, const std::vector<std::string> &flags, con
   llvm::ErrorOr<std::string> compiler = llvm::sys::findProgramByName(words[0]);
   if (!compiler)
     throw Error("building " + source + " needs a C++20 compiler, but there is no " + words[0].str() + "; set CXX");
-  std::string includes = "-I" + includeFolder(), log = library + ".log", problem;
+  std::string includes = "-I" + includeFolder(), log = library + ".log", rule = library + ".d", problem;
   std::string input = source.starts_with('-') ? "./" + source : source;
   // Hidden, so that a file that is edited and loaded again does not meet its earlier self.
-  words.append({"-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", includes, input, "-o", library});
+  words.append({"-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", includes, "-o", library});
+  words.append({"-x", "c++", input, "-x", "none"}); // A compiler knows few extensions in capitals.
+  // A compiler writes one list of headers, and a build system that asks for it comes first.
+  if (llvm::none_of(flags, [](const std::string &flag) { return flag.starts_with("-M"); }))
+    words.append({"-MMD", "-MF", rule});
   words.append(flags.begin(), flags.end());
   words.push_back(tilec::libraryPath());
   std::array<std::optional<llvm::StringRef>, 3> redirects{"", log, log};
   if (llvm::sys::ExecuteAndWait(*compiler, words, std::nullopt, redirects, 0, 0, &problem) != 0)
     throw Error(words[0].str() + " cannot build " + source + ":\n" + (problem.empty() ? core::readText(log) : problem));
+  core::noteRead(source);
+  if (fs::exists(rule))
+    noteHeaders(rule);
 }
 
 /// A library stays loaded, since its kernels' bodies are in it, and so its constructors run only once.
@@ -78,14 +97,14 @@ std::vector<Kernel> open(const std::string &library, const std::string &shownAs)
 } // namespace
 
 std::vector<Kernel> Kernel::load_all(const std::string &path, const std::vector<std::string> &flags) {
-  fs::path extension = fs::path(path).extension();
-  if (extension == ".mlir")
+  auto is = [&](auto... extensions) { return (core::hasExtension(path, extensions) || ...); };
+  if (is(".mlir"))
     return {load(path)};
   if (std::error_code error = llvm::sys::fs::access(path, llvm::sys::fs::AccessMode::Exist))
     throw Error("cannot read " + path + ": " + error.message());
-  if (extension == ".so" || extension == ".dylib")
+  if (is(".so", ".dylib"))
     return open(path, path);
-  if (extension != ".cpp" && extension != ".cc" && extension != ".cxx")
+  if (!is(".cpp", ".cc", ".cxx"))
     throw Error(path + " is not a .cpp, .mlir or shared library file");
 
   llvm::SmallString<128> folder;

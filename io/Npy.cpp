@@ -125,7 +125,7 @@ TensorTable readNpy(const std::string &path, std::string_view file) {
     throw Error(join(path, " has ", std::ssize(file) - length, " of its ", bytes, " bytes; it is truncated"));
   tensor.bytes = file.substr(length, bytes);
   StringRef name = llvm::sys::path::filename(path);
-  name.consume_back(".npy");
+  name.consume_back_insensitive(".npy");
   return {{{name.str(), tensor}}};
 }
 

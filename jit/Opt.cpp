@@ -2,6 +2,7 @@
 
 #include "codegen/BackEnds.h"
 #include "core/Files.h"
+#include "core/Overwrites.h"
 #include "jit/Limits.h"
 #include "passes/Pipeline.h"
 #include "tile/error.h"
@@ -27,9 +28,12 @@ int optMain(int argc, char **argv) try {
   auto [input, output] = registerAndParseCLIOptions(argc, argv, "Runs Tile's passes on a file of IR\n", registry);
   std::string text = tile::core::readText(input == "-" ? "/dev/stdin" : input), result;
   checkFormat(text, input);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  std::vector outputs{output, config.getReproducerFilename().str(), config.getLogActionsTo().str()};
+  std::erase(outputs, "-");
+  tile::core::refuseOverwrites(outputs);
   llvm::raw_string_ostream stream(result);
-  if (failed(MlirOptMain(stream, llvm::MemoryBuffer::getMemBuffer(text, input), registry,
-                         MlirOptMainConfig::createFromCLOptions())))
+  if (failed(MlirOptMain(stream, llvm::MemoryBuffer::getMemBuffer(text, input), registry, config)))
     return 1;
   if (output == "-")
     llvm::outs() << result;

@@ -1,6 +1,7 @@
 #include "tools/tilec/Commands.h"
 
 #include "core/Files.h"
+#include "core/Overwrites.h"
 #include "core/Text.h"
 #include "runtime/Registry.h"
 #include "runtime/Tracing.h"
@@ -76,7 +77,8 @@ void run(const Options &options) {
   Kernel kernel = kernelOf(options);
   Device device = deviceOf(options);
   Arguments arguments = argumentsOf(kernel, options, device), outputs = addOutputs(kernel, arguments);
-  bool isNpy = options.output.ends_with(".npy");
+  core::refuseOverwrites({options.output, options.trace});
+  bool isNpy = core::hasExtension(options.output, ".npy");
   if (isNpy && outputs.size() != 1)
     throw Error(kernel.name() + " writes " + std::to_string(outputs.size()) +
                 " tensors, but a .npy file holds one; write a .safetensors file");

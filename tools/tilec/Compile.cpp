@@ -1,6 +1,7 @@
 #include "aot/ObjectFile.h"
 #include "core/Files.h"
 #include "core/Numbers.h"
+#include "core/Overwrites.h"
 #include "core/Text.h"
 #include "frontend/Journal.h"
 #include "frontend/KernelInternals.h"
@@ -61,24 +62,13 @@ void writeFile(const std::string &path, const std::string &bytes) {
   core::replaceFile(path, [&](std::ostream &stream) { stream << bytes; });
 }
 
-void refuseToReplaceSources(const Options &options, const std::string &path) {
-  std::vector<std::string> sources = options.inputs;
-  sources.push_back(options.program);
-  for (const std::string &source : sources)
-    if (std::error_code absent; fs::equivalent(source, path, absent))
-      throw Error(path + " is read by this command, and would be lost; choose another -o");
-}
-
 void writeObject(const Options &options) {
   fs::path header = fs::path(options.output).replace_extension(".h");
-  if (options.output.empty() || options.output == "-" || header == options.output)
+  if (options.output.empty() || options.output == "-" || core::hasExtension(options.output, ".h"))
     throw UsageError("--emit object needs -o FILE.o, and writes FILE.h beside it");
   std::optional<int> cores = options.cores.empty() ? 0 : core::parseNumber<int>(options.cores);
   if (!options.cores.empty() && (!cores || *cores < 1 || *cores > 1024))
     throw UsageError("--cores takes a number from 1 to 1024, not '" + options.cores + "'");
-  // `kernels.cpp` may well have a `kernels.h` of its own.
-  if (fs::exists(header) && !core::readText(header).starts_with("// Written by tilec."))
-    throw Error(header.string() + " was not written by tilec, and would be lost; choose another -o");
   std::vector<std::string> targets;
   std::istringstream list(options.target);
   for (std::string target; std::getline(list, target, ',');)
@@ -92,6 +82,10 @@ void writeObject(const Options &options) {
                                       "that is compiled ahead of time");
     kernels.push_back({job.identifier, program, call, schedule});
   }
+  core::refuseOverwrites({options.output, header});
+  // Another program may well have a header of that name.
+  if (fs::exists(header) && !core::readText(header).starts_with("// Written by tilec."))
+    throw Error(header.string() + " was not written by tilec, and would be lost; choose another -o");
   tilec::CompiledObject object = tilec::compileObject(kernels, targets, *cores);
   // The object goes into place only once its header has.
   core::replaceFile(options.output, [&](std::ostream &stream) {
@@ -115,7 +109,6 @@ void compile(const Options &options) {
   std::string target = options.target.empty() ? "cpu" : options.target;
   if (options.target.empty() && stage != "program")
     throw UsageError("compile needs --target: cpu, sm_90a, sm_100a, metal, ascend-a2 or ascend-a5");
-  refuseToReplaceSources(options, options.output);
   if (stage == "object")
     return writeObject(options);
   if (!options.name.empty() || !options.cores.empty() || options.target.find(',') != std::string::npos)
@@ -127,19 +120,21 @@ void compile(const Options &options) {
     files.emplace_back(job.identifier + (options.report ? ".txt" : extensionOf(stage, target)),
                        options.report ? job.kernel.report(target, job.arguments).str()
                                       : job.kernel.emit(stage, target, job.arguments));
-  bool isPrinted = options.output.empty() || options.output == "-";
-  bool isFolder = !isPrinted && (files.size() > 1 || fs::is_directory(options.output));
+  if (options.output.empty() || options.output == "-") {
+    for (const auto &[name, text] : files)
+      std::cout << (files.size() > 1 ? "// ----- " + name + "\n" : "") << text;
+    return;
+  }
+  bool isFolder = files.size() > 1 || fs::is_directory(options.output);
+  std::vector<std::string> paths(files.size());
+  std::ranges::transform(files, paths.begin(), [&](const auto &file) {
+    return isFolder ? options.output + "/" + file.first : options.output;
+  });
+  core::refuseOverwrites(paths);
   if (std::error_code error; isFolder && !fs::create_directories(options.output, error) && error)
     throw Error("several kernels need a folder, but " + options.output + " cannot be one: " + error.message());
-  for (const auto &[name, text] : files)
-    if (isFolder)
-      refuseToReplaceSources(options, options.output + "/" + name);
-  for (const auto &[name, text] : files) {
-    if (isPrinted)
-      std::cout << (files.size() > 1 ? "// ----- " + name + "\n" : "") << text;
-    else
-      writeFile(isFolder ? options.output + "/" + name : options.output, text);
-  }
+  for (size_t i = 0; i < files.size(); ++i)
+    writeFile(paths[i], files[i].second);
 }
 
 } // namespace tile::cli

@@ -1,5 +1,6 @@
 // The commands shapes and estimate.
 #include "core/Files.h"
+#include "core/Overwrites.h"
 #include "core/Text.h"
 #include "runtime/Internals.h"
 #include "tools/tilec/Chain.h"
@@ -86,8 +87,10 @@ void estimate(std::span<char *const> words) {
     estimates.push_back(
         std::visit([&](const auto &op) { return tile::estimate(op, step.arguments, profile, options); }, step.op));
 
-  if (std::string path = flagOf(steps, &Options::plot); !path.empty())
+  if (std::string path = flagOf(steps, &Options::plot); !path.empty()) {
+    core::refuseOverwrites({path});
     core::replaceFile(path, [&](std::ostream &stream) { stream << roofline_svg(estimates, profile); });
+  }
   Estimate whole = estimates.size() == 1 ? estimates[0] : total_of(estimates);
   if (flagOf(steps, &Options::json)) {
     std::string text = whole.json();

@@ -1,3 +1,4 @@
+#include "core/Overwrites.h"
 #include "core/Text.h"
 #include "jit/Opt.h"
 #include "tools/tilec/Commands.h"
@@ -82,6 +83,7 @@ int main(int argc, char **argv) {
     std::cerr << kUsage;
     return 2;
   }
+  tile::core::startNotingReads();
   std::string command = argv[1];
   if (command == "opt")
     return tilec::optMain(argc - 1, argv + 1);
