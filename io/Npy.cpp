@@ -79,6 +79,7 @@ private:
         bytes > 16)
       throw Error(path + " has type " + tensor.tag + ", which Tile does not have");
     tensor.bits = static_cast<int>(8 * bytes);
+    tensor.isRawByte = code == "V1";
     tensor.isBigEndian = isBigEndian && bytes > 1;
     const auto *known = llvm::find_if(kCodes, [&](const auto &entry) { return entry.first == code; });
     tensor.type = known == kCodes.end() ? std::nullopt : std::optional(known->second);

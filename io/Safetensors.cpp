@@ -87,18 +87,30 @@ Arguments load_safetensors(const std::string &path, Device device) {
 }
 
 void save_safetensors(const std::string &path, const Arguments &tensors) {
-  json::Object header;
-  int64_t end = 0;
+  auto subjectOf = [&](const std::string &name) { return "cannot save '" + name + "' in " + path; };
   for (const auto &[name, value] : tensors) {
     const auto *array = std::get_if<Array>(&value);
-    std::string subject = "cannot save '" + name + "' in " + path;
     if (!array || array->dtype() == i4)
-      throw Error(subject + ": safetensors holds only arrays, and none of i4; pack_4bit gives bytes");
+      throw Error(subjectOf(name) + ": safetensors holds only arrays, and none of i4; pack_4bit gives bytes");
+    if (array->dtype() == f4e2m1 && array->size() % 2 != 0)
+      throw Error(join(subjectOf(name), ": it has ", array->size(),
+                       " elements of FP4, and other programs refuse a whole file in which a tensor ends within a byte; "
+                       "pad it to an even count"));
+  }
+  // The format allows no gaps, so only this order starts every tensor at a multiple of its element's size.
+  Arguments widestFirst = tensors;
+  std::ranges::stable_sort(widestFirst, std::greater(),
+                           [](const Argument &tensor) { return bit_width(std::get<Array>(tensor.value).dtype()); });
+
+  json::Object header;
+  int64_t end = 0;
+  for (const auto &[name, value] : widestFirst) {
+    const auto &array = std::get<Array>(value);
     if (!json::isUTF8(name) || header.get(name) || name == "__metadata__")
-      throw Error(subject + ": each name must be UTF-8, and be used once");
-    int64_t begin = std::exchange(end, end + array->size_bytes());
-    header[name] = json::Object{{"dtype", kTags[static_cast<size_t>(array->dtype())]},
-                                {"shape", json::Array(array->shape())},
+      throw Error(subjectOf(name) + ": each name must be UTF-8, and be used once");
+    int64_t begin = std::exchange(end, end + array.size_bytes());
+    header[name] = json::Object{{"dtype", kTags[static_cast<size_t>(array.dtype())]},
+                                {"shape", json::Array(array.shape())},
                                 {"data_offsets", json::Array{begin, end}}};
   }
   std::string text = llvm::formatv("{0}", json::Value(std::move(header)));
@@ -107,7 +119,7 @@ void save_safetensors(const std::string &path, const Arguments &tensors) {
   llvm::support::endian::write64le(length.data(), text.size());
   core::replaceFile(path, [&](std::ostream &stream) {
     stream.write(length.data(), length.size()) << text;
-    for (const Argument &tensor : tensors) {
+    for (const Argument &tensor : widestFirst) {
       std::vector<std::byte> bytes = std::get<Array>(tensor.value).to_bytes();
       stream.write(reinterpret_cast<const char *>(bytes.data()), std::ssize(bytes));
     }

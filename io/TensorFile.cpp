@@ -13,6 +13,23 @@
 namespace tile {
 using tilec::join;
 
+namespace {
+
+/// Two values to a byte, from one.
+std::vector<std::byte> packNibbles(const std::string &subject, std::string_view bytes, DType type) {
+  std::vector<std::byte> packed = core::hostBuffer(core::bytesOf(std::ssize(bytes), type));
+  for (int64_t i = 0; i < std::ssize(bytes); ++i) {
+    auto code = static_cast<uint8_t>(bytes[i]);
+    if (bool isSignExtended = type == i4 && code >= 0xF8; code > 0xF && !isSignExtended)
+      throw Error(join(subject, " has the byte ", int{code}, " at element ", i, ", which is no value of ",
+                       name_of(type), "; save pairs that are packed as uint8"));
+    core::storeElement(packed.data(), i, type, code & 0xF);
+  }
+  return packed;
+}
+
+} // namespace
+
 struct TensorFile::State {
   std::string path;
   core::FileBytes file;
@@ -35,7 +52,7 @@ struct TensorFile::State {
       throw Error(subjectOf(name) + " has type " + stored.tag +
                   ", which Tile does not have; convert it, or name a type to take its bits as");
     DType type = as ? *as : *stored.type;
-    int parts = stored.bits / bit_width(type);
+    int parts = stored.isRawByte ? 1 : stored.bits / bit_width(type);
     bool splits = !stored.shape.empty() && !stored.isBigEndian && (!stored.isColumnMajor || stored.shape.size() == 1);
     if (stored.bits % bit_width(type) != 0 || (parts > 1 && !splits))
       throw Error(join(subjectOf(name), " has type ", stored.tag, ", whose bits cannot be taken as ", name_of(type),
@@ -78,9 +95,10 @@ Array TensorFile::load(const std::string &name, Device device, std::optional<DTy
   const StoredTensor &stored = state_->find(name);
   runtime::ArrayState layout = state_->layoutOf(name, as, runtime::Internals::stateOf(device));
   size_t offset = stored.bytes.data() - state_->file.bytes.data();
+  bool needsPacking = stored.isRawByte && bit_width(layout.type) == 4;
   // A simulator, like a GPU, reaches only memory that it gave out.
   if ((device.name() == "cpu" || device.name() == "ref") && stored.bytes.size() >= leastMapped && !stored.isBigEndian &&
-      offset % core::bytesOf(1, layout.type) == 0)
+      !needsPacking && offset % core::bytesOf(1, layout.type) == 0)
     if (core::FileBytes own = state_->file.mapAgain(offset, stored.bytes.size()); own.owner) {
       layout.data = {own.owner, own.bytes.data()};
       return runtime::Internals::handleOf(std::move(layout));
@@ -91,7 +109,10 @@ Array TensorFile::load(const std::string &name, Device device, std::optional<DTy
   for (size_t at = 0, width = stored.bits / 8; at < swapped.size(); at += width)
     std::ranges::reverse_copy(bytes.subspan(at, width), &swapped[at]);
   Array flat(device, layout.type, {layout.size});
-  flat.copy_from_bytes(stored.isBigEndian ? swapped : bytes);
+  if (needsPacking)
+    flat.copy_from_bytes(packNibbles(state_->subjectOf(name), stored.bytes, layout.type));
+  else
+    flat.copy_from_bytes(stored.isBigEndian ? swapped : bytes);
   return flat.as_strided(layout.shape, layout.strides);
 }
 

@@ -11,6 +11,8 @@ struct StoredTensor {
   int bits = 0;              ///< 0 if the tag is unknown.
   std::vector<int64_t> shape;
   bool isColumnMajor = false, isBigEndian = false;
+  /// NumPy's one raw byte, as which ml_dtypes saves its types. Those of 4 bits take a whole one each.
+  bool isRawByte = false;
   std::string_view bytes;
 };
 

@@ -7,7 +7,7 @@ namespace tile {
 
 /// Every tensor of a file, by name, on the device. TensorFile, in <tile/tensor_file.h>, loads just some.
 Arguments load_safetensors(const std::string &path, Device device);
-/// A failure leaves any old file as it was.
+/// Each tensor is aligned to its element, and one of FP4 needs an even count. A failure leaves any old file as it was.
 void save_safetensors(const std::string &path, const Arguments &tensors);
 
 } // namespace tile

@@ -18,7 +18,8 @@ public:
   const std::map<std::string, std::string> &metadata() const;
 
   /// `as` takes the stored bits for another type that is no wider, such as E8M0 or pairs of FP4 in `U8`; the last axis
-  /// grows to match. A large tensor on `cpu` or `ref` is the mapping itself: writing to it never changes the file, but
+  /// grows to match, but for the 4-bit types of ml_dtypes, which a `.npy` file holds one to a byte.
+  /// A large tensor on `cpu` or `ref` is the mapping itself: writing to it never changes the file, but
   /// the file must not be rewritten in place while the array lasts.
   Array load(const std::string &name, Device device, std::optional<DType> as = {}) const;
 
