@@ -23,8 +23,8 @@ struct Schedule {
   /// The operand of the hardware's multiply that is read just once, and so need not stay in the cache: 1 for the left,
   /// 2 for the right.
   int64_t stream = 0;
-  /// If 1, MXFP4 operands go to the FP8 units whenever the device finds that they convert exactly. Those units keep 13
-  /// bits of a sum.
+  /// If 1, the MXFP4 operands of a product that allows `fp8_sums` go to the FP8 units, whenever the device finds that
+  /// they convert exactly. Other products ignore it.
   int64_t rebase = 0;
   /// Into how many parts K is cut, each for other cores, for a product that is in no loop. A hint comes first.
   int64_t split = 0;

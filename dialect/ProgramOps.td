@@ -54,10 +54,12 @@ def Tile_ScaledMatmulOp : Tile_Op<"scaled_mm", [Pure, AttrSizedOperandSegments]>
     `scale_a` is [M, blocks] and `scale_b` is [N, blocks]; either may be absent. A scale's type gives its block:
     32 for E8M0, 16 for E4M3, and 128 for `f32`. The first two multiply the elements, exactly wherever the product is
     zero or a normal `bf16`; `f32` scales multiply the partial sums. The operands may differ in type. The valid rows,
-    columns and K are those that are valid in the scales too. The result is `f32`.
+    columns and K are those that are valid in the scales too. The result is `f32`. `fp8_sums` lets a target sum
+    MXFP4 operands on its FP8 units, which may keep only 13 bits within each 128 of K.
   }];
   let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Optional<Tile_Tile>:$scale_a, Optional<Tile_Tile>:$scale_b,
-                   Optional<I64>:$depth, UnitAttr:$a_trans, UnitAttr:$b_trans, OptionalAttr<DenseI64ArrayAttr>:$hint);
+                   Optional<I64>:$depth, UnitAttr:$a_trans, UnitAttr:$b_trans, UnitAttr:$fp8_sums,
+                   OptionalAttr<DenseI64ArrayAttr>:$hint);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     $a (`scaled` $scale_a^ `:` type($scale_a))? `,` $b (`scaled` $scale_b^ `:` type($scale_b))? (`depth` $depth^)?

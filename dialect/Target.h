@@ -63,6 +63,8 @@ struct Target {
   /// Whether an operand that needs decoding is better decoded once, by an earlier launch, than by each core that
   /// uses it.
   bool decodesAhead = false;
+  /// Whether the matrix unit may take subnormal operands for zero.
+  bool flushesSubnormals = false;
 
   /// The on-chip memory that matmuls read their operands from, in bytes; 0 if the target has no buffer level.
   int64_t bufferBytes = 0;

@@ -82,6 +82,8 @@ DenseI64ArrayAttr cubeHint(const Statement &s) {
 Tile matmul(const Operand &a, const Operand &b, DType out_type, MatmulOptions options) {
   Statement s(a);
   Product product = productOf(s, "matmul", a, b, options);
+  if (options.fp8_sums)
+    s->fail("the option fp8_sums is for scaled_mm; leave it out of matmul");
   DType type = operandType(s, dtypeOfValue(product.a), dtypeOfValue(product.b));
   Value left = castTo(s, product.a, type), right = castTo(s, product.b, type);
   Value sum = s.create<MatmulOp>(tileTypeOf(s, product.shape, type == i8 ? i32 : f32), left, right, Value(), Value(),
@@ -100,7 +102,7 @@ Tile scaled_mm(const Operand &a, const Operand &b, DType out_type, const Operand
   Value left = scaleOf(s, "scale_a", scale_a, product.shape[0], product.depth);
   Value right = scaleOf(s, "scale_b", scale_b, product.shape[1], product.depth);
   Value sum = s.create<ScaledMatmulOp>(tileTypeOf(s, product.shape, f32), product.a, product.b, left, right, Value(),
-                                       options.a_trans, options.b_trans, cubeHint(s));
+                                       options.a_trans, options.b_trans, options.fp8_sums, cubeHint(s));
   return s.tile(castTo(s, sum, out_type));
 }
 

@@ -143,9 +143,9 @@ private:
 
   Tile project(const Rows &rows, const Rows &columns) const {
     Factor a = x.factor(rows, w), b = w.factor(columns, x);
-    Tile sum = x.hasBlocks() || w.hasBlocks()
-                   ? scaled_mm(a.values, b.values, f32, a.blockScale, b.blockScale, {.b_trans = true})
-                   : matmul(a.values, b.values, isInteger() ? i32 : f32, {.b_trans = true});
+    Tile sum = x.hasBlocks() || w.hasBlocks() ? scaled_mm(a.values, b.values, f32, a.blockScale, b.blockScale,
+                                                          {.b_trans = true, .fp8_sums = allowsFp8Sums})
+                                              : matmul(a.values, b.values, isInteger() ? i32 : f32, {.b_trans = true});
     // (a - p) . (b - q) = a . b - q sum(a) - p (sum(b) - K q), which keeps the product on the stored values.
     if (b.rowOffset)
       sum -= cast(*b.rowOffset, f32) * reduce_sum(a.values, 1);
@@ -175,6 +175,7 @@ private:
   }
 
   bool hasSwiglu = option("swiglu", false), interleaved = option("interleaved", false);
+  bool allowsFp8Sums = option("fp8_sums", false);
   Quantized x, w;
   Tensor bias, alpha, out;
 };

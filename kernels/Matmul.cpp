@@ -68,6 +68,7 @@ Tensor inputScale(const std::string &name, const char *rows, bool pairsComeFirst
 
 void scaledMatmulBody() {
   Operands operands;
+  operands.form.fp8_sums = option("fp8_sums", false);
   bool scaleATrans = option("scale_a_trans", false), scaleBTrans = option("scale_b_trans", false);
   Tensor scaleA = given("scale_a") ? inputScale("scale_a", "M", scaleATrans) : Tensor();
   Tensor scaleB = inputScale("scale_b", "N", !scaleBTrans);

@@ -90,7 +90,7 @@ def eight_bit(dtype: torch.dtype, size: int) -> Case:
     return Case("matmul", arguments, out, a.float() @ b.float().T, [peer], 2 * size**3, unit_rate=2)
 
 
-def scaled(name: str, m: int, n: int, k: int) -> Case:
+def scaled(name: str, m: int, n: int, k: int, fp8_sums: bool = False) -> Case:
     b, out = quantized(name, n, k), empty(m, n)
     arguments: Arguments = {"b": b.elements, "scale_b": b.scales, "out": out, "b_trans": 1}
     if name == "int4":
@@ -99,8 +99,10 @@ def scaled(name: str, m: int, n: int, k: int) -> Case:
         a = quantized(name, m, k)
         arguments |= {"a": a.elements, "scale_a": a.scales}
         left = a.values
+    if fp8_sums:
+        arguments["fp8_sums"] = 1
     expected, peers = left.float() @ b.values.T, [dense_peer(m, n, k)]
-    return Case("scaled_mm", arguments, out, expected, peers, 2 * m * n * k, unit_rate=2 if name == "MXFP4" else 1)
+    return Case("scaled_mm", arguments, out, expected, peers, 2 * m * n * k, unit_rate=2 if fp8_sums else 1)
 
 
 def weight_only(name: str, m: int, n: int, k: int) -> Case:
@@ -236,7 +238,8 @@ ROWS: list[tuple[str, float, Callable[[], Case]]] = [
     ("int8 8192^3", 0.90, row(eight_bit, torch.int8, 8192)),
     ("MXFP8 8192^3", 0.88, row(scaled, "MXFP8", 8192, 8192, 8192)),
     ("NVFP4 8192^3", 0.88, row(scaled, "NVFP4", 8192, 8192, 8192)),
-    ("MXFP4 8192^3", 1.25, row(scaled, "MXFP4", 8192, 8192, 8192)),
+    ("MXFP4 8192^3", 0.88, row(scaled, "MXFP4", 8192, 8192, 8192)),
+    ("MXFP4 8192^3, fp8_sums", 1.25, row(scaled, "MXFP4", 8192, 8192, 8192, fp8_sums=True)),
     ("a user's loops over scaled_mm, 8192^3", 0.95, row(user_program, 8192)),
     ("MXFP8 16x8192x8192", 1.3, row(scaled, "MXFP8", 16, 8192, 8192)),
     ("MXFP4 16x8192x8192", 1.6, row(scaled, "MXFP4", 16, 8192, 8192)),

@@ -84,6 +84,8 @@ struct MatmulOptions {
   bool a_trans = false; ///< `a` is [K, M].
   bool b_trans = false; ///< `b` is [N, K].
   bool tf32 = false;    ///< `f32` operands may lose their low 13 bits.
+  /// In `scaled_mm`, MXFP4 operands may be summed as FP8 ones are, with only 13 bits within each 128 of K.
+  bool fp8_sums = false;
 };
 
 /// Sums in `f32` (`i32` for integers) over the K that is valid in both, then casts once. Leading axes are a batch.

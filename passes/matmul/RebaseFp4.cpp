@@ -184,11 +184,13 @@ private:
 } // namespace
 
 bool canRebaseFp4(ScaledMatmulOp op, const Target &target) {
-  return target.instructionFor(tile::f8e4m3) && !op.getATrans() && op.getBTrans() &&
+  return op.getFp8Sums() && target.instructionFor(tile::f8e4m3) && !op.getATrans() && op.getBTrans() &&
          canRebase(op.getA(), op.getScaleA()) && canRebase(op.getB(), op.getScaleB());
 }
 
 bool rebaseFp4(ScaledMatmulOp op, const Target &target) {
+  if (target.schedule.rebase && !op.getFp8Sums())
+    emitRemark(op.getLoc()) << "the schedule's rebase=1 has no effect, since this product does not allow fp8_sums";
   if (!target.schedule.rebase || target.schedule.swap || !canRebaseFp4(op, target))
     return false;
   Rebaser(op).run();
