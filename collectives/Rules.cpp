@@ -2,6 +2,7 @@
 
 #include "core/Numbers.h"
 #include "core/Text.h"
+#include "runtime/AsDeclared.h"
 #include "runtime/Internals.h"
 
 #include <algorithm>
@@ -125,6 +126,11 @@ FusedProduct::FusedProduct(const Arguments &arguments) : linear(arguments) {
   auto bias = std::ranges::find(infos, "bias", &ArgumentInfo::name),
        scale = std::ranges::find(infos, "x_scale", &ArgumentInfo::name);
   hasChunkedScales = scale != infos.end() && scale->shape.size() == 1 && scale->type != f32;
+  // Chunks that came as a matrix are cut by rows as flat ones are.
+  if (hasChunkedScales) {
+    Array &chunks = std::get<Array>(std::ranges::find(linear, "x_scale", &Argument::name)->value);
+    chunks = runtime::asDeclared({.name = "x_scale", .storage = core::Storage::Chunks128x4}, chunks, "quant_linear");
+  }
   sumType = isExact && (bias == infos.end() || !is_float(bias->type)) ? i32 : f32;
   if (sums && sumType == i32)
     throw Error("option 'sum_dtype' does not apply to an exact product of integers");

@@ -9,7 +9,7 @@
 #include "frontend/KernelInternals.h"
 #include "frontend/Specialization.h"
 #include "io/Text.h"
-#include "runtime/Nibbles.h"
+#include "runtime/AsDeclared.h"
 #include "runtime/Registry.h"
 #include "schedule/Tuner.h"
 #include "sim/reference/Reference.h"
@@ -26,7 +26,7 @@ namespace {
 runtime::ArgumentValue valueFor(const core::Parameter &parameter, const Argument::Value &value,
                                 const std::string &kernel) {
   if (const auto *array = std::get_if<Array>(&value))
-    return runtime::withNibblesFor(parameter, *array, kernel);
+    return runtime::asDeclared(parameter, *array, kernel);
   if (const auto *real = std::get_if<double>(&value))
     return *real;
   std::string text = spell(value);

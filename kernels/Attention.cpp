@@ -144,8 +144,10 @@ void pagedAttentionBody(bool isSparse) {
             };
             Tile scale = given("kv_scale") ? kvScale * scoreScale(D) : full({}, scoreScale(D), f32);
             Tile scores = matmul(queries, rowsOf(k, true), f32, {.b_trans = true}) * scale;
-            if (isSparse)
-              scores = where(chosen >= 0 && chosen < capacity, scores, -INFINITY);
+            // A token that is nowhere is gathered as zeros, and would still take a share of the weight.
+            Tile page = gather(view(pageTable, {1, all}, {b, 0}), chosen / dim("page"), 1);
+            Tile exists = cast(page, i64) >= 0 && page < dim("pages");
+            scores = where(isSparse ? exists && chosen >= 0 && chosen < capacity : exists, scores, -INFINITY);
             softmax.accumulate(result, scores, rowsOf(v, false));
           }
           when(

@@ -47,14 +47,6 @@ inline void applyHintOptions() {
   set_cube_tile_shapes({cubeRows, cubeRows}, {0, 0}, {cubeColumns, cubeColumns}, splitK);
 }
 
-/// The elements along K that share one of an argument's scales.
-inline int blockOfScale(const std::string &name) {
-  int block = scale_block(dtype_of(name));
-  refuseUnless(block != 0, "argument '" + name + "' has type " + std::string(name_of(dtype_of(name))) +
-                               ", but a block scale is f8e8m0 (blocks of 32), f8e4m3 (16) or f32 (128)");
-  return block;
-}
-
 inline Index elementCount(const Tensor &tensor) {
   Index count = 1;
   for (int axis = 0; axis < tensor.rank(); ++axis)

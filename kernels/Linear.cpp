@@ -1,5 +1,5 @@
 // quant_linear and grouped_matmul: x @ w^T, where each operand stands for (q - offset) * scale.
-#include "kernels/Common.h"
+#include "kernels/Scales.h"
 
 namespace tile {
 namespace {
@@ -21,18 +21,19 @@ struct Factor {
 /// An operand [..., rows, K] with its scale and offset, which are one for all, one for each row, or one for each block.
 class Quantized {
 public:
-  Quantized(const std::string &name, Shape shape) : isBiasedInt4(dtype_of(name) == u8) {
-    values = input(name, isBiasedInt4 ? i4 : dtype_of(name), shape);
+  Quantized(const std::string &name, Shape shape) {
     std::string scaleName = name + "_scale", offsetName = name + "_offset";
+    bool isFp4 = holdsFp4Bytes(name, scaleName, offsetName);
+    isBiasedInt4 = dtype_of(name) == u8 && !isFp4;
+    values = input(name, isFp4 ? f4e2m1 : isBiasedInt4 ? i4 : dtype_of(name), shape);
     refuseUnless(given(scaleName) || !given(offsetName), "argument '" + offsetName + "' needs '" + scaleName + "'");
     if (!given(scaleName))
       return;
-    if (rank_of(scaleName) == 1 && bit_width(dtype_of(scaleName)) == 8) {
+    chunking =
+        chunkingOf(scaleName, scaleName + "_layout", rank_of(scaleName) == 1 && bit_width(dtype_of(scaleName)) == 8);
+    if (chunking != Chunking::none) {
       refuseUnless(!given(offsetName), "argument '" + offsetName + "' cannot go with scales in the 128x4 layout");
-      block = blockOfScale(scaleName);
-      isChunked = true;
-      Index rows = values.rank() == 3 ? values.dim(0) * values.dim(1) : values.dim(0);
-      scale = input(scaleName, dtype_of(scaleName), {rows, ceil_div(dim("K"), block)}, Layout::chunks_128x4);
+      declareChunks(scaleName);
       return;
     }
     if (rank_of(scaleName) == values.rank()) {
@@ -57,8 +58,8 @@ public:
       q = cast(q, i8) ^ -8;
     if (!scale)
       return {q};
-    if (isChunked) {
-      Index first = rows.group.empty() ? rows.first : rows.group[0] * values.dim(1) + rows.first;
+    if (chunking != Chunking::none) {
+      Index first = rows.group.empty() ? rows.first : rows.group[0] * scaleRowsOfGroup() + rows.first;
       return {q, matrixOf(*scale, {{}, first, rows.count, rows.valid})};
     }
     if (!offset)
@@ -79,6 +80,21 @@ public:
   bool hasBlocks() const { return block != 0; }
 
 private:
+  Index scaleRowsOfGroup() const {
+    return chunking == Chunking::eachGroup ? roundedUp(values.dim(1), 128) : values.dim(1);
+  }
+
+  void declareChunks(const std::string &name) {
+    block = blockOfScale(name);
+    bool hasGroups = values.rank() == 3;
+    Index rows = hasGroups ? values.dim(0) * scaleRowsOfGroup() : values.dim(0);
+    scale = input(name, dtype_of(name), {rows, ceil_div(dim("K"), block)}, Layout::chunks_128x4);
+    if (hasGroups && chunking == Chunking::unsaid)
+      require_equal(values.dim(1) % 128 * clamp(values.dim(0) - 1, 0, 1), 0,
+                    "'" + name + "' is in 128x4 chunks, so N must be a multiple of 128 unless the option '" + name +
+                        "_layout' is 128x4_each_group (each is padded) or 128x4_across_groups");
+  }
+
   static Tile matrixOf(const Tensor &tensor, const Rows &rows) {
     Offsets at = rows.group;
     at.insert(at.end(), {rows.first, 0});
@@ -93,11 +109,43 @@ private:
     return view(tensor, {rows.count}, at);
   }
 
-  bool isBiasedInt4, isShared = false, isChunked = false;
+  bool isBiasedInt4, isShared = false;
+  Chunking chunking = Chunking::none;
   int block = 0;
   Tensor values;
   std::optional<Tensor> scale, offset;
 };
+
+/// Takes the factors' offsets p and q out of their product, which can so be of the stored values:
+///
+///     (a - p) . (b - q) = a . b - q sum(a) - p (sum(b) - K q)
+///
+/// The terms are large and nearly cancel. So with integer operands the whole part of each offset is taken out first,
+/// exactly, and the fraction that a float may have besides is taken out of what is left.
+Tile withoutOffsets(Tile product, const Factor &a, const Factor &b) {
+  std::optional<Tile> p, q = b.rowOffset, sumOfA, sumOfB;
+  if (a.rowOffset) {
+    p = unsqueeze(*a.rowOffset, 1);
+    sumOfB = transpose(reduce_sum(b.values, 1));
+  }
+  if (q)
+    sumOfA = reduce_sum(a.values, 1);
+
+  auto takeOut = [&](std::optional<Tile> &offset, DType type, const Tile &sumOfOther, std::optional<Tile> &ownSum) {
+    Tile part = cast(*offset, type);
+    product = cast(product, type) - part * cast(sumOfOther, type);
+    if (ownSum)
+      ownSum = cast(*ownSum, type) - part * dim("K");
+    offset = type == i64 && is_float(offset->dtype()) ? std::optional(cast(*offset, f32) - part) : std::nullopt;
+  };
+  for (DType type : {is_float(product.dtype()) ? f32 : i64, f32}) {
+    if (q)
+      takeOut(q, type, *sumOfA, sumOfB);
+    if (p)
+      takeOut(p, type, *sumOfB, sumOfA);
+  }
+  return cast(product, f32);
+}
 
 class Linear {
 public:
@@ -146,13 +194,8 @@ private:
     Tile sum = x.hasBlocks() || w.hasBlocks() ? scaled_mm(a.values, b.values, f32, a.blockScale, b.blockScale,
                                                           {.b_trans = true, .fp8_sums = allowsFp8Sums})
                                               : matmul(a.values, b.values, isInteger() ? i32 : f32, {.b_trans = true});
-    // (a - p) . (b - q) = a . b - q sum(a) - p (sum(b) - K q), which keeps the product on the stored values.
-    if (b.rowOffset)
-      sum -= cast(*b.rowOffset, f32) * reduce_sum(a.values, 1);
-    if (a.rowOffset) {
-      Tile total = cast(transpose(reduce_sum(b.values, 1)), f32);
-      sum -= unsqueeze(*a.rowOffset, 1) * (b.rowOffset ? total - cast(*b.rowOffset, f32) * dim("K") : total);
-    }
+    if (a.rowOffset || b.rowOffset)
+      sum = withoutOffsets(sum, a, b);
     if (a.rowScale)
       sum *= unsqueeze(*a.rowScale, 1);
     if (b.rowScale)

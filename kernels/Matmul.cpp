@@ -1,6 +1,6 @@
 // matmul, scaled_mm and gather_matmul. Unless the option `view` asks for loops, each is one product of whole tensors,
 // and the compiler tiles it.
-#include "kernels/Common.h"
+#include "kernels/Scales.h"
 
 namespace tile {
 namespace {
@@ -32,9 +32,10 @@ Layout layoutOf(const std::string &name) { return option(name + "_nz", false) ? 
 
 /// What matmul and scaled_mm both take.
 struct Operands {
+  ArgumentType typeOfA = any, typeOfB = any;
   MatmulOptions form{.a_trans = option("a_trans", false), .b_trans = option("b_trans", false)};
-  Tensor a = input("a", any, form.a_trans ? Shape{"K", "M"} : Shape{"M", "K"}, layoutOf("a"));
-  Tensor b = input("b", any, form.b_trans ? Shape{"N", "K"} : Shape{"K", "N"}, layoutOf("b"));
+  Tensor a = input("a", typeOfA, form.a_trans ? Shape{"K", "M"} : Shape{"M", "K"}, layoutOf("a"));
+  Tensor b = input("b", typeOfB, form.b_trans ? Shape{"N", "K"} : Shape{"K", "N"}, layoutOf("b"));
   Tensor bias = given("bias") ? input("bias", any, {"N"}) : Tensor();
 
   Tile left(const Band &rows) const { return bandOf(a, form.a_trans ? 1 : 0, rows); }
@@ -56,18 +57,25 @@ void matmulBody() {
   });
 }
 
-/// A scale's rank gives its layout.
+/// A scale's rank gives its layout, unless an option names it.
 Tensor inputScale(const std::string &name, const char *rows, bool pairsComeFirst) {
   int rank = rank_of(name);
   refuseUnless(rank >= 1 && rank <= 3, "argument '" + name + "' has rank " + std::to_string(rank) +
                                            ", but must have rank 1 (128x4), 2 (plain) or 3 (paired)");
+  bool isChunked = chunkingOf(name, name + "_layout", rank == 1) != Chunking::none;
   Layout paired = pairsComeFirst ? Layout::paired_transposed : Layout::paired;
   return input(name, any, {rows, ceil_div(dim("K"), blockOfScale(name))},
-               std::array{Layout::chunks_128x4, Layout::plain, paired}[rank - 1]);
+               isChunked   ? Layout::chunks_128x4
+               : rank == 3 ? paired
+                           : Layout::plain);
+}
+
+ArgumentType typeBesideScale(const std::string &name) {
+  return holdsFp4Bytes(name, "scale_" + name) ? ArgumentType(f4e2m1) : ArgumentType(any);
 }
 
 void scaledMatmulBody() {
-  Operands operands;
+  Operands operands{typeBesideScale("a"), typeBesideScale("b")};
   operands.form.fp8_sums = option("fp8_sums", false);
   bool scaleATrans = option("scale_a_trans", false), scaleBTrans = option("scale_b_trans", false);
   Tensor scaleA = given("scale_a") ? inputScale("scale_a", "M", scaleATrans) : Tensor();

@@ -1,5 +1,5 @@
 // Quantisation, and its reverse.
-#include "kernels/Common.h"
+#include "kernels/Scales.h"
 
 #include <cmath>
 
@@ -37,8 +37,16 @@ void blockwiseQuantBody() {
   quantize(blocks.tailOf(x), blocks.flat(q), {blocks.whole() * blocks.size}, scales, offsets, {blocks.whole()});
 }
 
+/// Of any rank. The last axis is named even if it has one byte, which is two values.
+Tensor inputFp4Bytes(const std::string &name) {
+  Shape shape;
+  for (int axis = 0; axis < rank_of(name); ++axis)
+    shape.emplace_back(name + "." + std::to_string(axis));
+  return input(name, f4e2m1, shape);
+}
+
 void dequantizeBody() {
-  Tensor q = input("q", any);
+  Tensor q = holdsFp4Bytes("q", "scales", "offsets") ? inputFp4Bytes("q") : input("q", any);
   Blocks blocks{positiveOption("block", 256), elementCount(q)};
   Tensor scales = input("scales", any, {ceil_div(blocks.elements, blocks.size)});
   Tensor offsets = given("offsets") ? input("offsets", any, scales.shape()) : Tensor();
@@ -72,21 +80,42 @@ void quantizeBody() {
   assemble(cast(steps, i8), output("out", i8, x.shape()));
 }
 
-/// Declares `scales`, with one for each block of the last axis of `x`, and gives it as a column.
-Tensor outputScales(DType type, const Tensor &x, int block) {
+struct QuantizedBlocks {
+  Tile codes, scales;
+};
+
+/// Declares `scales`, with one for each block of the last axis of `x`, and fills it and `q`. `quantize` takes a tile
+/// of `f32` whose last axis is a block, and must give a block of zeros a scale whose bits are 0.
+void quantizeBlocks(const Tensor &x, const Tensor &q, DType scaleType, int block,
+                    const std::function<QuantizedBlocks(const Tile &)> &quantize) {
   require_equal(x.dim(-1) % block, 0, "the last axis of 'x' must be a multiple of " + std::to_string(block));
-  Shape shape = x.shape();
-  shape.back() = x.dim(-1) / block;
-  bool isPassedFlat = given("scales") && rank_of("scales") == 1 && x.rank() > 1;
-  const std::string layout = option("scale_layout", isPassedFlat ? "128x4" : "plain");
-  refuseUnless(layout == "plain" || layout == "128x4",
-               "option 'scale_layout' is '" + layout + "', but must be plain or 128x4");
-  if (layout == "plain")
-    return reshape(output("scales", type, shape), {-1, 1});
-  Index rows = 1;
+  Index blocks = x.dim(-1) / block;
+  Chunking chunking = chunkingOf("scales", "scale_layout", given("scales") && rank_of("scales") == 1 && x.rank() > 1);
+  if (chunking == Chunking::none) {
+    Shape shape = x.shape();
+    shape.back() = blocks;
+    Tensor scales = reshape(output("scales", scaleType, shape), {-1, 1});
+    auto [codes, column] = quantize(cast(reshape(x, {scales.dim(0), block}), f32));
+    assemble(codes, reshape(q, {scales.dim(0), block}));
+    assemble(column, scales);
+    return;
+  }
+
+  Index groups = 1, rows = 1;
   for (int axis = 0; axis + 1 < x.rank(); ++axis)
-    rows *= x.dim(axis);
-  return reshape(output("scales", type, {rows, shape.back()}, Layout::chunks_128x4), {-1, 1});
+    (chunking == Chunking::eachGroup && axis + 2 < x.rank() ? groups : rows) *= x.dim(axis);
+  // Other libraries multiply by the padding, so it is declared too, and filled with the scales of zeros.
+  Index paddedRows = roundedUp(rows, 128), paddedBlocks = roundedUp(blocks, 4);
+  Tensor scales = output("scales", scaleType, {groups * paddedRows, paddedBlocks}, Layout::chunks_128x4);
+  Shape byBlock{groups, rows, blocks, block};
+  for (Index g : loop(0, groups))
+    for (Index m : loop(0, rows, 128))
+      for (Index n : loop(0, blocks, 4)) {
+        Tile values = cast(view(reshape(x, byBlock), {128, 4, block}, {g, m, n, 0}), f32);
+        auto [codes, chunk] = quantize(fill_padding(values, 0));
+        assemble(codes, {g, m, n, 0}, reshape(q, byBlock));
+        assemble(chunk, {g, m, n, 0}, reshape(scales, {groups, paddedRows, paddedBlocks, 1}));
+      }
 }
 
 // The scale is found as an exponent, in integers, since the least E8M0 value is subnormal in f32.
@@ -99,23 +128,26 @@ void quantizeMxBody() {
   const float largest = type == f8e4m3 ? 448 : type == f8e5m2 ? 57344 : 6;
 
   Tensor x = input("x", any);
-  Tensor q = output("q", type, x.shape()), scales = outputScales(f8e8m0, x, 32);
-  Tile values = cast(reshape(x, {scales.dim(0), 32}), f32), top = reduce_max(abs(values), 1);
-  auto inverseOf = [](const Tile &code) { return bitcast((254 - code) << 23, f32); };
-  Tile exponent = bitcast(top, i32) >> 23 & 255, code = max(exponent - std::ilogb(largest), 0);
-  if (rule == "ceil")
-    code += top * inverseOf(code) > largest;
-  assemble(cast(values * inverseOf(code), type), reshape(q, {scales.dim(0), 32}));
-  assemble(bitcast(cast(where(exponent == 255, 255, code), u8), f8e8m0), scales);
+  quantizeBlocks(x, output("q", type, x.shape()), f8e8m0, 32, [&](const Tile &values) -> QuantizedBlocks {
+    Tile top = reduce_max(abs(values), -1);
+    auto inverseOf = [](const Tile &code) { return bitcast((254 - code) << 23, f32); };
+    Tile exponent = bitcast(top, i32) >> 23 & 255, code = max(exponent - std::ilogb(largest), 0);
+    if (rule == "ceil")
+      code += top * inverseOf(code) > largest;
+    return {cast(values * inverseOf(code), type), bitcast(cast(where(exponent == 255, 255, code), u8), f8e8m0)};
+  });
 }
 
 void quantizeNvfp4Body() {
   Tensor x = input("x", any), globalScale = input("global_scale", f32, {1});
-  Tensor q = output("q", f4e2m1, x.shape()), scales = outputScales(f8e4m3, x, 16);
-  Tile values = cast(reshape(x, {scales.dim(0), 16}), f32);
-  Tile scale = cast(reduce_max(abs(values), 1) / (6 * abs(globalScale)), f8e4m3), step = scale * globalScale;
-  assemble(cast(where(step == 0, 0, values / step), f4e2m1), reshape(q, {scales.dim(0), 16}));
-  assemble(scale, scales);
+  quantizeBlocks(x, output("q", f4e2m1, x.shape()), f8e4m3, 16, [&](const Tile &values) -> QuantizedBlocks {
+    // The usual global scale of a tensor of zeros is 0. No scale can stand for any other block then, nor for an
+    // infinity, which the cast would saturate.
+    Tile top = reduce_max(abs(values), -1), ratio = top / (6 * abs(globalScale));
+    Tile scale = cast(where(top == 0, 0, where(top == INFINITY || globalScale == 0, NAN, ratio)), f8e4m3);
+    Tile step = scale * globalScale;
+    return {cast(where(step == 0, 0, values / step), f4e2m1), scale};
+  });
 }
 
 } // namespace

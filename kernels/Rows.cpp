@@ -1,20 +1,30 @@
 // Kernels that work along the last axis. None has a loop: the compiler spreads the rows over the device.
 #include "kernels/Common.h"
 
+#include <cmath>
+
 namespace tile {
 namespace {
+
+/// One that holds both, or else `f32`.
+DType widerOf(DType first, DType second) {
+  auto [narrow, wide] = bit_width(first) < bit_width(second) ? std::pair(first, second) : std::pair(second, first);
+  return narrow == wide || (isWideFloat(wide) && bit_width(narrow) <= 8) ? wide : f32;
+}
 
 void rmsNormBody(bool addsResidual, bool writesSum) {
   Tensor x = input("x", any);
   Tile h = x;
+  DType sumType = addsResidual ? widerOf(x.dtype(), dtype_of("residual")) : x.dtype();
+  DType writtenType = writesSum && given("sum") ? dtype_of("sum") : sumType;
   if (addsResidual)
-    h = cast(cast(h, f32) + input("residual", any, x.shape()), x.dtype());
+    h = cast(cast(h, f32) + input("residual", any, x.shape()), widerOf(sumType, writtenType));
   Tensor weight = input("weight", any, {x.dim(-1)}), out = output("out", outputType(x.dtype()), x.shape());
   Tile eps = given("eps") ? scalar("eps", f32) : full({}, 1e-6, f32);
 
   // First, so that it is on its way while the row is summed.
   if (writesSum)
-    assemble(h, output("sum", x.dtype(), x.shape()));
+    assemble(cast(h, writtenType), output("sum", writtenType, x.shape()));
   Tile wide = cast(h, f32), meanSquare = reduce_sum(wide * wide, -1) / x.dim(-1);
   assemble(cast(wide * rsqrt(meanSquare + eps) * weight, out.dtype()), out);
 }
@@ -52,8 +62,11 @@ void rotaryEmbeddingBody() {
   Offsets first(4, 0), second = first;
   second[pairAxis] = 1;
   auto perToken = [&](const Tensor &table) {
-    Tile rows = given("positions") ? gather(table, positions, 0) : Tile(table);
-    return unsqueeze(unsqueeze(cast(rows, f32), 1), pairAxis);
+    Tile rows = cast(given("positions") ? gather(table, positions, 0) : Tile(table), f32);
+    // A row that is not in the table is gathered as zeros, which would pass for a result.
+    if (given("positions"))
+      rows = where(unsqueeze(cast(positions, i64) >= 0 && positions < dim("P"), 1), rows, NAN);
+    return unsqueeze(unsqueeze(rows, 1), pairAxis);
   };
 
   Tile a = view(reshape(x, pairs), one, first), b = view(reshape(x, pairs), one, second);

@@ -3,8 +3,8 @@
 #include "core/Fork.h"
 #include "core/Numbers.h"
 #include "core/Serialize.h"
+#include "runtime/AsDeclared.h"
 #include "runtime/LoadedKernel.h"
-#include "runtime/Nibbles.h"
 #include "runtime/Precompiled.h"
 #include "runtime/cpu/ObjectLoader.h"
 
@@ -114,7 +114,7 @@ private:
     if (parameter == signature().parameters.end())
       return int64_t{0}; // Binding refuses it, and lists the right names.
     if (const auto *array = std::get_if<Array>(&argument.value))
-      return runtime::withNibblesFor(*parameter, *array, signature().kernel);
+      return runtime::asDeclared(*parameter, *array, signature().kernel);
     if (const auto *real = std::get_if<double>(&argument.value))
       return *real;
     if (const auto *truth = std::get_if<bool>(&argument.value))

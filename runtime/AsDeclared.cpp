@@ -1,8 +1,9 @@
-#include "runtime/Nibbles.h"
+#include "runtime/AsDeclared.h"
 
 #include "runtime/Internals.h"
 
 namespace tile::runtime {
+namespace {
 
 Array withNibblesFor(const core::Parameter &parameter, const Array &array, const std::string &kernel) {
   const ArrayState &state = Internals::stateOf(array);
@@ -21,6 +22,25 @@ Array withNibblesFor(const core::Parameter &parameter, const Array &array, const
   ArrayState nibbles(state.device, parameter.type, shape, strides);
   nibbles.data = state.data;
   return Internals::handleOf(std::move(nibbles));
+}
+
+Array flatFor(const core::Parameter &parameter, const Array &array, const std::string &kernel) {
+  const ArrayState &state = Internals::stateOf(array);
+  if (parameter.storage != core::Storage::Chunks128x4 || state.shape.size() < 2)
+    return array;
+  if (!state.isDense())
+    throw Error(kernel + ": argument '" + parameter.name +
+                "' is in the 128x4 layout, so it must be flat, or row-major with no gaps, but its strides are " +
+                describeShape(state.strides));
+  ArrayState flat(state.device, state.type, {state.size}, {});
+  flat.data = state.data;
+  return Internals::handleOf(std::move(flat));
+}
+
+} // namespace
+
+Array asDeclared(const core::Parameter &parameter, const Array &array, const std::string &kernel) {
+  return flatFor(parameter, withNibblesFor(parameter, array, kernel), kernel);
 }
 
 } // namespace tile::runtime
