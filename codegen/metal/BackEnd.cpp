@@ -21,6 +21,7 @@ Target metalTarget() {
           .depthBytes = 64,
           .vectorElements = 2048,
           .vectorRows = 4,
+          .flushesSubnormals = true,
           // Of 32 KiB. The back end keeps the rest for exchanges between threads.
           .bufferBytes = 28 * 1024,
           .vectorSharesPerCore = kManyShares,

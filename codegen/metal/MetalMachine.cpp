@@ -49,12 +49,24 @@ bool isDecodedScale(Value tile) {
          (elementOf(tile).isF32() || elementOf(tile).isBF16());
 }
 
+bool isProduct(Value tile) {
+  auto binary = tile.getDefiningOp<BinaryOp>();
+  return binary && binary.getKind() == BinaryKind::Mul;
+}
+
 /// The most significant bits in an element that was decoded from 8 bits or fewer, and perhaps scaled by another such.
 std::optional<int> decodedBitsOf(Value tile) {
-  if (auto product = tile.getDefiningOp<BinaryOp>(); product && product.getKind() == BinaryKind::Mul &&
-                                                     product.getLhs().getDefiningOp<CastOp>() &&
-                                                     product.getRhs().getDefiningOp<CastOp>()) {
-    std::optional<int> lhs = decodedBitsOf(product.getLhs()), rhs = decodedBitsOf(product.getRhs());
+  auto binary = tile.getDefiningOp<BinaryOp>();
+  if (binary && binary.getKind() == BinaryKind::Max) {
+    // A scale that is kept from being tiny is still a power of two.
+    auto limit = binary.getRhs().getDefiningOp<FullOp>();
+    if (limit && isDecodedScale(binary.getLhs()) &&
+        cast<FloatAttr>(limit.getValue()).getValue().getExactLog2() != INT_MIN)
+      return decodedBitsOf(binary.getLhs());
+  }
+  if (binary && binary.getKind() == BinaryKind::Mul && binary.getLhs().getDefiningOp<CastOp>() &&
+      !isProduct(binary.getRhs())) {
+    std::optional<int> lhs = decodedBitsOf(binary.getLhs()), rhs = decodedBitsOf(binary.getRhs());
     return lhs && rhs ? std::optional(*lhs + *rhs) : std::nullopt;
   }
   auto cast = tile.getDefiningOp<CastOp>();
@@ -72,12 +84,18 @@ Number widened(Number element, Value tile) {
              : element.toF32();
 }
 
-/// The least E8M0 scale is subnormal, so Metal may take it for zero although its product is normal. It is applied as a
-/// half and then the least normal number.
+/// Metal may take a subnormal operand or result for zero. So the least E8M0 scale, which is one, is applied as a half
+/// and then the least normal number; and a subnormal product is made from its bits, which count steps of 2^-149.
 Number timesScale(Number value, Number scale) {
-  constexpr int64_t leastNormalBits = 1 << 23;
+  constexpr int64_t leastNormalBits = 1 << 23, bitsOfOne = 127 << 23, signBit = INT32_MIN;
   Number isLeast = scale.bits() < leastNormalBits;
-  return value * scale.like(1).unless(isLeast, 0.5) * scale.unless(isLeast, 0x1p-126);
+  Number product = value * scale.like(1).unless(isLeast, 0.5) * scale.unless(isLeast, 0x1p-126);
+  Number exponent = scale.bits().unless(isLeast, 0);
+  Number steps = value.abs() * (exponent.atMost(bitsOfOne) + bitsOfOne).asF32() * 0x1p22;
+  Number isSubnormal = (exponent < bitsOfOne) & (steps < 0x1p23);
+  Number bits =
+      steps.like(0).unless(isSubnormal, steps).apply<math::RoundEvenOp>().to<arith::FPToSIOp>(exponent.type());
+  return product.bits().unless(isSubnormal, bits | (value.bits() & signBit)).asF32();
 }
 
 std::optional<Number> ownForm(BinaryOp op, Number lhs, Number rhs) {

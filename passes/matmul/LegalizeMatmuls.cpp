@@ -5,6 +5,7 @@
 #include "passes/analysis/Slices.h"
 #include "passes/matmul/RebaseFp4.h"
 #include "passes/matmul/ThinMatmuls.h"
+#include "passes/matmul/TinyScales.h"
 #include "passes/matmul/TransposeAhead.h"
 
 namespace tilec {
@@ -111,6 +112,8 @@ private:
     Value values = convert(elements, product), factors = convert(load(*scales, elements), product);
     if (isa<Float8E4M3FNType>(elementOf(scales->tensor)))
       factors = UnaryOp::create(b, factors.getType(), UnaryKind::Abs, factors);
+    if (splitsScale(elementOf(scales->tensor), target))
+      factors = scaleOfElements(b, factors);
     return convert(BinaryOp::create(b, values.getType(), BinaryKind::Mul, values, factors), type);
   }
 
@@ -236,20 +239,42 @@ private:
                    b.getF32Type());
   }
 
+  static bool isOfSums(Value scale) { return scale && elementOf(scale).isF32(); }
+  bool isSplit(Value scale) const { return scale && splitsScale(elementOf(scale), target); }
+
+  /// The type in which the operands meet, once their elements have been scaled.
+  Type operandType(ScaledMatmulOp op) {
+    auto ofElements = [&](Value scale) { return isOfSums(scale) ? Value() : scale; };
+    return commonType(decodedType(op.getA(), ofElements(op.getScaleA())),
+                      decodedType(op.getB(), ofElements(op.getScaleB())));
+  }
+
   void expandScales(ScaledMatmulOp op) {
     start(op);
-    auto ofSums = [](Value scale) { return scale && elementOf(scale).isF32() ? scale : Value(); };
-    auto ofElements = [&](Value scale) { return ofSums(scale) ? Value() : scale; };
-    Value scaleA = ofElements(op.getScaleA()), scaleB = ofElements(op.getScaleB());
-    Type type = commonType(decodedType(op.getA(), scaleA), decodedType(op.getB(), scaleB));
+    Value scaleA = op.getScaleA(), scaleB = op.getScaleB();
+    bool scalesSums = isOfSums(scaleA) || isOfSums(scaleB), splits = isSplit(scaleA) || isSplit(scaleB);
+    if (splits && (scalesSums || !isThin(op, target))) {
+      op.replaceAllUsesWith(sumScaledBlocks(op, op.getA(), op.getB(), /*decodesBlocks=*/true));
+      op.erase();
+      return;
+    }
+    Type type = operandType(op);
     // An operand with no such scale is converted along with those of the plain matmuls.
-    Value lhs = scaleA ? decode(op, op.getA(), scaleA, op.getATrans(), type) : op.getA();
-    Value rhs = scaleB ? decode(op, op.getB(), scaleB, !op.getBTrans(), type, swaps(op)) : op.getB();
-    scaleA = ofSums(op.getScaleA());
-    scaleB = ofSums(op.getScaleB());
-    op.replaceAllUsesWith(scaleA || scaleB ? sumScaledBlocks(op, lhs, rhs, scaleA, scaleB)
-                                           : multiply(op, lhs, rhs, op.getDepth()));
+    Value lhs = scaleA && !isOfSums(scaleA) ? decode(op, op.getA(), scaleA, op.getATrans(), type) : op.getA();
+    Value rhs =
+        scaleB && !isOfSums(scaleB) ? decode(op, op.getB(), scaleB, !op.getBTrans(), type, swaps(op)) : op.getB();
+    auto restOf = [&](Value scale, Value operand, bool depthFirst) {
+      return isSplit(scale) ? scaleOfProducts(b, load(spread(addressable(indices, scale, op), depthFirst), operand))
+                            : Value();
+    };
+    Value restA = splits ? restOf(scaleA, op.getA(), op.getATrans()) : Value();
+    Value restB = splits ? restOf(scaleB, op.getB(), !op.getBTrans()) : Value();
+    Value product =
+        scalesSums ? sumScaledBlocks(op, lhs, rhs, /*decodesBlocks=*/false) : multiply(op, lhs, rhs, op.getDepth());
+    op.replaceAllUsesWith(product);
     op.erase();
+    if (splits)
+      expandIfThin(product.getDefiningOp<MatmulOp>(), target, restA, restB);
   }
 
   /// `count` elements of a tile along an axis, from `offset`; then transposed, if asked.
@@ -267,9 +292,11 @@ private:
     return access.load(b, b.getLoc(), shape, sizes);
   }
 
-  Value sumScaledBlocks(ScaledMatmulOp op, Value lhs, Value rhs, Value scaleA, Value scaleB) {
+  /// A loop over blocks of K, whose sums are each multiplied by the `f32` scales, and by the rest of split ones. With
+  /// `decodesBlocks` the operands are as stored, and the blocks are those of E8M0.
+  Value sumScaledBlocks(ScaledMatmulOp op, Value lhs, Value rhs, bool decodesBlocks) {
     MatmulAxes axes(op);
-    int64_t block = scaleBlockOf(b.getF32Type());
+    int64_t block = scaleBlockOf(typeOf(b.getContext(), decodesBlocks ? tile::f8e8m0 : tile::f32));
     Value blockSize = indices.constant(block), depth = op.getDepth();
     for (Value *operand : {&lhs, &rhs})
       if (!isSliceable(*operand, op))
@@ -279,20 +306,31 @@ private:
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(loop.getBody());
     Value first = loop.getInductionVar();
+    auto firstBlockOf = [&](Value scale) {
+      return indices.divide(Division::Floor, first, indices.constant(scaleBlockOf(elementOf(scale))));
+    };
     SmallVector<Value, 2> factors;
-    for (auto [scale, ofColumns] : {std::pair(scaleA, false), std::pair(scaleB, true)}) {
-      if (!scale)
+    for (auto [scale, ofColumns] : {std::pair<Value, bool>(op.getScaleA(), false), {op.getScaleB(), true}}) {
+      if (!isOfSums(scale) && !isSplit(scale))
         continue;
       Access scales = addressable(indices, scale, op);
       // A thread wants the scales of many columns at each trip, which as stored are each in a cache line of its own.
       if (ofColumns && target.decodesAhead && !swaps(op))
         scales = transposer.contiguousAlong(scales, 0, loop);
-      factors.push_back(slice(scales, scale, 1, indices.divide(Division::Floor, first, blockSize), 1, ofColumns));
+      Value factor = slice(scales, scale, 1, firstBlockOf(scale), 1, ofColumns);
+      factors.push_back(isSplit(scale) ? scaleOfProducts(b, factor) : factor);
     }
-    auto blockOf = [&](Value tile, int64_t axis) {
-      return computeSlice(b, tile, [&](LoadOp whole) { return slice(Access(whole), whole, axis, first, block); });
+    auto blockOf = [&](Value tile, Value scale, int64_t axis) {
+      Value part = computeSlice(b, tile, [&](LoadOp whole) { return slice(Access(whole), whole, axis, first, block); });
+      if (!decodesBlocks || !scale || isOfSums(scale))
+        return part;
+      Access scales = addressable(indices, scale, op);
+      int64_t along = scales.axes[1];
+      scales.offsets[along] = indices.add(scales.offsets[along], firstBlockOf(scale));
+      scales.extents[along] = indices.sub(scales.extents[along], firstBlockOf(scale));
+      return multiplyOut(part, spread(scales, /*depthFirst=*/axis == 0), operandType(op));
     };
-    Value left = blockOf(lhs, axes.aDepth), right = blockOf(rhs, axes.bDepth);
+    Value left = blockOf(lhs, op.getScaleA(), axes.aDepth), right = blockOf(rhs, op.getScaleB(), axes.bDepth);
     Value part = multiply(op, left, right, indices.min(indices.sub(depth, first), blockSize));
     // Left operands are computed first, so the scales arrive during the multiply.
     for (Value factor : factors)

@@ -4,7 +4,7 @@ namespace tilec {
 namespace {
 
 /// How many rows go at a time, or 0 to leave the matmul to the matrix unit.
-int64_t rowsAtOnce(MatmulOp op, const Target &target) {
+template <typename Op> int64_t rowsAtOnce(Op op, const Target &target) {
   if (op.getType().getRank() != 2 ||
       llvm::any_of(op.getHint().value_or(ArrayRef<int64_t>()), [](int64_t hint) { return hint != 0; }))
     return 0;
@@ -14,7 +14,9 @@ int64_t rowsAtOnce(MatmulOp op, const Target &target) {
 
 } // namespace
 
-bool expandIfThin(MatmulOp op, const Target &target) {
+bool isThin(ScaledMatmulOp op, const Target &target) { return rowsAtOnce(op, target) != 0; }
+
+bool expandIfThin(MatmulOp op, const Target &target, Value leftFactors, Value rightFactors) {
   int64_t rows = rowsAtOnce(op, target);
   if (rows == 0)
     return false;
@@ -25,24 +27,31 @@ bool expandIfThin(MatmulOp op, const Target &target) {
     tile = b.createOrFold<CastOp>(tileType(tile).clone(elementOf(op)), tile);
     return ReshapeOp::create(b, tileType(tile).clone(shape), tile);
   };
-  Value left = op.getA();
-  if (op.getATrans())
-    left = TransposeOp::create(b, tileType(left).clone({shapeOf(left)[1], shapeOf(left)[0]}), left,
-                               ArrayRef<int64_t>{1, 0});
-
   // The products are the rows times the right operand's own two axes, so that it is read along its last.
   int64_t depthAxis = op.getBTrans() ? 2 : 1;
-  SmallVector<int64_t> shape{shapeOf(left)[0], shapeOf(op.getB())[0], shapeOf(op.getB())[1]};
-  left = widen(left, 3 - depthAxis);
-  Value right = widen(op.getB(), 0);
-  auto products = BinaryOp::create(b, op.getType().clone(shape), BinaryKind::Mul, left, right);
+  SmallVector<int64_t> shape{op.getType().getDimSize(0), shapeOf(op.getB())[0], shapeOf(op.getB())[1]};
+  auto asLeft = [&](Value tile) {
+    if (op.getATrans())
+      tile = TransposeOp::create(b, tileType(tile).clone({shapeOf(tile)[1], shapeOf(tile)[0]}), tile,
+                                 ArrayRef<int64_t>{1, 0});
+    return widen(tile, 3 - depthAxis);
+  };
+  auto times = [&](Value lhs, Value rhs) -> Value {
+    return BinaryOp::create(b, op.getType().clone(shape), BinaryKind::Mul, lhs, rhs);
+  };
+  Value left = asLeft(op.getA()), products = times(left, widen(op.getB(), 0));
+  Value factors = leftFactors ? asLeft(leftFactors) : Value();
+  if (rightFactors)
+    factors = factors ? times(factors, widen(rightFactors, 0)) : widen(rightFactors, 0);
+  if (factors)
+    products = times(products, factors);
   // A core with no buffer level is one thread. It keeps no products, but sums a long run of each row in registers.
   bool sumsRuns = op.getBTrans() && target.bufferBytes == 0;
   int64_t last = sumsRuns ? 8192 / rows : op.getBTrans() ? 256 : 64;
   if (ShapedType::isStatic(shape[2]))
     last = std::min(last, static_cast<int64_t>(llvm::PowerOf2Ceil(shape[2])));
   int64_t middle = sumsRuns ? 32 : target.vectorElements / last / (rows > 2 ? 2 : 1);
-  products->setAttr(kPreferredShapeAttr, b.getDenseI64ArrayAttr({rows, middle, last}));
+  products.getDefiningOp()->setAttr(kPreferredShapeAttr, b.getDenseI64ArrayAttr({rows, middle, last}));
 
   shape[depthAxis] = 1;
   auto sums = ReduceOp::create(b, op.getType().clone(shape), ReduceKind::Sum, products, depthAxis, op.getDepth());

@@ -18,7 +18,10 @@ constexpr llvm::StringLiteral kPreferredShapeAttr = "tile.preferred_shape";
 
 /// Rewrites a matmul if it has at most `target.vectorRows` rows, or the schedule takes no more than that at a time.
 /// Returns whether it did.
-bool expandIfThin(MatmulOp op, const Target &target);
+/// Each product is then multiplied by the factors that are given, which have their operands' shapes.
+bool expandIfThin(MatmulOp op, const Target &target, Value leftFactors = {}, Value rightFactors = {});
+/// Whether that would rewrite the matmul of its decoded operands.
+bool isThin(ScaledMatmulOp op, const Target &target);
 
 /// The schedule for so many rows, on a target that has no cost model.
 tile::core::Schedule scheduleForRows(int64_t rows, const Target &target);
