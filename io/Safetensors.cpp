@@ -99,8 +99,9 @@ void save_safetensors(const std::string &path, const Arguments &tensors) {
   }
   // The format allows no gaps, so only this order starts every tensor at a multiple of its element's size.
   Arguments widestFirst = tensors;
-  std::ranges::stable_sort(widestFirst, std::greater(),
-                           [](const Argument &tensor) { return bit_width(std::get<Array>(tensor.value).dtype()); });
+  std::ranges::sort(widestFirst, {}, [](const Argument &tensor) {
+    return std::pair(-bit_width(std::get<Array>(tensor.value).dtype()), tensor.name);
+  });
 
   json::Object header;
   int64_t end = 0;

@@ -1,5 +1,5 @@
 add_executable(tile_collective_tests CollectiveTest.cpp ../support/OnDevice.cpp)
-target_link_libraries(tile_collective_tests PRIVATE tile GTest::gtest_main)
+target_link_libraries(tile_collective_tests PRIVATE tile GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_options(tile_collective_tests PRIVATE $<$<CONFIG:>:-O0>)
 if(TILE_CUDA_HEADERS)
   target_include_directories(tile_collective_tests SYSTEM PRIVATE ${TILE_CUDA_HEADERS})

@@ -3,6 +3,7 @@
 #include "collectives/NcclInterface.h"
 #include "tests/support/OnDevice.h"
 #include "tile/collectives.h"
+#include "tests/support/CudaGraph.h"
 
 #include <numeric>
 
@@ -215,6 +216,32 @@ TEST_P(Collectives, MatmulAllReduceRoundsToIntegersOnlyAfterTheSum) {
   Array ones = filled(i8, {1, 1}, 1), out = blank(i32, {1, 1});
   world().matmul_all_reduce({{"x", ones}, {"w", ones}, {"w_scale", filled(f32, {1}, 1.0 / size())}, {"out", out}});
   EXPECT_TRUE(holds(out, {1}));
+}
+
+TEST_P(Collectives, AGraphKeepsItsMemoryWhateverCallsFollow) {
+  if (GetParam() != "cuda")
+    GTEST_SKIP() << "only cuda captures streams";
+  // Gaps send both sums through staging, which the second outgrows. MXFP8 operands are decoded into a workspace.
+  Array small = spaced(f32, {8}), large = spaced(f32, {1 << 16}), later = spaced(f32, {1 << 22});
+  Array ones = filled(f8e4m3, {256, 256}, 1), scales = filled(f8e8m0, {256, 8}, 1), out = blank(f32, {256, 256});
+  Stream stream(device());
+  world().all_reduce(small, small);
+  CudaGraph graph(device(), stream, [&] {
+    world().all_reduce(small, small, stream);
+    world().unchecked().all_reduce(large, large, stream);
+    world().matmul_all_reduce({{"x", ones}, {"w", ones}, {"x_scale", scales}, {"w_scale", scales}, {"out", out}}, stream);
+  });
+  world().all_reduce(later, later);
+  Array bystander = filled(f32, {1 << 16}, 7);
+  for (int replay = 0; replay < 2; ++replay) {
+    small.copy_from(valuesOfRank(rank(), 8));
+    large.copy_from(valuesOfRank(rank(), 1 << 16));
+    graph.replay();
+    EXPECT_TRUE(holds(small, sumOver(everyone(), 8)));
+    EXPECT_TRUE(holds(large, sumOver(everyone(), 1 << 16)));
+    EXPECT_TRUE(holds(out, Values(out.size(), 256 * size())));
+  }
+  EXPECT_TRUE(holds(bystander, Values(1 << 16, 7)));
 }
 
 TEST_P(Collectives, OneRanksMistakeIsAnErrorOnAll) {

@@ -1,7 +1,19 @@
 // Tile declares the driver's interface for itself. Where the toolkit is installed, this holds it to cuda.h.
+#include "runtime/Bind.h"
 #include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Capability.h"
+#include "tests/support/OnDevice.h"
 
-#include <gtest/gtest.h>
+TEST(CudaDriver, MustBeAsNewAsThePtx) {
+  using namespace tile;
+  Arguments arguments{{"x", runtime::describeArray(f32, {8})}};
+  EXPECT_NE(kernels::softmax.emit("asm", "sm_90a", arguments).find(".version 8.0\n"), std::string::npos);
+  EXPECT_NE(kernels::softmax.emit("asm", "sm_100a", arguments).find(".version 8.7\n"), std::string::npos);
+  EXPECT_NO_THROW(runtime::cuda::requireDriverFor("sm_90a", 12000, "cuda:0"));
+  EXPECT_NO_THROW(runtime::cuda::requireDriverFor("sm_100a", 12080, "cuda:0"));
+  EXPECT_TRUE(test::refused([] { runtime::cuda::requireDriverFor("sm_100a", 12060, "cuda:0"); },
+                            {"cuda:0", "CUDA 12.8 or later", "for CUDA 12.6"}));
+}
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
@@ -19,6 +31,8 @@ TEST(CudaDriver, ConstantsMatchTheToolkit) {
       {kErrorLogBuffer, CU_JIT_ERROR_LOG_BUFFER},
       {kErrorLogBufferBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES},
       {kNonBlockingStream, CU_STREAM_NON_BLOCKING},
+      {kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED},
+      {kNotInitialized, CUDA_ERROR_NOT_INITIALIZED},
       {kClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION},
       {kProgrammaticSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
       {kMapUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8},

@@ -366,6 +366,7 @@ TEST_P(Schedules, Mxfp4IsExactWhetherOrNotItsRowsFitFp8) {
                         {"scale_b", scaleB},
                         {"out", out},
                         {"b_trans", true},
+                        {"fp8_sums", true},
                         {"schedule", "rebase=1"}});
     Matrix expected = Matrix(a).scaled(Matrix(scaleA), 32) * Matrix(b).scaled(Matrix(scaleB), 32).transposed();
     EXPECT_TRUE(holds(out, expected.values)) << least << " to " << greatest;
@@ -383,6 +384,7 @@ TEST_P(Schedules, TheWorkspaceIsTheDecodedOperands) {
                   {"scale_b", scales},
                   {"out", out},
                   {"b_trans", true},
+                  {"fp8_sums", true},
                   {"schedule", schedule}})
         .workspace_bytes();
   };

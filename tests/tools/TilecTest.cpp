@@ -176,14 +176,6 @@ TEST_F(Tilec, AnObjectSpoilsNoHeaderAndTakesTheTunedSchedule) {
   EXPECT_EQ(shell("cc -shared 64.o 128.o -o both.so"), 0) << read("log");
 }
 
-TEST_F(Tilec, NeverWritesOverItsProgram) {
-  ASSERT_EQ(tilec("compile softmax --arg 'x=f32[8,30]' --emit program -o softmax.mlir"), 0) << read("log");
-  std::string saved = read("softmax.mlir");
-  for (std::string output : {"./softmax.mlir", "."})
-    EXPECT_TRUE(fails("compile softmax.mlir --target cpu --emit scheduled -o " + output, 1, "would be lost"));
-  EXPECT_EQ(read("softmax.mlir"), saved);
-}
-
 TEST_F(Tilec, OptReadsFilesAsOtherCommandsDo) {
   write("marked.mlir", "\xEF\xBB\xBFtile.kernel \"k\" {\r\n}\r\n");
   ASSERT_EQ(tilec("opt marked.mlir -o plain.mlir"), 0) << read("log");

@@ -100,6 +100,12 @@ TEST_F(Launcher, SaysWhatFailed) {
   EXPECT_TRUE(has(read("log"), "device ascend:1 is absent: ACL finds 1"));
 }
 
+TEST_F(Launcher, GivesTheCallersContextBack) {
+  ASSERT_EQ(run("STAND_IN_CONTEXT=1"), 0) << read("log");
+  EXPECT_EQ(output(), product);
+  EXPECT_TRUE(has(read("calls"), "context kept"));
+}
+
 TEST_F(Launcher, IsListed) {
   ASSERT_EQ(withCann("", "devices"), 0);
   EXPECT_TRUE(has(read("log"), "Ascend910B3"));

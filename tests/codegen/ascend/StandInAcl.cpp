@@ -1,6 +1,6 @@
 // Stands in for ACL. It keeps the order that ACL asks of its calls, and queues launches until something waits for them,
 // when a simulator runs them. STAND_IN_CHIP names the chip, STAND_IN_FAIL a call that is to fail, and STAND_IN_LOG a
-// file for what is launched.
+// file for what is launched. With STAND_IN_CONTEXT the process starts in a context of its own, as under a framework.
 #include "sim/ascend/Device.h"
 #include "tile/error.h"
 
@@ -16,8 +16,11 @@ using namespace tile;
 constexpr int kFailure = 507015, kCubeCores = 2;
 constexpr uint64_t kFlagAddress = 0xF1A6;
 
+char defaultContext, callersContext;
+
 struct State {
   bool isInitialized = false, hasDevice = false;
+  void *context = std::getenv("STAND_IN_CONTEXT") ? &callersContext : nullptr;
   int lastError = 0;
   std::string message;
   std::unique_ptr<runtime::Backend> simulator;
@@ -46,6 +49,7 @@ int attempt(const std::string &call, const std::function<void()> &action, bool n
   try {
     require(setting("STAND_IN_FAIL") != call, "the stand-in was told to fail");
     require(state().isInitialized && (state().hasDevice || !needsDevice), call + " came too early");
+    require(state().context == &defaultContext || !needsDevice, call + " came in another context");
     action();
     return 0;
   } catch (const Error &error) {
@@ -63,6 +67,11 @@ bool isOnDevice(const void *address, size_t bytes) {
   const auto *first = static_cast<const char *>(address);
   auto after = state().allocations.upper_bound(first);
   return after != state().allocations.begin() && first + bytes <= std::prev(after)->first + std::prev(after)->second;
+}
+
+[[gnu::destructor]] void reportContext() {
+  if (std::getenv("STAND_IN_CONTEXT"))
+    std::ofstream(setting("STAND_IN_LOG"), std::ios::app) << (state().context == &callersContext ? "context kept\n" : "context lost\n");
 }
 
 } // namespace
@@ -83,7 +92,19 @@ int aclrtGetDeviceCount(uint32_t *count) {
 }
 
 int aclrtSetDevice(int32_t number) {
-  return attempt("aclrtSetDevice", [&] { state().hasDevice = number == 0; }, false);
+  return attempt("aclrtSetDevice", [&] {
+    require(!state().hasDevice, "each call adds a reference to the device");
+    state().hasDevice = number == 0;
+    state().context = &defaultContext;
+  }, false);
+}
+
+int aclrtGetCurrentContext(void **context) {
+  return attempt("aclrtGetCurrentContext", [&] { require((*context = state().context) != nullptr, "there is none"); }, false);
+}
+
+int aclrtSetCurrentContext(void *context) {
+  return attempt("aclrtSetCurrentContext", [&] { require((state().context = context) != nullptr, "it is null"); }, false);
 }
 
 int aclrtGetDeviceInfo(uint32_t, int attribute, int64_t *value) {

@@ -54,13 +54,16 @@ std::vector<Workload> workloads() {
     return arguments;
   };
   Array weights = tensor(bf16, {576, 128});
+  Workload onFp8Units = scaled("Mxfp4OnFp8Units", f4e2m1, f8e8m0, 8192, 8);
+  onFp8Units.arguments.emplace_back("fp8_sums", true);
   return {dense("Bf16", bf16, 4096, false),
           dense("Bf16Transposed", bf16, 4096, true),
           dense("Bf16FewRows", bf16, 16, true),
           dense("Fp8", f8e4m3, 4096, true),
           dense("Int8", i8, 4096, true),
           scaled("Mxfp8", f8e4m3, f8e8m0, 8192, 3),
-          scaled("Mxfp4", f4e2m1, f8e8m0, 8192, 8),
+          scaled("Mxfp4", f4e2m1, f8e8m0, 8192, 3),
+          onFp8Units,
           scaled("Nvfp4", f4e2m1, f8e4m3, 8192, 3),
           scaled("Fp8Blocks", f8e4m3, f32, 8192, 2),
           scaled("Mxfp8FewRows", f8e4m3, f8e8m0, 16, 2),

@@ -31,6 +31,18 @@ static int is_right(int64_t m, int64_t n, int64_t k, int offset) {
   for (int64_t i = 0; i < m * n; ++i)
     if (result[i] != 2 * k)
       return 0;
+
+  // Again with a workspace of the caller's, which must be large enough.
+  size_t needed = 0;
+  void *workspace = NULL;
+  arguments.arg_alpha = 1;
+  if (workspace_bytes_mx_matmul(arguments, &needed) || tile_allocate(device, needed, &workspace) ||
+      workspace_launch_mx_matmul(arguments, NULL, workspace, needed) ||
+      tile_copy_to_host(device, result, out.data, sizeof result) || tile_release_workspace(device, NULL, NULL))
+    return puts(tile_last_error()), 0;
+  if (result[m * n - 1] != 4 * k || (needed > 0 && !workspace_launch_mx_matmul(arguments, NULL, workspace, needed - 1)))
+    return 0;
+
   arguments.arg_scale_b = &out;
   int refuses_type = launch_mx_matmul(arguments, NULL) && strstr(tile_last_error(), "'scale_b'");
   arguments.arg_b = NULL;
