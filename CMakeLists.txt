@@ -25,6 +25,7 @@ project(Tile VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILE_WERROR "Treat warnings as errors" OFF)
 option(TILE_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILE_BUILD_PYTHON "Build the Python package's extension module" ${PROJECT_IS_TOP_LEVEL})
 
 set(TILE_SANITIZE "" CACHE STRING "address (with UBSan, and for libFuzzer) or thread; see scripts/sanitize")
 
@@ -71,11 +72,15 @@ target_link_libraries(tile PRIVATE Boost::context)
 set_source_files_properties(sim/common/Clang.cpp PROPERTIES
                             COMPILE_DEFINITIONS TILE_CLANG_OF_BUILD="${LLVM_TOOLS_BINARY_DIR}/clang")
 # These run at every launch, or for every index, so unlike the rest of the compiler they are worth optimising.
-set_source_files_properties(frontend/CApi.cpp frontend/Call.cpp frontend/Kernel.cpp passes/analysis/IndexBuilder.cpp
+set_source_files_properties(frontend/CApi.cpp frontend/Call.cpp frontend/Kernel.cpp frontend/RepeatedCall.cpp
+                            passes/analysis/IndexBuilder.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:>:-O2>)
 
 include(cmake/TileKernels.cmake)
 set(programs tools/tilec)
+if(TILE_BUILD_PYTHON)
+  list(APPEND programs python)
+endif()
 if(TILE_BUILD_TESTS)
   enable_testing()
   # No test reads or writes the user's own cache.

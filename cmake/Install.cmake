@@ -8,6 +8,10 @@ set_target_properties(tilec PROPERTIES INSTALL_RPATH ${origin}/../lib)
 set_property(TARGET tilec tile tile_runtime_library APPEND PROPERTY INSTALL_RPATH ${TILE_LIBRARY_PATH})
 
 install(TARGETS tile tile_runtime_library tilec EXPORT Tile LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+if(TILE_BUILD_PYTHON)
+  set_target_properties(tile_python PROPERTIES INSTALL_RPATH ${origin})
+  install(TARGETS tile_python LIBRARY DESTINATION lib)
+endif()
 install(DIRECTORY include/tile DESTINATION include)
 install(EXPORT Tile NAMESPACE Tile:: FILE TileTargets.cmake DESTINATION lib/cmake/Tile)
 

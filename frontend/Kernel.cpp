@@ -263,6 +263,10 @@ KernelInternals::Interest KernelInternals::interestOf(const Kernel &kernel, cons
   return {traced.program->signature(), namesKnownTo(traced)};
 }
 
+const Specialization &KernelInternals::traceOf(const Kernel &kernel, const Arguments &arguments) {
+  return kernel.state_->specializationFor(arguments);
+}
+
 std::vector<Kernel> *&KernelInternals::collector() {
   thread_local std::vector<Kernel> *made = nullptr;
   return made;

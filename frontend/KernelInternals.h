@@ -4,6 +4,10 @@
 #include "jit/Program.h"
 #include "tile/kernel.h"
 
+namespace tilec {
+struct Specialization;
+}
+
 namespace tile::detail {
 
 struct KernelInternals {
@@ -22,6 +26,9 @@ struct KernelInternals {
     std::vector<std::string> names;
   };
   static Interest interestOf(const Kernel &kernel, const Arguments &arguments);
+
+  /// The trace that serves a call, which is not checked against it. It lives as long as the kernel.
+  static const tilec::Specialization &traceOf(const Kernel &kernel, const Arguments &arguments);
 
   /// Kernels that this thread makes are added to it, unless it is null.
   static std::vector<Kernel> *&collector();

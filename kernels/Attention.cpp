@@ -1,5 +1,5 @@
 // Attention over dense keys, over a paged cache, and over chosen rows of a paged cache.
-#include "kernels/Common.h"
+#include "kernels/AttentionScores.h"
 
 #include <cmath>
 #include <numbers>
@@ -46,33 +46,34 @@ public:
 };
 
 void attentionBody() {
-  const bool causal = option("causal", false);
   const int D = static_dim("D");
   Tensor q = input("q", any, {"B", "H", "S", D});
   Tensor k = input("k", any, {"B", "Hkv", "T", D}), v = input("v", k.dtype(), k.shape());
   Tensor qScale = given("q_scale") ? input("q_scale", f32, {1}) : Tensor();
   Tensor kvScale = given("kv_scale") ? input("kv_scale", f32, {1}) : Tensor();
   Tensor probScale = given("prob_scale") ? input("prob_scale", f32, {1}) : Tensor();
+  const Visibility visibility;
   Tensor out = output("out", productType(q.dtype()), q.shape());
-  Index S = dim("S"), T = dim("T"), group = dim("H") / dim("Hkv");
+  Tensor lse = given("lse") ? output("lse", f32, {"B", "H", "S"}) : Tensor();
+  Index S = dim("S"), group = dim("H") / dim("Hkv");
   require_equal(group * dim("Hkv"), dim("H"), "the heads of 'q' must be a multiple of those of 'k'");
 
   for (Index b : loop(0, dim("B")))
     for (Index h : loop(0, dim("H")))
       for (Index m : loop(0, S, 128)) {
-        Tile queries = view(q, {128, D}, {b, h, m, 0}), lastKey = iota({128, 1}, 0) + (m + T - S);
-        Index end = causal ? min(T, m + 128 + T - S) : T;
+        Tile queries = view(q, {128, D}, {b, h, m, 0});
+        Index end = visibility.endOfKeys({m, 128});
         auto rowsOf = [&](const Tensor &cache, const Index &n) {
           return view(cache, {kKeysPerTrip, D}, {b, h / group, n, 0});
         };
         auto scoresAt = [&](const Index &n) {
-          Tile scale = full({}, scoreScale(D), f32);
+          Tile scale = full({}, attentionScale(D) * std::numbers::log2e, f32);
           if (given("q_scale"))
             scale *= qScale;
           if (given("kv_scale"))
             scale *= kvScale;
           Tile scores = matmul(queries, rowsOf(k, n), f32, {.b_trans = true}) * scale;
-          return causal ? where(iota({1, kKeysPerTrip}, 1) + n <= lastKey, scores, -INFINITY) : scores;
+          return visibility.hide(scores, -INFINITY, b, h, {m, 128}, {n, kKeysPerTrip});
         };
 
         OnlineSoftmax softmax(128);
@@ -92,6 +93,8 @@ void attentionBody() {
           result = softmax.normalize(result);
         }
         assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), {b, h, m, 0}, out);
+        if (given("lse"))
+          assemble(squeeze((softmax.peak + log2(softmax.total)) * std::numbers::ln2, 1), {b, h, m}, lse);
       }
 }
 

@@ -53,7 +53,7 @@ std::optional<Evidence> evidenceFor(const Parameter &parameter, std::span<const 
 /// counts as dense.
 core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &frame) {
   int rank = static_cast<int>(array.shape.size());
-  core::TensorFacts facts{.alignedAddress = reinterpret_cast<uintptr_t>(array.data.get()) % 16 == 0,
+  core::TensorFacts facts{.alignedAddress = reinterpret_cast<uintptr_t>(array.data.get()) % kVariantAlignment == 0,
                           .dense = array.isDense()};
   for (int axis = 0; axis < rank; ++axis)
     if (array.shape[axis] == 1)
@@ -117,7 +117,8 @@ public:
       call.variant.sizes.push_back(factsOfSize(sizes[index], std::ranges::count(signature.reducedSizes, index) != 0));
     for (size_t index = 0; index < parameters.size(); ++index) {
       const ArrayState *array = arrayAt(index);
-      call.frame.push_back(array ? reinterpret_cast<intptr_t>(array->data.get()) : scalarSlot(index));
+      call.frame.push_back(array ? reinterpret_cast<intptr_t>(array->data.get())
+                                 : scalarSlot(signature, index, *values[index]));
       call.variant.parameters.push_back(array ? appendStrides(*array, call.frame) : core::TensorFacts());
     }
     return call;
@@ -278,27 +279,6 @@ private:
     }
   }
 
-  int64_t scalarSlot(size_t index) const {
-    const Parameter &parameter = parameters[index];
-    const auto *integer = std::get_if<int64_t>(values[index]);
-    double real = integer ? static_cast<double>(*integer) : std::get<double>(*values[index]);
-    if (is_float(parameter.type)) {
-      core::Bits bits = integer ? core::fromInteger(*integer, parameter.type) : core::fromDouble(real, parameter.type);
-      return static_cast<int64_t>(core::convert(bits, parameter.type, f32));
-    }
-    auto [least, greatest] = core::rangeOf(parameter.type);
-    bool whole = integer || (real == std::trunc(real) && std::abs(real) < 0x1p63);
-    int64_t value = integer ? *integer : whole ? static_cast<int64_t>(real) : 0;
-    if (!whole || value < least || value > greatest) {
-      std::ostringstream found;
-      integer ? found << *integer : found << real;
-      fail("argument " + quoted(parameter.name) + " is " + found.str() + ", but its type " +
-           std::string(name_of(parameter.type)) + " holds the whole numbers from " + std::to_string(least) + " to " +
-           std::to_string(greatest));
-    }
-    return value;
-  }
-
   struct Source {
     const Parameter *parameter = nullptr;
     bool exact = false;
@@ -325,20 +305,61 @@ Call bindInOrder(const core::Signature &signature, std::span<const ArgumentValue
   return binder.bind();
 }
 
+int64_t scalarSlot(const core::Signature &signature, size_t index, const ArgumentValue &number) {
+  const Parameter &parameter = signature.parameters[index];
+  const auto *integer = std::get_if<int64_t>(&number);
+  double real = integer ? static_cast<double>(*integer) : std::get<double>(number);
+  if (is_float(parameter.type)) {
+    core::Bits bits = integer ? core::fromInteger(*integer, parameter.type) : core::fromDouble(real, parameter.type);
+    return static_cast<int64_t>(core::convert(bits, parameter.type, f32));
+  }
+  auto [least, greatest] = core::rangeOf(parameter.type);
+  bool whole = integer || (real == std::trunc(real) && std::abs(real) < 0x1p63);
+  int64_t value = integer ? *integer : whole ? static_cast<int64_t>(real) : 0;
+  if (!whole || value < least || value > greatest) {
+    std::ostringstream found;
+    integer ? found << *integer : found << real;
+    throw Error(signature.kernel + ": argument " + quoted(parameter.name) + " is " + found.str() + ", but its type " +
+                std::string(name_of(parameter.type)) + " holds the whole numbers from " + std::to_string(least) +
+                " to " + std::to_string(greatest));
+  }
+  return value;
+}
+
+std::pair<int64_t, int64_t> byteSpanOf(const Array &array) {
+  const ArrayState &state = Internals::stateOf(array);
+  int64_t bits = bit_width(state.type);
+  if (state.size == 0)
+    return {0, 0};
+  return {state.lowest * bits >> 3, ceilDiv((state.highest + 1) * bits, 8)};
+}
+
 Array describeArray(DType type, std::vector<int64_t> shape) {
   return Internals::handleOf(ArrayState(nullptr, type, std::move(shape), {}));
 }
 
 std::vector<int64_t> storedShape(Storage storage, DType type, std::span<const int64_t> logical) {
+  if (storage == Storage::Plain)
+    return {logical.begin(), logical.end()};
+  std::vector<int64_t> shape;
+  for (const core::Expr &size : storedShape(storage, type, std::vector<core::Expr>(logical.begin(), logical.end())))
+    shape.push_back(*size.asConstant());
+  return shape;
+}
+
+std::vector<core::Expr> storedShape(Storage storage, DType type, std::span<const core::Expr> logical) {
+  auto blocks = [&](int axis, int64_t size) {
+    return core::Expr::combine(core::IntegerOp::CeilDiv, logical[axis], size);
+  };
   switch (storage) {
   case Storage::Nz:
-    return {ceilDiv(logical[1], core::nzColumns(type)), ceilDiv(logical[0], 16), 16, core::nzColumns(type)};
+    return {blocks(1, core::nzColumns(type)), blocks(0, 16), 16, core::nzColumns(type)};
   case Storage::Paired:
-    return {logical[0], ceilDiv(logical[1], 2), 2};
+    return {logical[0], blocks(1, 2), 2};
   case Storage::PairedTransposed:
-    return {ceilDiv(logical[1], 2), logical[0], 2};
+    return {blocks(1, 2), logical[0], 2};
   case Storage::Chunks128x4:
-    return {core::apply(core::IntegerOp::Mul, ceilDiv(logical[0], 128) * 512, ceilDiv(logical[1], 4))};
+    return {blocks(0, 128) * 512 * blocks(1, 4)};
   default:
     return {logical.begin(), logical.end()};
   }

@@ -26,16 +26,26 @@ struct Call {
   core::Variant variant;
 };
 
+/// All that a variant knows of an address is whether this divides it.
+constexpr int64_t kVariantAlignment = 16;
+
 /// Each parameter must be given once, and nothing else.
 Call bindByName(const core::Signature &signature, std::span<const NamedArgument> arguments);
 /// One value for each parameter, in the signature's order.
 Call bindInOrder(const core::Signature &signature, std::span<const ArgumentValue> values);
+
+/// A scalar's slot of the frame. Throws if the parameter's type cannot hold the number.
+int64_t scalarSlot(const core::Signature &signature, size_t parameter, const ArgumentValue &number);
+
+/// Where an array's memory begins and ends, in bytes from its first element.
+std::pair<int64_t, int64_t> byteSpanOf(const Array &array);
 
 /// A dense, aligned array with no memory and no device: enough to bind and compile for, but not to launch.
 Array describeArray(DType type, std::vector<int64_t> shape);
 
 /// The shape of the array that stores a logical shape.
 std::vector<int64_t> storedShape(core::Storage storage, DType type, std::span<const int64_t> logical);
+std::vector<core::Expr> storedShape(core::Storage storage, DType type, std::span<const core::Expr> logical);
 
 /// The stored shape that each parameter must have (empty for a scalar), when only some are given: the sizes of outputs
 /// from those of inputs, say. Checks the arguments that are given.

@@ -1,8 +1,22 @@
 """Calls Tile's kernels on PyTorch, NumPy and DLPack tensors, with no copy. docs/python.md is the guide."""
 
 from . import kernels
-from ._c import Error
+from ._devices import device, statistics, synchronize
+from ._error import Error
 from ._kernel import ArgumentInfo, Kernel, Launch, Trial, load
-from ._tensors import Bits
+from ._tensors import Array, Bits
 
-__all__ = ["ArgumentInfo", "Bits", "Error", "Kernel", "Launch", "Trial", "kernels", "load"]
+__all__ = [
+    "ArgumentInfo",
+    "Array",
+    "Bits",
+    "Error",
+    "Kernel",
+    "Launch",
+    "Trial",
+    "device",
+    "kernels",
+    "load",
+    "statistics",
+    "synchronize",
+]

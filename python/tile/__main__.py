@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ._c import library_path
+from ._library import library_path
 
 
 def main() -> None:

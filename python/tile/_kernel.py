@@ -1,16 +1,11 @@
-"""Kernels, and their launches."""
+"""Kernels, and their launches. A call itself goes straight to python/native/Launcher.cpp."""
 
-import ctypes
-import numbers
 import os
-import sys
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from . import _c
-from ._c import Error, check, library
-from ._tensors import TYPES, Bits, View, is_torch, view_of, zeros_like
+from ._error import Error
+from ._library import native
 
 
 class ArgumentInfo(NamedTuple):
@@ -28,96 +23,36 @@ class Trial(NamedTuple):
     problem: str
 
 
-def _text(value: object) -> bytes:
-    """A type of PyTorch's or NumPy's stands for Tile's."""
-    name = getattr(value, "__name__", None) or str(value).removeprefix("torch.")
-    text = value if isinstance(value, str) else {**TYPES, "float4_e2m1fn_x2": "f4e2m1"}.get(name)
-    if text is None:
-        raise Error(f"it is a {type(value).__name__}, but must be a tensor, a number, a string or a type")
-    if "\0" in text:
-        raise Error("it holds a null character")
-    return text.encode()
-
-
-class _Call:
-    """Arguments as the C API takes them. It keeps their tensors alive."""
-
-    def __init__(self, kernel: "Kernel", arguments: Mapping[str, Any], only_describes: bool = False) -> None:
-        self.views: dict[str, View] = {}
-        self.array = (_c.Argument * len(arguments))()
-        for slot, (name, value) in zip(self.array, arguments.items(), strict=True):
-            try:
-                self.fill(slot, name, value, only_describes)
-            except Error as error:
-                raise Error(f"{kernel.name}: argument '{name}': {error}") from None
-        self.c = (kernel._handle, self.array, len(self.array))
-
-    def fill(self, slot: _c.Argument, name: str, value: Any, only_describes: bool) -> None:
-        slot.name = _text(name)
-        if isinstance(value, numbers.Integral) or type(value).__name__ in ("bool", "bool_"):
-            if not -(2**63) <= int(value) < 2**63:
-                raise Error(f"{value} does not fit in 64 bits")
-            slot.kind, slot.integer = _c.INTEGER, int(value)
-        elif isinstance(value, numbers.Real):
-            slot.kind, slot.real = _c.REAL, float(value)
-        elif not isinstance(value, type) and (view := view_of(value, only_describes)):
-            self.views[name] = view
-            sizes = ctypes.c_int64 * len(view.shape)
-            device = view.device.encode() if view.device else None
-            dtype = _c.DTYPES.index(view.dtype)
-            tensor = _c.Tensor(device, view.address, dtype, len(view.shape), sizes(*view.shape), sizes(*view.strides))
-            slot.kind, slot.tensor = _c.TENSOR, ctypes.pointer(tensor)
-        else:
-            slot.kind, slot.text = _c.TEXT, _text(value)
-
-    def describe(self) -> list[ArgumentInfo]:
-        infos = []
-
-        def take(_: object, name: bytes, role: int, pointer: Any) -> None:
-            tensor = pointer.contents
-            shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
-            infos.append(ArgumentInfo(name.decode(errors="replace"), _c.ROLES[role], _c.DTYPES[tensor.dtype], shape))
-
-        check(library().tile_kernel_describe(*self.c, _c.TakeInfo(take), None))
-        return infos
-
-
 class Launch:
-    """A call that has been checked and compiled. It keeps its tensors alive."""
+    """A call that has been checked and compiled. It keeps its tensors alive, and follows them to new storage."""
 
-    def __init__(self, call: _Call, outputs: dict[str, Any]) -> None:
+    def __init__(self, kernel: "Kernel", arguments: dict[str, Any]) -> None:
+        self._launcher = native.Launcher(kernel._handle, True)
+        outputs, workspace_bytes = self._launcher._prepare(arguments)
         #: The tensors that it writes, in order of declaration.
         self.outputs = outputs
-        self._call, self._handle, size = call, ctypes.c_void_p(), ctypes.c_size_t()
-        check(library().tile_kernel_prepare(*call.c, ctypes.byref(self._handle)))
-        weakref.finalize(self, library().tile_launch_free, self._handle).atexit = False
-        check(library().tile_launch_workspace_bytes(self._handle, ctypes.byref(size)))
-        self.workspace_bytes = size.value
-        owners = [view.owner for view in call.views.values()]
-        self._torch_gpu = next((owner.device for owner in owners if is_torch(owner) and owner.is_cuda), None)
+        self.workspace_bytes = workspace_bytes
+        self._arguments = arguments | outputs
+        self._launcher._plan(self._arguments)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Launch cannot be copied or pickled; prepare another from its kernel")
 
     def __call__(self, stream: int | None = None) -> None:
         """Queues it on a `cudaStream_t`: by default PyTorch's current one, or the default one for other tensors."""
-        workspace = None
-        if stream is None and self._torch_gpu is not None:
-            torch = sys.modules["torch"]
-            stream = torch.cuda.current_stream(self._torch_gpu).cuda_stream
-            # PyTorch's allocator knows of streams and graphs, so this memory lasts just as long as it is needed.
-            if self.workspace_bytes:
-                workspace = torch.empty(self.workspace_bytes, dtype=torch.uint8, device=self._torch_gpu)
-        check(library().tile_launch_run(self._handle, stream, None if workspace is None else workspace.data_ptr()))
+        self._launcher._launch(self._arguments, stream)
 
 
-class Kernel:
-    """Tensors, scalars and options go by name; a mapping takes the names that are not Python's. None is left out."""
+class Kernel(native.Launcher):
+    """Tensors, scalars and options go by name; a mapping takes the names that are not Python's. None is left out.
 
-    # The handle is never freed, since a captured graph may still run its code.
-    def __init__(self, handle: int, path: bytes | None, flags: tuple[str, ...]) -> None:
-        self._handle, self._source = handle, (path and os.path.abspath(path), flags)
-        self.name: str = library().tile_kernel_name(handle).decode(errors="replace")
+    A call gives the tensor that it writes, or a tuple of several. Outputs that are not passed are made.
+    """
+
+    def __init__(self, name: str, handle: object, source: tuple[bytes | None, Sequence[str]], digest: str) -> None:
+        super().__init__(handle, False)
+        self.name = name
+        self._handle, self._source, self._digest = handle, source, digest
 
     def __copy__(self) -> "Kernel":
         return self
@@ -132,19 +67,12 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<tile.Kernel {self.name}>"
 
-    def __call__(self, arguments: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
-        """Gives the tensor that it writes, or a tuple of several. Outputs that are not passed are made."""
-        launch = self.prepare(arguments, **named)
-        launch()
-        outputs = tuple(launch.outputs.values())
-        return outputs[0] if len(outputs) == 1 else outputs
-
     def prepare(self, arguments: Mapping[str, Any] | None = None, /, **named: Any) -> Launch:
-        return Launch(*self._complete(_merged(arguments, named)))
+        return Launch(self, _merged(arguments, **named))
 
     def describe(self, arguments: Mapping[str, Any] | None = None, /, **named: Any) -> list[ArgumentInfo]:
         """What such a call takes. Outputs may be left out, and PyTorch's tensors need no memory."""
-        return _Call(self, _merged(arguments, named), only_describes=True).describe()
+        return [ArgumentInfo(*fields) for fields in self._describe(_merged(arguments, **named))]
 
     def tune(
         self,
@@ -154,54 +82,26 @@ class Kernel:
         **named: Any,
     ) -> Trial:
         """Finds the quickest schedule for such a call, which later ones then use. The tensors are left as they are."""
-        trials: list[Trial] = []
-        raised: list[BaseException] = []
 
-        def take(_: object, schedule: bytes, time_us: float, problem: bytes) -> int:
-            try:
-                trial = Trial(schedule.decode(), time_us, problem.decode(errors="replace"))
-                if progress and trial not in trials:
-                    progress(trial)
-                trials.append(trial)
-            except BaseException as error:  # ctypes would print it and go on.
-                raised.append(error)
-            return len(raised)
+        # Even with nothing to tell, running Python between trials lets Ctrl-C stop them.
+        def tell(fields: tuple[str, float, str]) -> None:
+            if progress:
+                progress(Trial(*fields))
 
-        call, _ = self._complete(_merged(arguments, named))
-        status = library().tile_kernel_tune(*call.c, _c.TakeTrial(take), None)
-        if raised:
-            raise raised[0]
-        check(status)
-        return trials[-1]
-
-    def _complete(self, arguments: dict[str, Any]) -> tuple[_Call, dict[str, Any]]:
-        call, outputs = _Call(self, arguments), {}
-        for info in call.describe():
-            if info.role in ("output", "inout") and info.name in call.views:
-                if call.views[info.name].is_read_only:
-                    raise Error(f"{self.name}: argument '{info.name}' is written, but is read-only")
-                outputs[info.name] = arguments[info.name]
-            elif info.role == "output" and call.views:
-                model = arguments[next(iter(call.views))]
-                outputs[info.name] = zeros_like(
-                    model.data if isinstance(model, Bits) else model, info.dtype, info.shape
-                )
-        return (call if outputs.keys() <= arguments.keys() else _Call(self, arguments | outputs)), outputs
+        return Trial(*self._tune(_merged(arguments, **named), tell))
 
 
-def _merged(arguments: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
-    if arguments is not None and not isinstance(arguments, Mapping):
+def _merged(arguments: Mapping[str, Any] | None = None, /, *others: Any, **named: Any) -> dict[str, Any]:
+    if others or not (arguments is None or isinstance(arguments, Mapping)):
         raise TypeError("a kernel's arguments go by name, as in matmul(a=a, b=b)")
-    return {name: value for name, value in dict(**(arguments or {}), **named).items() if value is not None}
+    return dict(**(arguments or {}), **named)
 
 
 def _load(path: bytes | None, flags: Sequence[str]) -> dict[str, Kernel]:
-    handles: list[int] = []
-    words = (ctypes.c_char_p * len(flags))(*map(os.fsencode, flags))
-    take = _c.TakeKernel(lambda _, handle: handles.append(handle))
-    check(library().tile_kernels_load(path, words, len(words), take, None))
-    kernels = {kernel.name: kernel for kernel in (Kernel(handle, path, tuple(flags)) for handle in handles)}
-    if len(kernels) != len(handles):
+    entries, digest = native.load(path, tuple(map(os.fsencode, flags)))
+    source = (path and os.path.abspath(path), tuple(flags))
+    kernels = {name: Kernel(name, handle, source, digest) for name, handle in entries}
+    if len(kernels) != len(entries):
         raise Error(f"two kernels of {os.fsdecode(path or b'')} have the same name")
     return kernels
 

@@ -1,11 +1,14 @@
-"""Other libraries' tensors as Tile sees them. Neither PyTorch nor NumPy is imported unless the caller has."""
+"""What the extension module asks about other libraries' values. No library is imported unless the caller has."""
 
-import dataclasses
+import functools
+import numbers
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ._c import BITS, Error
+from ._error import Error
+from ._library import native
 
 #: PyTorch's and NumPy's names.
 TYPES = {
@@ -15,6 +18,7 @@ TYPES = {
     "float8_e4m3fn": "f8e4m3",
     "float8_e5m2": "f8e5m2",
     "float8_e8m0fnu": "f8e8m0",
+    "float4_e2m1fn_x2": "f4e2m1",
     "int8": "i8",
     "uint8": "u8",
     "int32": "i32",
@@ -22,6 +26,8 @@ TYPES = {
     "bool": "boolean",
 }
 NAMES = {ours: theirs for theirs, ours in TYPES.items()}
+PACKED = ("f4e2m1", "i4")
+DLPACK_CPU, DLPACK_CUDA = 1, 2
 
 
 @dataclass(frozen=True)
@@ -32,34 +38,41 @@ class Bits:
     dtype: str
 
 
-@dataclass
-class View:
-    """Shapes and strides count elements, for the 4-bit types too."""
+@dataclass(frozen=True)
+class Description:
+    """Stands for a tensor where nothing is launched."""
 
-    #: Keeps the memory alive.
-    owner: Any
-    #: None for a tensor that is only described.
-    device: str | None
-    address: int
     dtype: str
     shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    is_read_only: bool = False
 
-    def taken_as(self, dtype: str) -> "View":
-        if dtype not in BITS or BITS[self.dtype] % BITS[dtype]:
-            raise Error(f"the bits of {self.dtype} cannot be taken as {dtype}")
-        parts = BITS[self.dtype] // BITS[dtype]
-        if parts == 1:
-            return dataclasses.replace(self, dtype=dtype)
-        # A transposed matrix is packed along its first axis.
-        axes = [axis for axis, stride in enumerate(self.strides) if stride == 1]
-        if not axes and (not self.shape or (self.shape[-1] != 1 and 0 not in self.shape)):
-            raise Error(f"packed {dtype} needs an axis of stride 1, but the strides are {self.strides}")
-        packed = axes[-1] if axes else len(self.shape) - 1
-        shape = tuple(size * parts if axis == packed else size for axis, size in enumerate(self.shape))
-        strides = tuple(1 if axis == packed else stride * parts for axis, stride in enumerate(self.strides))
-        return dataclasses.replace(self, dtype=dtype, shape=shape, strides=strides)
+
+class Array:
+    """An output that was made for a library other than PyTorch and NumPy. That library's `from_dlpack` takes it."""
+
+    def __init__(self, dlpack_device: tuple[int, int], dtype: str, shape: tuple[int, ...]) -> None:
+        self.device = "cpu" if dlpack_device[0] == DLPACK_CPU else f"cuda:{dlpack_device[1]}"
+        self.dtype, self.shape = dtype, shape
+        self._dlpack_device, self._allocation = dlpack_device, native.allocate(self.device, dtype, shape)
+
+    def __repr__(self) -> str:
+        return f"<tile.Array {self.dtype}{list(self.shape)} on {self.device}>"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or dl_device not in (None, self._dlpack_device):
+            raise BufferError("a tile.Array is exported only where it is, with no copy")
+        if stream != -1:
+            native.synchronize(self.device)
+        return native.export(self._allocation, max_version is not None and max_version[0] >= 1)
 
 
 def is_torch(value: object) -> bool:
@@ -70,75 +83,62 @@ def is_numpy(value: object) -> bool:
     return "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].ndarray)
 
 
-def our_type(name: str) -> str:
-    if name not in TYPES:
-        raise Error(f"Tile has no type {name}")
-    return TYPES[name]
+def _name_of(dtype: object) -> str:
+    return getattr(dtype, "__name__", None) or getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
 
 
-# PyTorch's own DLPack export makes streams wait for each other, which ends a graph capture.
-def view_of_torch(tensor: Any, only_describes: bool) -> View:
-    if tensor.layout != sys.modules["torch"].strided or tensor.is_neg():
-        raise Error("it is sparse or lazily negated; pass a plain tensor")
-    name = str(tensor.dtype).removeprefix("torch.")
-    dtype = "u8" if name == "float4_e2m1fn_x2" else our_type(name)
-    shape, strides = tuple(map(int, tensor.shape)), tuple(map(int, tensor.stride()))
-    if only_describes:
-        view = View(tensor, None, 0, dtype, shape, strides)
-    elif tensor.device.type in ("cpu", "cuda"):
-        view = View(tensor, str(tensor.device) if tensor.is_cuda else "cpu", tensor.data_ptr(), dtype, shape, strides)
-    else:
-        raise Error(f"it is on {tensor.device}, but must be on cpu or cuda")
-    return view.taken_as("f4e2m1") if name == "float4_e2m1fn_x2" else view
+def our_type(dtype: object) -> str:
+    if not getattr(dtype, "isnative", True):
+        raise Error("its byte order is not this machine's; pass a copy")
+    if _name_of(dtype) not in TYPES:
+        raise Error(f"Tile has no type {_name_of(dtype)}")
+    return TYPES[_name_of(dtype)]
 
 
-# NumPy's own DLPack export refuses the types of ml_dtypes.
-def view_of_numpy(array: Any) -> View:
-    if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
-        raise Error("its byte order or its strides do not suit its type; pass a copy")
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    address, is_read_only = array.__array_interface__["data"]
-    return View(array, "cpu", address, our_type(array.dtype.name), array.shape, strides, is_read_only)
+def number_or_text(value: Any) -> int | float | str:
+    """A type of PyTorch's or NumPy's stands for Tile's."""
+    if isinstance(value, numbers.Integral) or type(value).__name__ in ("bool", "bool_"):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if _name_of(value) not in TYPES:
+        raise Error(f"it is a {type(value).__name__}, but must be a tensor, a number, a string or a type")
+    return TYPES[_name_of(value)]
 
 
-def view_of(value: Any, only_describes: bool = False) -> View | None:
-    """None if it is no tensor."""
-    if isinstance(value, Bits):
-        view = view_of(value.data, only_describes)
-        if view is None:
-            raise Error("Bits takes a tensor")
-        return view.taken_as(value.dtype)
-    if is_torch(value):
-        return view_of_torch(value, only_describes)
-    if is_numpy(value):
-        return view_of_numpy(value)
-    if hasattr(value, "__dlpack__"):
-        from ._dlpack import view_of_dlpack
-
-        return view_of_dlpack(value)
-    return None
+def check_array_subclass(array: object) -> None:
+    if "numpy.ma" in sys.modules and isinstance(array, sys.modules["numpy.ma"].MaskedArray):
+        raise Error("it is a masked array, and a kernel would ignore its mask; pass its filled() or its data")
 
 
-def zeros_like(model: Any, dtype: str, shape: tuple[int, ...]) -> Any:
-    """A new tensor of the model's library, on its device."""
-    if BITS[dtype] == 4:
-        if not shape or shape[-1] % 2:
-            raise Error(f"{dtype} of shape {shape} does not fill whole bytes; pass the output")
-        packed = zeros_like(model, "u8", (*shape[:-1], shape[-1] // 2))
-        pairs = is_torch(model) and dtype == "f4e2m1" and getattr(sys.modules["torch"], "float4_e2m1fn_x2", None)
-        return packed.view(pairs) if pairs else Bits(packed, dtype)
+def dlpack_capsule(producer: Any, stream: int | None) -> object:
+    try:
+        return producer.__dlpack__(stream=stream, max_version=(1, 1))
+    except TypeError:  # It is older than DLPack 1.0.
+        return producer.__dlpack__(stream=stream)
+
+
+def in_pairs(dtype: str, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The shape of the bytes that hold a new 4-bit tensor."""
+    if not shape or shape[-1] % 2 != 0:
+        raise Error(f"{dtype} of shape {shape} does not fill whole bytes; pass the output")
+    return (*shape[:-1], shape[-1] // 2)
+
+
+def maker_of(model: Any, dtype: str, shape: tuple[int, ...], as_zeros: bool) -> Callable[[], Any]:
+    """What makes new tensors of the model's library, on its device."""
+    if not is_torch(model) and not is_numpy(model):
+        return functools.partial(Array, tuple(map(int, model.__dlpack_device__())), dtype, shape)
+    library = sys.modules["torch" if is_torch(model) else "numpy"]
+    if dtype in PACKED or (dtype == "f8e8m0" and is_torch(model)):  # PyTorch cannot fill these with zeros.
+        make_bytes = maker_of(model, "u8", in_pairs(dtype, shape) if dtype in PACKED else shape, as_zeros)
+        theirs = getattr(library, NAMES.get(dtype, ""), None)
+        return lambda: Bits(make_bytes(), dtype) if theirs is None else make_bytes().view(theirs)
+    make = library.zeros if as_zeros else library.empty
     if is_torch(model):
-        torch = sys.modules["torch"]
-        if not hasattr(torch, NAMES[dtype]):
-            return Bits(zeros_like(model, "u8", shape), dtype)
-        theirs = getattr(torch, NAMES[dtype])
-        if dtype == "f8e8m0":  # It has no zero to fill with.
-            return zeros_like(model, "u8", shape).view(theirs)
-        return torch.zeros(shape, dtype=theirs, device=model.device)
-    if not is_numpy(model):
-        raise Error("outputs are made only for PyTorch and NumPy; pass them")
+        return functools.partial(make, size=shape, dtype=getattr(library, NAMES[dtype]), device=model.device)
     if dtype.startswith(("bf", "f8")):
         import ml_dtypes
 
-        return sys.modules["numpy"].zeros(shape, getattr(ml_dtypes, NAMES[dtype]))
-    return sys.modules["numpy"].zeros(shape, NAMES[dtype])
+        return functools.partial(make, shape, getattr(ml_dtypes, NAMES[dtype]))
+    return functools.partial(make, shape, NAMES[dtype])

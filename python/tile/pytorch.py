@@ -1,13 +1,15 @@
-"""Kernels as PyTorch operators, which `torch.compile` can trace through."""
+"""Your own kernels as PyTorch operators, which autograd and `torch.compile` can follow."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
-
-from ._c import Error
+from ._error import Error
 from ._kernel import Kernel
-from ._tensors import zeros_like
+from ._operators import BackwardKernel, KernelOperator
+from ._tensors import number_or_text
+
+_registered: dict[str, Callable[..., Any]] = {}
 
 
 def custom_op(
@@ -19,38 +21,33 @@ def custom_op(
     mutates: Sequence[str] = (),
     scalars: Mapping[str, type] | None = None,
     options: Mapping[str, Any] | None = None,
+    backward: Kernel | None = None,
 ) -> Callable[..., Any]:
     """Registers an operator such as "mine::matmul". It takes `inputs`, `mutates` and `scalars`, in that order.
 
-    It makes and returns `outputs`, whose shapes come from the kernel, so a graph is compiled for each size of the
-    inputs. Tensors in `mutates` are the caller's, and leave sizes free to be dynamic.
+    It makes and returns `outputs`. Tensors in `mutates` are the caller's. `backward` is given whichever it declares of
+    the inputs, outputs, scalars and options, and of `grad_NAME` for each output. It writes `grad_NAME` for inputs.
     """
-    scalars, options = dict(scalars or {}), dict(options or {})
-    names = [*inputs, *mutates, *scalars]
-    parameters = [f"Tensor {each}" for each in inputs]
-    parameters += [f"Tensor(m{number}!) {each}" for number, each in enumerate(mutates)]
-    parameters += [f"{kind.__name__} {each}" for each, kind in scalars.items()]
-    schema = f"({', '.join(parameters)}) -> ({', '.join('Tensor' for _ in outputs)})"
-
-    def returned(made: Mapping[str, Any]) -> Any:
-        results = tuple(made[each] for each in outputs)
-        return results[0] if len(results) == 1 else results or None
-
-    def run(*values: Any) -> Any:
-        launch = kernel.prepare(dict(zip(names, values, strict=True)) | options)
-        # PyTorch would otherwise reorder or drop a write that it does not know of.
-        if launch.outputs.keys() != {*outputs, *mutates} or set(inputs) & set(outputs):
-            raise Error(f"{name}: {kernel.name} writes {', '.join(launch.outputs)}; list each in outputs or mutates")
-        launch()
-        return returned(launch.outputs)
-
-    def describe(*values: Any) -> Any:
-        if not outputs:
-            return None
-        infos = kernel.describe(dict(zip(names, values, strict=True)) | options)
-        return returned({i.name: zeros_like(values[0], i.dtype, i.shape) for i in infos if i.name in outputs})
-
-    operator = torch.library.custom_op(name, run, mutates_args=mutates, schema=schema)
-    operator.register_fake(describe)
-    result: Callable[..., Any] = operator
-    return result
+    if backward and mutates:
+        raise Error(f"{name}: an operator that mutates cannot have a backward kernel")
+    if len({*inputs, *outputs, *mutates}) != len(inputs) + len(outputs) + len(mutates):
+        raise Error(f"{name}: a tensor may be in only one of inputs, outputs and mutates")
+    options = {
+        key: value if isinstance(value, str) else number_or_text(value)
+        for key, value in (options or {}).items()
+        if value is not None
+    }
+    # PyTorch's caches know an operator by its name alone, so the name must change with all that defines it.
+    kernels = [(each.name, each._digest) for each in (kernel, backward) if each]
+    definition = (kernels, list(inputs), list(outputs), list(mutates), dict(scalars or {}), options)
+    name = f"{name}_{hashlib.sha256(repr(definition).encode()).hexdigest()[:12]}"
+    if name not in _registered:
+        operator = KernelOperator(
+            name, kernel, inputs=inputs, outputs=outputs, mutates=mutates, scalars=scalars, options=options
+        )
+        if backward:
+            BackwardKernel(operator, backward)
+        elif not mutates:
+            operator.refuse_backward("; give custom_op a backward kernel")
+        _registered[name] = operator.overload
+    return _registered[name]

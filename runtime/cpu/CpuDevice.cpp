@@ -1,6 +1,7 @@
 // The device `cpu`.
 #include "core/Fork.h"
 #include "runtime/Registry.h"
+#include "runtime/cpu/Interruption.h"
 #include "runtime/cpu/ObjectLoader.h"
 #include "runtime/cpu/ThreadPool.h"
 
@@ -66,14 +67,19 @@ public:
 
   void run(std::span<const int64_t> frame, StreamHandle) override {
     ThreadPool &pool = threads.pool();
+    Interruption *interruption = Interruption::current();
     for (size_t i = 0; i < launches.size(); ++i) {
       std::atomic<bool> outOfMemory = false;
       pool.run(launches[i].cores.evaluate(frame), [&](int64_t core) {
-        if (void *scratch = scratchOfThisThread(launches[i].sharedBytes))
-          entries[i](frame.data(), core, scratch);
-        else
+        void *scratch = scratchOfThisThread(launches[i].sharedBytes);
+        auto code = [&] { entries[i](frame.data(), core, scratch); };
+        if (!scratch)
           outOfMemory = true;
+        else
+          interruption ? interruption->enter(std::ref(code)) : code();
       });
+      if (interruption && interruption->isRequested())
+        throw Error("the launch was interrupted");
       if (outOfMemory)
         throw Error("device cpu cannot allocate " + std::to_string(launches[i].sharedBytes) + " bytes for a thread");
     }

@@ -2,12 +2,11 @@ import copy
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import tile
-from tile._c import library_path
+from tile._library import library_path
 
 np = pytest.importorskip("numpy")
 ml_dtypes = pytest.importorskip("ml_dtypes")
@@ -59,14 +58,13 @@ def test_any_dlpack_producer_is_used_with_no_copy():
     assert np.array_equal(out, a @ a.T)
 
 
-def test_a_users_file_of_kernels(tmp_path):
-    kernels = tile.load(Path(__file__).with_name("kernels.cpp"), ["-DFACTOR=3"])
+def test_a_users_file_of_kernels(users, tmp_path):
     x, y = whole(50), np.ones(50, np.float32)
-    launch = kernels["axpy"].prepare(x=x, y=y, alpha=2)
+    launch = users["axpy"].prepare(x=x, y=y, alpha=2)
     launch()
     launch()
     assert np.array_equal(y, 4 * x + 1)
-    assert np.array_equal(kernels["reverse twice"]({"the input": x}), 3 * x)
+    assert np.array_equal(users["reverse twice"]({"the input": x}), 3 * x)
     (tmp_path / "wrong.cpp").write_text("int f() { return undeclared; }")
     with pytest.raises(tile.Error, match="wrong.cpp:1.*undeclared"):
         tile.load(tmp_path / "wrong.cpp")
@@ -119,6 +117,9 @@ def test_a_shared_library_that_was_built_again_is_refused(tmp_path):
         ({"b": np.zeros((2, 2), ">f4")}, "'b'.*byte order"),
         ({"b": whole(3, 2)}, r"'b' has shape \[3, 2\]"),
         ({"b": [1, 2]}, "'b'.*list"),
+        ({"b": np.ma.masked_array(whole(2, 2), [[1, 0], [0, 0]])}, "'b'.*masked"),
+        ({"b": tile.Bits(3, "i4")}, "'b'.*Bits takes a tensor"),
+        ({"b": None}, "'b'"),
         ({"b_trnas": True}, "did you mean 'b_trans'"),
         ({"split_k": 2**70}, "64 bits"),
         ({"out": np.frombuffer(bytes(16), np.float32).reshape(2, 2)}, "'out'.*read-only"),

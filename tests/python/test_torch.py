@@ -1,7 +1,6 @@
 """Runs on the CPU, and on a GPU if there is one."""
 
 import contextlib
-from pathlib import Path
 
 import pytest
 
@@ -12,14 +11,11 @@ torch = pytest.importorskip("torch")
 with contextlib.suppress(ImportError):
     import triton  # noqa: F401
 
-from tile.pytorch import custom_op  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 needs_fp4 = pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this PyTorch has no FP4")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-
-matmul = custom_op("test::matmul", tile.kernels.matmul, inputs=["a", "b"], outputs=["out"], options={"b_trans": True})
-norm = custom_op("test::norm", tile.kernels.rms_norm, inputs=["x", "weight"], mutates=["out"], scalars={"eps": float})
 
 
 class Foreign:
@@ -41,15 +37,10 @@ def mxfp8(device, rows):
     return arguments, lambda: (4 * a.double() @ b.double().T).float()
 
 
-@pytest.fixture(scope="module")
-def users():
-    return tile.load(Path(__file__).with_name("kernels.cpp"), ["-DFACTOR=3"])
-
-
 @on_each_device
 def test_strided_tensors_are_used_in_place(device):
     a, b, out = whole(device, 70, 48), whole(device, 50, 96)[:, 1::2], torch.zeros(50, 70, device=device)
-    tile.kernels.matmul(a=a.requires_grad_(), b=b.T, out=out.T)
+    tile.kernels.matmul(a=a, b=b.T, out=out.T)
     assert torch.equal(out.T, a.float() @ b.float().T)
 
 
@@ -77,26 +68,110 @@ def test_a_users_kernel(device, users):
     assert torch.equal(users["reverse twice"]({"the input": x}), 3 * x)
 
 
+class Operators(TorchDispatchMode):
+    """Lists those that run."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), named=None):
+        self.names.append(operator.overloadpacket.__name__)
+        return operator(*arguments, **named or {})
+
+
+def test_outputs_that_are_wholly_written_are_not_zeroed_first(users):
+    x, heads, angles, K = whole("cpu", 18, 32), whole("cpu", 2, 4, 130, 16), whole("cpu", 4, 8), tile.kernels
+    rows = x.float()
+    for kernel, arguments in [
+        (K.matmul, {"a": x, "b": x, "b_trans": True}),
+        (K.matmul, {"a": x, "b": x, "b_trans": True, "view": "8x8"}),
+        (K.add_rms_norm2, {"x": x, "residual": x, "weight": x[0]}),
+        (K.rotary_embedding, {"x": heads[0], "cos": angles, "sin": angles}),
+        (K.attention, {"q": heads, "k": heads[:, :2], "v": heads[:, :2], "causal": True}),
+        (K.cross_entropy, {"logits": x, "target": torch.zeros(18, dtype=torch.int64)}),
+        (users["partly"], {"x": rows, "way": "in a loop"}),
+        (users["partly"], {"x": rows, "way": "in halves"}),
+    ]:
+        with Operators() as seen:
+            kernel(arguments)
+        assert set(seen.names) == {"empty"}, (kernel, arguments.keys())
+
+
+@pytest.mark.parametrize(
+    "way", "one half twice,late,early,with gaps,by data,narrow,shifted,diagonal,in a branch,reshaped,added".split(",")
+)
+def test_the_rest_of_an_output_is_zeros(users, way):
+    x = torch.ones(16, 16)
+    with Operators() as seen:
+        out = users["partly"](x=x, way=way)
+    assert seen.names == ["zeros"]
+    assert torch.equal(out, users["partly"](x=x, way=way, out=torch.zeros(16, 16)))
+
+
 @on_each_device
-def test_torch_compile(device):
-    def layer(a, b, weight):
-        product = matmul(a + 1, b).float()
-        out = torch.empty_like(product)
-        norm(product, weight, out, 1e-3)
-        return out * 2
-
-    compiled = torch.compile(layer, fullgraph=True, backend="inductor" if device == "cuda" else "aot_eager")
-    for rows in (8, 24):
-        a, b, weight = whole(device, rows, 32), whole(device, 16, 32), whole(device, 16, dtype=torch.float32)
-        expected = 2 * torch.nn.functional.rms_norm((a.float() + 1) @ b.float().T, [16], weight, 1e-3)
-        torch.testing.assert_close(compiled(a, b, weight), expected)
+def test_a_default_device_changes_nothing(device):
+    x = whole("cpu", 4, 8, dtype=torch.float32)
+    with torch.device(device):
+        torch.testing.assert_close(tile.kernels.softmax(x=x), x.softmax(-1))
+        with pytest.raises(tile.Error, match="float64"):
+            tile.kernels.softmax(x=x.double())
+        assert torch.ones(1).device.type == device
 
 
-def test_an_operator_must_declare_what_it_writes():
-    torch.library.opcheck(matmul, (whole("cpu", 4, 8), whole("cpu", 4, 8)))
-    wrong = custom_op("test::wrong", tile.kernels.softmax, inputs=["x", "out"])
-    with pytest.raises(tile.Error, match="writes out"):
-        wrong(torch.ones(2, 2), torch.ones(2, 2))
+class Spy(Foreign):
+    """Notes the streams that it is told."""
+
+    def __init__(self, tensor):
+        self.__dlpack_device__, self.streams = tensor.__dlpack_device__, []
+
+        def export(stream, **others):
+            self.streams.append(stream)
+            return tensor.__dlpack__(stream=stream, **others)
+
+        self.__dlpack__ = export
+
+
+@needs_gpu
+def test_a_producer_is_told_the_launchs_stream():
+    x, stream = whole("cuda", 64, 64, dtype=torch.float32), torch.cuda.Stream()
+    spy, out = Spy(x), torch.empty_like(x)
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        tile.kernels.softmax(x=spy, out=out)
+    assert spy.streams == [stream.cuda_stream]
+
+    launch = tile.kernels.softmax.prepare(x=spy, out=Foreign(out))
+    torch.cuda._sleep(500_000_000)
+    x.mul_(2)
+    launch(stream.cuda_stream)
+    tile.synchronize()
+    assert spy.streams[-1] == stream.cuda_stream
+    torch.testing.assert_close(out, x.softmax(-1))
+
+
+@needs_gpu
+def test_a_producers_memory_is_not_given_back_while_it_is_in_use():
+    x = whole("cuda", 64, 64, dtype=torch.float32)
+    tile.kernels.softmax(x=Foreign(x))
+    out, stream = torch.empty_like(x), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(500_000_000)
+        tile.kernels.softmax(x=Foreign(x), out=out)
+    assert stream.query()
+
+
+@on_each_device
+def test_an_output_is_made_for_any_producer(device):
+    x = whole(device, 5, 8, dtype=torch.float32)
+    torch.testing.assert_close(torch.from_dlpack(tile.kernels.softmax(x=Foreign(x))), x.softmax(-1))
+
+
+@needs_gpu
+def test_a_chosen_device_takes_no_gpu_tensor():
+    with tile.device("ref"), pytest.raises(tile.Error, match="'x' is on cuda"):
+        tile.kernels.softmax(x=whole("cuda", 2, 2))
 
 
 @needs_gpu

@@ -1,0 +1,61 @@
+#include "python/native/View.h"
+
+#include "runtime/Bind.h"
+#include "runtime/Internals.h"
+
+#include <algorithm>
+#include <map>
+
+namespace tile::python {
+
+void View::takeAs(DType other) {
+  if (bit_width(type) % bit_width(other) != 0)
+    throw Error("the bits of " + std::string(name_of(type)) + " cannot be taken as " + std::string(name_of(other)));
+  int64_t parts = bit_width(std::exchange(type, other)) / bit_width(other);
+  if (parts == 1)
+    return;
+  // A transposed matrix is packed along its first axis.
+  auto unit = std::find(strides.rbegin(), strides.rend(), 1);
+  if (unit == strides.rend() && (shape.empty() || (shape.back() != 1 && std::ranges::count(shape, 0) == 0)))
+    throw Error("packed " + std::string(name_of(type)) + " needs an axis of stride 1, but the strides are " +
+                runtime::describeShape(strides));
+  size_t packed = unit == strides.rend() ? shape.size() - 1 : strides.rend() - unit - 1;
+  for (int64_t &stride : strides)
+    stride = core::apply(core::IntegerOp::Mul, stride, parts);
+  strides[packed] = 1;
+  shape[packed] = core::apply(core::IntegerOp::Mul, shape[packed], parts);
+}
+
+Array View::array() const {
+  return device ? Array::wrap(*device, type, address, shape, strides) : runtime::describeArray(type, shape);
+}
+
+Device hostDevice() {
+  static const Device cpu("cpu");
+  return cpu;
+}
+
+Device cudaDevice(int64_t number) {
+  static std::map<int64_t, Device> opened;
+  auto found = opened.find(number);
+  return (found != opened.end() ? found : opened.emplace(number, "cuda:" + std::to_string(number)).first)->second;
+}
+
+DType typeNamed(std::string_view name) {
+  std::optional<DType> type = parse_dtype(name);
+  if (!type)
+    throw Error("Tile has no type " + std::string(name));
+  return *type;
+}
+
+DType typeOf(PyObject *theirs) {
+  static PyObject *known = Object::take(PyDict_New()).release(), *ourType = imported("tile._tensors", "our_type");
+  if (PyObject *number = PyDict_GetItem(known, theirs))
+    return static_cast<DType>(integerOf(number));
+  DType type = typeNamed(textOf(call(ourType, theirs)));
+  if (PyDict_SetItem(known, theirs, toPython(static_cast<int64_t>(type))) != 0)
+    throw Raised();
+  return type;
+}
+
+} // namespace tile::python

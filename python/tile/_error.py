@@ -1,0 +1,4 @@
+class Error(RuntimeError):
+    """Every failure that Tile reports."""
+
+    __module__ = "tile"
