@@ -2,6 +2,7 @@
 #include "cost/Profiles.h"
 
 #include "core/Files.h"
+#include "core/Fork.h"
 #include "core/Text.h"
 
 #include "llvm/Support/JSON.h"
@@ -19,7 +20,6 @@ constexpr int64_t kFormat = 1;
 /// The text of each file in profiles/.
 constexpr std::array kBuiltIn{
 #include "Profiles.inc"
-#include "core/Fork.h"
 };
 
 /// Empty if the user has no home.

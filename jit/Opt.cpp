@@ -29,7 +29,7 @@ int optMain(int argc, char **argv) try {
   std::string text = tile::core::readText(input == "-" ? "/dev/stdin" : input), result;
   checkFormat(text, input);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
-  std::vector outputs{output, config.getReproducerFilename().str(), config.getLogActionsTo().str()};
+  std::vector outputs{output, config.getReproducerFilename().str()};
   std::erase(outputs, "-");
   tile::core::refuseOverwrites(outputs);
   llvm::raw_string_ostream stream(result);
