@@ -18,6 +18,12 @@ Array viewIn(const Array &allocation, const ArrayPlan &plan) {
   return allocation.as_strided(plan.shape, plan.strides, plan.offset);
 }
 
+double distanceFromLeast(const ArrayPlan &plan, uint64_t bits) {
+  if (!plan.isReal)
+    return static_cast<double>(bits % (plan.most - plan.least + 1));
+  return static_cast<double>(plan.most - plan.least) * std::ldexp(static_cast<double>(bits), -64);
+}
+
 /// All ones, which is NaN in most float types, but for the array's own elements.
 std::vector<std::byte> firstBytes(const ArrayPlan &plan) {
   Array allocation(Device("ref"), plan.type, {plan.allocated});
@@ -25,8 +31,7 @@ std::vector<std::byte> firstBytes(const ArrayPlan &plan) {
   Array array = viewIn(allocation, plan);
   std::vector<double> values(array.size());
   for (size_t i = 0; i < values.size(); ++i)
-    values[i] =
-        static_cast<double>(plan.least + static_cast<int64_t>(mix(plan.seed, i) % (plan.most - plan.least + 1)));
+    values[i] = static_cast<double>(plan.least) + distanceFromLeast(plan, mix(plan.seed, i));
   if (plan.hasNan && !values.empty())
     values[plan.seed % values.size()] = NAN;
   array.copy_from(values);
@@ -60,11 +65,13 @@ struct Call {
 };
 
 /// Neither the sign of a zero nor the payload of a NaN is promised.
-template <typename T> std::string difference(const Array &found, const Array &expected, std::vector<int64_t> shape) {
+template <typename T> std::string difference(const Array &found, const Array &expected, double tolerance) {
+  std::vector<int64_t> shape = found.shape();
   std::vector<T> left = found.to_vector<T>(), right = expected.to_vector<T>();
   std::vector<int64_t> wrong;
   for (size_t i = 0; i < left.size(); ++i)
-    if (left[i] != right[i] && !(std::isnan(left[i]) && std::isnan(right[i])))
+    if (left[i] != right[i] && !(std::isnan(left[i]) && std::isnan(right[i])) &&
+        !(std::is_floating_point_v<T> && std::abs(static_cast<double>(left[i]) - right[i]) <= tolerance))
       wrong.push_back(static_cast<int64_t>(i));
   if (wrong.empty())
     return {};
@@ -72,13 +79,14 @@ template <typename T> std::string difference(const Array &found, const Array &ex
   for (size_t axis = shape.size(); axis-- > 0;)
     rest /= std::exchange(shape[axis], rest % shape[axis]);
   std::ostringstream text;
+  text.precision(9);
   text << describe(shape) << " is " << left[wrong[0]] << ", not " << right[wrong[0]] << "; " << wrong.size() << " of "
-       << left.size() << " differ";
+       << left.size() << " differ by more than " << tolerance;
   return text.str();
 }
 
-std::string difference(const Array &found, const Array &expected) {
-  return (is_float(found.dtype()) ? difference<double> : difference<int64_t>)(found, expected, found.shape());
+std::string difference(const Array &found, const Array &expected, double tolerance) {
+  return (is_float(found.dtype()) ? difference<double> : difference<int64_t>)(found, expected, tolerance);
 }
 
 } // namespace
@@ -106,7 +114,7 @@ Verdict check(const Program &program, Device device) {
     wrote |= theirs.to_bytes() != contents[i];
     if (ours.to_bytes() == theirs.to_bytes())
       continue;
-    if (std::string text = difference(viewIn(ours, plan), viewIn(theirs, plan)); !text.empty())
+    if (std::string text = difference(viewIn(ours, plan), viewIn(theirs, plan), plan.tolerance); !text.empty())
       return {Verdict::Wrong, plan.name + text};
     viewIn(ours, plan).copy_from_bytes(viewIn(theirs, plan).to_bytes());
     if (ours.to_bytes() != theirs.to_bytes())
@@ -120,7 +128,7 @@ std::string describe(const Program &program, Device device, const std::string &s
   for (const ArrayPlan &plan : program.arrays)
     text << "// " << plan.name << ": " << name_of(plan.type) << describe(plan.shape) << ", strides "
          << describe(plan.strides) << ", offset " << plan.offset << ", from " << plan.least << " to " << plan.most
-         << (plan.hasNan ? " and a NaN\n" : "\n");
+         << (plan.isReal ? ", real" : "") << (plan.hasNan ? " and a NaN\n" : "\n");
   for (const auto &[name, value] : program.scalars)
     text << "// " << name << " = " << value << "\n";
   if (!program.schedule.empty())

@@ -100,10 +100,10 @@ Value Generator::limit(Choices c, const Value &x, double most) {
     return x;
   auto bound = static_cast<int64_t>(std::exp2(std::floor(std::log2(std::max(most, 1.0)))));
   // Wrapping keeps a change in a large value in sight, which clamping hides.
-  bool wraps = c.chance(bound < 256 ? 70 : 10) && bound > 2;
+  bool takesRemainder = c.chance(bound < 256 ? 70 : 10) && bound > 2;
   return combine({x}, x.type, x.type == f4e2m1 ? 6 : bound, [=] {
     Tile wide = isWide(x.type) ? *x : cast(*x, is_float(x.type) ? f32 : i32);
-    if (!wraps)
+    if (!takesRemainder)
       return cast(clamp(wide, -bound, bound), x.type);
     return cast(is_float(x.type) ? wide - trunc(wide / bound) * bound : wide % bound, x.type);
   });
@@ -188,6 +188,8 @@ void Generator::plan(Choices c) {
   budget = std::array{4000, 24000, 100000}[scale];
   fuel = scale == 2 ? 12 : 20;
   rough = c.chance(25);
+  wraps = c.chance(35);
+  overhangs = c.chance(35);
   tidy = !c.chance(65);
   for (int entry = 0; entry < 3; ++entry) {
     Choices own = c.fork();

@@ -1,9 +1,10 @@
 // Plans a program from the top down: a statement wants a tile of some shape and type, and an operation that can give
 // it wants its operands in turn.
 //
-// Results are exact because every value is a whole number (or NaN) with a known bound, and operands are cut down
-// wherever a sum could otherwise depend on its order. Programs are valid because each axis of each tile remembers the
-// innermost loop or branch that its valid extent depends on, and is padded before it is carried through that.
+// Apart from those of Reals.cpp, results are exact, because every value is a whole number (or NaN) with a known bound,
+// and operands are cut down wherever a sum could otherwise depend on its order. Programs are valid because each axis of
+// each tile remembers the innermost loop or branch that its valid extent depends on, and is padded before it is carried
+// through that.
 #pragma once
 
 #include "tests/random/Program.h"
@@ -50,6 +51,12 @@ struct Value : Slot<Tile> {
   uint64_t id = 0;
 
   int rank() const { return static_cast<int>(shape.size()); }
+};
+
+/// A tile of real numbers, which on a device are at most `error` from those of the reference.
+struct Real {
+  Value value;
+  double error = 0;
 };
 
 struct Memory : Slot<Tensor> {
@@ -141,6 +148,8 @@ private:
   /// Near a loop's own offset, so that its iterations may or may not meet.
   Position offsetFrom(Choices c, const Position &at, int64_t size, int64_t whole);
   Position offsetUpTo(Choices c, int64_t most);
+  /// Computed by way of a sum or a product that passes 64 bits.
+  Position wrapped(Choices c, const Position &x, int64_t most);
 
   // Memory.cpp
   enum class Use : uint8_t { Read, Write, Update };
@@ -195,6 +204,17 @@ private:
   Value gatedProduct(Choices c, Choices first, const Want &want);
   Size anyDepth(Choices c, const Sizes &shape);
 
+  // Reals.cpp
+  void storeReal(Choices c);
+  Real real(Choices c, const Sizes &shape, int depth);
+  Real realView(Choices c, const Sizes &shape, DType type, int64_t least, int64_t most);
+  Real rounded(const Real &x, DType type);
+  Real realArithmetic(Choices c, const Real &a, int depth);
+  Real realFunction(Choices c, const Real &x);
+  Real realReduction(Choices c, const Real &x);
+  Real realProduct(Choices c, const Sizes &shape, int depth);
+  Real realScaledProduct(Choices c, const Sizes &shape);
+
   // Statements.cpp
   void block(Choices c);
   void statement(Choices c);
@@ -225,6 +245,8 @@ private:
   int fuel = 0;
   /// Whether empty tensors and offsets out of range are common. They leave less to compare, so most programs lack them.
   bool rough = false;
+  /// Whether indices that wrap are common; and views that start before their tensors, or end after them.
+  bool wraps = false, overhangs = false;
   /// Whether arrays are as the fast paths want them: aligned and in plain order.
   bool tidy = false;
   bool hasOutput = false;

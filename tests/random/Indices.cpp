@@ -1,4 +1,4 @@
-// Random indices. They stay far from overflowing.
+// Random indices.
 #include "tests/random/Generator.h"
 
 #include <algorithm>
@@ -35,10 +35,64 @@ Index apply(int64_t kind, const Index &a, const Index &b) {
   }
 }
 
+/// Where the sum or the product wraps, a proof that took it not to would get the sign or the size wrong.
+Index overflowed(int64_t kind, const Index &x) {
+  constexpr int64_t kQuarter = int64_t{1} << 62, kGoldenRatio = 0x61C8864680B583EB;
+  switch (kind) {
+  case 0:
+    return (max(x, 0) + 1) * kGoldenRatio;
+  case 1:
+    return max(x, 0) + (INT64_MAX - 2);
+  case 2:
+    return min(-x, 0) + (INT64_MIN + 2);
+  case 3:
+    return x * kQuarter * 2 + x;
+  case 4:
+    return (x + kQuarter) * 4;
+  case 5:
+    return (x + kPast32Bits) * (x + kPast32Bits);
+  case 6:
+    return x * (3 * (kQuarter / 2));
+  default:
+    return x * kQuarter * 4;
+  }
+}
+
+/// Mostly back among the offsets up to `most`, so that a wrong value shows.
+Index narrowed(int64_t kind, const Index &x, int64_t most) {
+  switch (kind) {
+  case 0:
+    return x % (most + 1);
+  case 1:
+    return min(x, most);
+  case 2:
+    return clamp(x, 0, most);
+  case 3:
+    return x / (int64_t{1} << 61);
+  case 4:
+    return x - floor_div(x, most + 1) * (most + 1);
+  case 5:
+    return select(x < 0, 1, 0);
+  case 6:
+    return ceil_div(x, 3) % 4;
+  case 7:
+    return x - (INT64_MAX - 2);
+  default:
+    return x;
+  }
+}
+
 } // namespace
+
+Position Generator::wrapped(Choices c, const Position &x, int64_t most) {
+  int64_t overflow = c.below(8), narrowing = c.below(9);
+  return makePosition(x.level, [=] { return narrowed(narrowing, overflowed(overflow, *x), most); });
+}
 
 Position Generator::anyPosition(Choices c, int depth) {
   Choices first = c.fork(), second = c.fork();
+  if (wraps && c.chance(25))
+    return wrapped(second, anyPosition(first, depth), 5);
   enum Kind : uint8_t { Number, Known, Counter, Scalar, NamedSize, FromTensor, FromTile, Computed };
   switch (c.weighted({3, scope.positions.empty() ? 0 : 8, scope.counters.empty() ? 0 : 5, 2, 1, 3, depth > 0 ? 2 : 0,
                       depth > 0 ? 6 : 0})) {
@@ -103,12 +157,21 @@ Position Generator::offsetUpTo(Choices c, int64_t most) {
   if (rough && c.chance(10))
     return c.chance(50) ? anyPosition(first, 1)
                         : constant(c.pick<int64_t>({-1, -3, most + 1, most + 40, kPast32Bits, -kPast32Bits}));
+  if (wraps && fuel > 0 && c.chance(12))
+    return wrapped(c.fork(), anyPosition(first, 0), most);
+  if (overhangs && c.chance(20)) {
+    int64_t by = c.pick({1, 2, 3, 8, 17});
+    if (!c.chance(40))
+      return constant(c.chance(25) ? most + by : -by);
+    Position x = anyPosition(first, 0);
+    return makePosition(x.level, [=] { return *x % 4 - by; });
+  }
   if (most == 0 || fuel <= 0 || !c.chance(35))
     return constant(c.below(most + 1));
   --fuel;
   Position x = anyPosition(first, 1);
-  bool wraps = c.chance(60);
-  return makePosition(x.level, [=] { return wraps ? max(*x, 0) % (most + 1) : clamp(*x, 0, most); });
+  bool takesRemainder = c.chance(60);
+  return makePosition(x.level, [=] { return takesRemainder ? max(*x, 0) % (most + 1) : clamp(*x, 0, most); });
 }
 
 } // namespace tile::random

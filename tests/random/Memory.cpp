@@ -117,7 +117,7 @@ Window Generator::newWindow(Choices c, const Sizes &shape, bool writes) {
     auto tiling = std::ranges::find(unused, size.named || size == kUnit ? 0 : size.value, &Tiling::step);
     if (tiling != unused.end() && own.chance(90)) {
       Position at = tiling->at;
-      if (int64_t shift = own.pick({1, -1, 2}); !(writes && tiling->promised) && own.chance(6))
+      if (int64_t shift = own.pick({1, -1, 2, -5}); !(writes && tiling->promised) && own.chance(overhangs ? 40 : 6))
         at = makePosition(at.level, [=] { return *at + shift; });
       window.tensor.push_back(sized(tiling->extent.value, tiling->extent.named));
       window.offsets.push_back(at);

@@ -26,8 +26,8 @@ void Generator::statement(Choices c) {
   using Planner = void (Generator::*)(Choices);
   constexpr Planner planners[] = {&Generator::store,  &Generator::control,          &Generator::storeToOld,
                                   &Generator::assign, &Generator::declareTemporary, &Generator::hint,
-                                  &Generator::nest};
-  (this->*planners[c.weighted({6, nests, 3, canAssign ? 6 : 0, 1, 1, scope.level == 0 ? 5 : 0})])(c.fork());
+                                  &Generator::nest,   &Generator::storeReal};
+  (this->*planners[c.weighted({6, nests, 3, canAssign ? 6 : 0, 1, 1, scope.level == 0 ? 5 : 0, 3})])(c.fork());
 }
 
 Generator::Steps Generator::nested(int64_t trips, const std::function<void()> &planBody) {
@@ -131,7 +131,8 @@ void Generator::boundedLoop(Choices c, Choices body) {
     innerBlock(body);
   });
   steps.emplace_back([=] {
-    for (Index at : loop(*begin, *begin + min(*length, mostTrips), clamp(*step, 1, 2))) {
+    for (Index at : loop(*begin, select(*length < 0, min(*begin, *length), *begin + min(*length, mostTrips)),
+                         clamp(*step, 1, 2))) {
       tiling.at.held->emplace(at);
       run(inner);
     }
