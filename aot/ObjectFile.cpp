@@ -46,7 +46,7 @@ Call typicalCall(const tile::core::Signature &signature) try {
   for (const tile::core::Parameter &parameter : signature.parameters) {
     auto shape = llvm::map_to_vector(parameter.shape, [&](const auto &size) { return size.evaluate(sizes); });
     if (parameter.role == tile::core::Role::Scalar)
-      values.emplace_back(int64_t{0});
+      values.emplace_back(int64_t{1});
     else
       values.emplace_back(tile::runtime::describeArray(
           parameter.type, tile::runtime::storedShape(parameter.storage, parameter.type, shape)));
@@ -58,11 +58,12 @@ Call typicalCall(const tile::core::Signature &signature) try {
 
 void limitToSizesOf(const Call &call, Variant &variant) {
   for (auto [facts, size] : llvm::zip(variant.sizes, call.frame))
-    if (!facts.bound)
+    if (!facts.bound || facts.bound == tile::core::kOrdinaryBound)
       facts.bound = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(size));
 }
 
-/// For the call itself; for any sizes of tensors that are as well aligned; and for anything at all.
+/// For the call itself; for any ordinary sizes of tensors that are as well aligned; for any ordinary sizes; and for
+/// anything at all.
 std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destination destination) {
   Program &program = *kernel.program;
   Call call = kernel.call.frame.empty() ? typicalCall(program.signature()) : kernel.call;
@@ -70,6 +71,7 @@ std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destinati
   if (call.device && !destination.cores)
     destination.cores = call.device->cores();
   std::vector<Artifact> artifacts;
+  Variant ordinary = Variant::ordinary(program.signature());
   if (!call.frame.empty()) {
     Schedule schedule = kernel.schedule ? *kernel.schedule : program.scheduleAhead(destination, call);
     // A split of K pays only for a small result. For a large one it is slow, and its workspace is many such results.
@@ -80,12 +82,13 @@ std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destinati
     artifacts.push_back(program.compileAhead(destination, call.variant, schedule));
     if (!kernel.schedule && (schedule.split > 1 || (suitsSmallGroups && schedule.swap)))
       limitToSizesOf(call, artifacts.back().variant);
-    Variant anySizes = call.variant;
-    std::ranges::fill(anySizes.sizes, tile::core::SizeFacts());
+    Variant anySizes = ordinary;
+    anySizes.parameters = call.variant.parameters;
     if (anySizes != artifacts.back().variant)
       artifacts.push_back(program.compileAhead(destination, anySizes, kernel.schedule.value_or(Schedule())));
   }
-  artifacts.push_back(program.compileAhead(destination, {}, kernel.schedule.value_or(Schedule())));
+  for (const Variant &variant : {ordinary, Variant()})
+    artifacts.push_back(program.compileAhead(destination, variant, kernel.schedule.value_or(Schedule())));
   return artifacts;
 }
 

@@ -49,10 +49,11 @@ Expr Expr::combine(IntegerOp op, const Expr &lhs, const Expr &rhs) {
   return result;
 }
 
-int64_t Expr::evaluate(std::span<const int64_t> frame) const {
+std::pair<int64_t, bool> Expr::run(std::span<const int64_t> frame) const {
   // Reused, so that a launch does not allocate.
   thread_local std::vector<int64_t> stack;
   stack.clear();
+  bool wrapped = false;
   for (const Term &term : terms) {
     if (term.kind != Term::Operation) {
       stack.push_back(term.kind == Term::Constant ? term.value : frame[term.value]);
@@ -60,9 +61,11 @@ int64_t Expr::evaluate(std::span<const int64_t> frame) const {
     }
     int64_t rhs = stack.back();
     stack.pop_back();
+    int64_t product = 0;
+    wrapped |= term.op == IntegerOp::Mul && __builtin_mul_overflow(stack.back(), rhs, &product);
     stack.back() = apply(term.op, stack.back(), rhs);
   }
-  return stack.back();
+  return {stack.back(), wrapped};
 }
 
 std::optional<int64_t> Expr::asConstant() const {

@@ -19,7 +19,9 @@ public:
   static Expr slot(int index);
   static Expr combine(IntegerOp op, const Expr &lhs, const Expr &rhs);
 
-  int64_t evaluate(std::span<const int64_t> frame) const;
+  int64_t evaluate(std::span<const int64_t> frame) const { return run(frame).first; }
+  /// Whether any product in it does.
+  bool wraps(std::span<const int64_t> frame) const { return run(frame).second; }
   std::optional<int64_t> asConstant() const;
   std::optional<int> asSlot() const;
   /// The slots that it reads, with repeats.
@@ -43,6 +45,8 @@ public:
   }
 
 private:
+  std::pair<int64_t, bool> run(std::span<const int64_t> frame) const;
+
   struct Term {
     enum Kind : uint8_t { Constant, Slot, Operation } kind;
     IntegerOp op;

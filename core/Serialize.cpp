@@ -18,10 +18,10 @@ namespace {
 
 TILE_FIELDS(Parameter, name, role, type, shape, storage)
 TILE_FIELDS(Requirement, lhs, rhs, atMost, what)
-TILE_FIELDS(Signature, kernel, sizes, parameters, requirements, reducedSizes)
+TILE_FIELDS(Signature, kernel, sizes, parameters, requirements, reducedSizes, loopScalars)
 TILE_FIELDS(TensorFacts, contiguousAxis, aligned, alignedAddress, dense)
-TILE_FIELDS(SizeFacts, bound, divisor)
-TILE_FIELDS(Variant, sizes, parameters)
+TILE_FIELDS(IndexFacts, bound, divisor, positive)
+TILE_FIELDS(Variant, sizes, parameters, scalars)
 TILE_FIELDS(TensorMap, address, elementBytes, sizes, byteStrides, box, swizzleBytes, spreadsNibbles)
 TILE_FIELDS(Launch, entry, cores, threads, clusterSize, sharedBytes, tensorMaps, startsEarly, buffers, report)
 TILE_FIELDS(Temporary, bytes, isOverlaid)

@@ -53,6 +53,8 @@ struct Signature {
   std::vector<Requirement> requirements;
   /// The sizes along which the kernel reduces. Their bounds go further, since a row that fits is read only once.
   std::vector<int> reducedSizes;
+  /// The integer scalars that the bounds of loops depend on, by parameter. Variants tell their ordinary values apart.
+  std::vector<int> loopScalars;
 
   /// The first slot of a parameter. One past the last parameter gives the slot of the first temporary.
   int slotOf(size_t parameter) const {
@@ -77,19 +79,32 @@ struct TensorFacts {
   bool operator==(const TensorFacts &) const = default;
 };
 
-/// What compiled code may assume of a named size.
-struct SizeFacts {
-  /// A power of two that it does not pass, or 0. A call's is the least from 64 to 256 (8192 if reduced).
+/// The bound of an ordinary size or scalar. No product of two such wraps.
+constexpr int64_t kOrdinaryBound = int64_t{1} << 30;
+
+/// What compiled code may assume of a named size, or of an integer scalar.
+struct IndexFacts {
+  /// A power of two that its magnitude does not pass, or 0. For a call's size it is the least from 64 to 256 (8192 if
+  /// reduced), and past that kOrdinaryBound.
   int64_t bound = 0;
-  int64_t divisor = 1; ///< 16 if that divides the size, else 1.
-  bool operator==(const SizeFacts &) const = default;
+  int64_t divisor = 1; ///< For a size, 16 if that divides it, else 1.
+  bool positive = false;
+  bool operator==(const IndexFacts &) const = default;
 };
 
 /// One of the bounded set of cases that a kernel is compiled for. When it is empty, nothing is assumed.
 struct Variant {
-  std::vector<SizeFacts> sizes;        ///< One for each named size.
+  std::vector<IndexFacts> sizes;       ///< One for each named size.
   std::vector<TensorFacts> parameters; ///< One for each parameter; a scalar's is unused.
+  std::vector<IndexFacts> scalars;     ///< One for each of the signature's `loopScalars`.
   bool operator==(const Variant &) const = default;
+
+  /// For any tensors that are neither empty nor huge, and likewise any scalars.
+  static Variant ordinary(const Signature &signature) {
+    constexpr IndexFacts facts{.bound = kOrdinaryBound, .positive = true};
+    return {std::vector(signature.sizes.size(), facts), std::vector<TensorFacts>(signature.parameters.size()),
+            std::vector(signature.loopScalars.size(), facts)};
+  }
 };
 
 } // namespace tile::core

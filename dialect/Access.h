@@ -9,11 +9,11 @@ namespace tilec {
 struct Access {
   Value tensor;
   SmallVector<Value> offsets, extents; ///< By tensor axis.
+  SmallVector<Value> starts;           ///< By tensor axis; null where nothing is cut from the front.
   SmallVector<int64_t> axes, repeats;  ///< By tile axis.
   Value indices;
   int64_t indexedAxis = -1;
-  /// The tensor axes that a load has `zeroed`, or a store `clipped`.
-  SmallVector<int64_t> strictAxes;
+  SmallVector<int64_t> zeroedAxes;
 
   Access() = default;
   explicit Access(LoadOp op);
@@ -21,7 +21,10 @@ struct Access {
 
   /// The tile axis that runs along a tensor axis, or -1.
   int64_t tileAxisOf(int64_t tensorAxis) const;
-  bool isStrict(int64_t tensorAxis) const { return llvm::is_contained(strictAxes, tensorAxis); }
+  bool isZeroed(int64_t tensorAxis) const { return llvm::is_contained(zeroedAxes, tensorAxis); }
+  bool hasStarts() const {
+    return llvm::any_of(starts, [](Value start) { return start != nullptr; });
+  }
 
   /// `sizes` has one for each `?` of the shape.
   LoadOp load(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape, ValueRange sizes = {}) const;

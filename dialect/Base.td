@@ -19,9 +19,8 @@ def Tile_Dialect : Dialect {
     `scf.if`. A loop may have the attributes `tile.parallel` (its iterations are independent) and `tile.name`,
     and an argument `tile.notes`. A program with any other attribute that its op does not list is refused.
 
-    At the program level each tile has a valid box at its origin, and what lies outside it is padding. Each op says
-    what its result's box is. A tile carried by a loop or a branch has the intersection of the boxes of all the values
-    that it is given, whether or not the loop or branch runs. Below the program level there are no boxes: the ops
+    At the program level each tile has a valid box, and what lies outside it is padding. Each op says what its result's
+    box is. A tile that a loop or a branch carries has the box of the value that it holds at the time. Below the program level there are no boxes: the ops
     that need an extent take it as an operand.
 
     A `?` in a tile's shape is a size that the host knows before the launch. It never broadcasts.

@@ -14,8 +14,11 @@ class Tile_DeclarationOp<string mnemonic> : Tile_Op<mnemonic, [HasParent<"Kernel
 
 def Tile_SizeOp : Tile_DeclarationOp<"size"> {
   let summary = "A named size, bound at launch from the arguments' shapes";
-  let description = [{ It is never negative. A variant adds what it assumes: an upper `bound`, and a `divisor`. }];
-  let arguments = (ins StrAttr:$size_name, OptionalAttr<I64Attr>:$bound, DefaultValuedAttr<I64Attr, "1">:$divisor);
+  let description = [{
+    It is from 0 to 2^54. A variant adds what it assumes: an upper `bound`, a `divisor`, and that it is `positive`.
+  }];
+  let arguments = (ins StrAttr:$size_name, OptionalAttr<I64Attr>:$bound, DefaultValuedAttr<I64Attr, "1">:$divisor,
+                   UnitAttr:$positive);
   let results = (outs I64:$result);
   let assemblyFormat = "$size_name attr-dict";
   let hasVerifier = 1;
@@ -40,8 +43,12 @@ def Tile_ArgumentOp : Tile_DeclarationOp<"argument"> {
 
 def Tile_ScalarOp : Tile_DeclarationOp<"scalar"> {
   let summary = "A number that the caller passes";
-  let description = [{ The result is an `f32` if the declared type is a float, and otherwise an `i64`. }];
-  let arguments = (ins StrAttr:$argument_name, TypeAttr:$declared_type);
+  let description = [{
+    The result is an `f32` if the declared type is a float, and otherwise an `i64`. A variant adds what it assumes of an
+    integer: a `bound` on its magnitude, and that it is `positive`.
+  }];
+  let arguments = (ins StrAttr:$argument_name, TypeAttr:$declared_type, OptionalAttr<I64Attr>:$bound,
+                   UnitAttr:$positive);
   let results = (outs AnyTypeOf<[F32, I64]>:$result);
   let assemblyFormat = "$argument_name `of` $declared_type attr-dict `:` type($result)";
   let hasVerifier = 1;

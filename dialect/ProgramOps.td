@@ -4,8 +4,8 @@ def Tile_ViewOp : Tile_Op<"view", [AttrSizedOperandSegments, DeclareOpInterfaceM
   let summary = "A snapshot of part of a tensor or a tile";
   let description = [{
     There is an offset for each axis of the source. A result of lower rank drops the leading axes, and a `?` in it
-    has the size of the source's axis. Along each kept axis the valid extent is what lies inside the source (inside
-    its valid box, for a tile), cut further by `valid`; it is 0 if the offset is negative. If a dropped axis's offset
+    has the size of the source's axis. Along each kept axis the valid box is what lies inside the source (inside its
+    valid box, for a tile), at both ends, and before the position `valid`. If a dropped axis's offset
     is outside the source, the first kept axis has extent 0. The result has rank 1 or more, unless the source has none.
   }];
   let arguments = (ins Tile_TensorOrTile:$source, Variadic<I64>:$offsets, Variadic<I64>:$valid);
@@ -41,8 +41,12 @@ def Tile_FillPaddingOp : Tile_Op<"fill_padding", [Pure, AllTypesMatch<["source",
 }
 
 def Tile_ExtentOp : Tile_Op<"extent", [Pure]> {
-  let summary = "A tile's size along an axis, or with `valid`, its valid extent";
-  let arguments = (ins Tile_Tile:$source, I64Attr:$axis, UnitAttr:$valid);
+  let summary = "A tile's size along an axis, or where its valid box lies";
+  let description = [{
+    With `valid` it is the length of the box along the axis. With `start` it is the box's first position, or 0 if that
+    length is 0.
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis, UnitAttr:$valid, UnitAttr:$start);
   let results = (outs I64:$result);
   let assemblyFormat = "$source `along` $axis attr-dict `:` type($source)";
   let hasVerifier = 1;
@@ -71,9 +75,9 @@ def Tile_ScaledMatmulOp : Tile_Op<"scaled_mm", [Pure, AttrSizedOperandSegments]>
 def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
   let summary = "Picks elements along an axis by a tile of indices";
   let description = [{
-    `indices` is an `i64` tile of the source's rank. Along `axis` the result has its size and extent; along the others
+    `indices` is an `i64` tile of the source's rank. Along `axis` the result has its size and box; along the others
     the two broadcast as for a pointwise op. So [n, 1] indices along axis 0 pick whole rows. An index outside the
-    source's valid extent gives 0.
+    source's valid box gives 0.
   }];
   let arguments = (ins Tile_Tile:$source, Tile_Tile:$indices, I64Attr:$axis);
   let results = (outs Tile_Tile:$result);

@@ -1,12 +1,46 @@
 #include "dialect/Access.h"
 #include "dialect/Verify.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 namespace tilec {
 namespace {
+
+/// Starts as an op holds them.
+struct Clipping {
+  SmallVector<Value> starts;
+  SmallVector<int64_t> axes;
+
+  explicit Clipping(ArrayRef<Value> byAxis) {
+    for (auto [axis, start] : llvm::enumerate(byAxis))
+      if (cutsSomething(start)) {
+        starts.push_back(start);
+        axes.push_back(static_cast<int64_t>(axis));
+      }
+  }
+
+  static bool cutsSomething(Value start) { return start && getConstantIntValue(start).value_or(1) > 0; }
+};
+
+template <typename OpType> SmallVector<Value> startsByAxis(OpType op) {
+  SmallVector<Value> starts(op.getExtents().size());
+  for (auto [axis, start] : llvm::zip(op.getClipped(), op.getStarts()))
+    if (Clipping::cutsSomething(start))
+      starts[axis] = start;
+  return starts;
+}
+
+template <typename OpType> LogicalResult verifyStarts(OpType op) {
+  for (int64_t axis : op.getClipped())
+    if (axis < 0 || axis >= std::ssize(op.getExtents()))
+      return op.emitOpError() << "cannot clip axis " << axis;
+  return verifyCount(op, "starts", op.getStarts().size(), op.getClipped().size());
+}
 
 template <typename OpType> void copyMapping(Access &access, OpType op) {
   access.tensor = op.getTensor();
   access.offsets = op.getOffsets();
+  access.starts = startsByAxis(op);
   access.extents = op.getExtents();
   access.axes.assign(op.getAxes().begin(), op.getAxes().end());
   access.repeats.assign(access.axes.size(), 1);
@@ -25,9 +59,9 @@ LogicalResult verifyAccess(Operation *op, const Access &access, Value tile) {
   for (int64_t axis : used)
     if (axis < -1 || axis >= rank || (axis >= 0 && llvm::count(used, axis) > 1))
       return op->emitOpError() << "cannot run along tensor axis " << axis;
-  for (int64_t axis : access.strictAxes)
+  for (int64_t axis : access.zeroedAxes)
     if (axis < 0 || axis >= rank)
-      return op->emitOpError() << "cannot zero or clip tensor axis " << axis;
+      return op->emitOpError() << "cannot zero tensor axis " << axis;
   if (llvm::any_of(access.repeats, [](int64_t count) { return count < 1; }))
     return op->emitOpError("needs positive repeats");
   if (access.indices && failed(verifyIndices(op, access.indices)))
@@ -40,13 +74,13 @@ LogicalResult verifyAccess(Operation *op, const Access &access, Value tile) {
 
 } // namespace
 
-Access::Access(LoadOp op) : strictAxes(op.getZeroed()) {
+Access::Access(LoadOp op) : zeroedAxes(op.getZeroed()) {
   copyMapping(*this, op);
   if (!op.getRepeats().empty())
     repeats.assign(op.getRepeats().begin(), op.getRepeats().end());
 }
 
-Access::Access(StoreOp op) : strictAxes(op.getClipped()) { copyMapping(*this, op); }
+Access::Access(StoreOp op) { copyMapping(*this, op); }
 
 int64_t Access::tileAxisOf(int64_t tensorAxis) const {
   const auto *found = llvm::find(axes, tensorAxis);
@@ -55,15 +89,25 @@ int64_t Access::tileAxisOf(int64_t tensorAxis) const {
 
 LoadOp Access::load(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape, ValueRange sizes) const {
   bool repeated = llvm::any_of(repeats, [](int64_t count) { return count != 1; });
-  return LoadOp::create(builder, loc, RankedTensorType::get(shape, elementOf(tensor)), tensor, offsets, extents,
-                        indices, axes, indexedAxis, sizes, repeated ? ArrayRef(repeats) : ArrayRef<int64_t>(),
-                        strictAxes);
+  Clipping clipping(starts);
+  return LoadOp::create(builder, loc, RankedTensorType::get(shape, elementOf(tensor)), tensor, offsets, clipping.starts,
+                        extents, indices, axes, indexedAxis, clipping.axes, sizes,
+                        repeated ? ArrayRef(repeats) : ArrayRef<int64_t>(), zeroedAxes);
 }
 
 StoreOp Access::store(OpBuilder &builder, Location loc, Value tile, bool add) const {
-  return StoreOp::create(builder, loc, tile, tensor, offsets, extents, indices, axes, indexedAxis, strictAxes, add,
-                         nullptr);
+  Clipping clipping(starts);
+  return StoreOp::create(builder, loc, tile, tensor, offsets, clipping.starts, extents, indices, axes, indexedAxis,
+                         clipping.axes, add, nullptr);
 }
+
+void MaskOp::build(OpBuilder &builder, OperationState &state, Value source, ValueRange extents, TypedAttr value,
+                   ArrayRef<Value> starts) {
+  Clipping clipping(starts);
+  build(builder, state, source.getType(), source, extents, clipping.starts, value, clipping.axes);
+}
+
+SmallVector<Value> MaskOp::getStartsByAxis() { return startsByAxis(*this); }
 
 OpFoldResult GuardOp::fold(FoldAdaptor adaptor) {
   auto position = dyn_cast_or_null<IntegerAttr>(adaptor.getPosition());
@@ -74,15 +118,17 @@ OpFoldResult GuardOp::fold(FoldAdaptor adaptor) {
 }
 
 LogicalResult LoadOp::verify() {
-  if (failed(verifyAccess(*this, Access(*this), getResult())))
+  if (failed(verifyStarts(*this)) || failed(verifyAccess(*this, Access(*this), getResult())))
     return failure();
   return verifyDynamicSizes(*this, getSizes());
 }
 
-LogicalResult StoreOp::verify() { return verifyAccess(*this, Access(*this), getSource()); }
+LogicalResult StoreOp::verify() {
+  return failed(verifyStarts(*this)) ? failure() : verifyAccess(*this, Access(*this), getSource());
+}
 
 LogicalResult MaskOp::verify() {
-  if (failed(verifyCount(*this, "extents", getExtents().size(), getType().getRank())))
+  if (failed(verifyCount(*this, "extents", getExtents().size(), getType().getRank())) || failed(verifyStarts(*this)))
     return failure();
   return verifyElement(*this, "the value", getValue().getType(), elementOf(getSource()));
 }
@@ -93,7 +139,7 @@ OpFoldResult MaskOp::fold(FoldAdaptor adaptor) {
     if (!constant || constant.getInt() < (ShapedType::isDynamic(size) ? kUnlimited : size))
       return {};
   }
-  return getSource();
+  return llvm::any_of(getStarts(), Clipping::cutsSomething) ? OpFoldResult() : getSource();
 }
 
 LogicalResult LaunchOp::verify() {

@@ -10,10 +10,13 @@ def Tile_GuardOp : Tile_Op<"guard", [Pure]> {
 }
 
 // How a tile's elements map to a tensor's; dialect/Access.h gives both ops one interface.
-defvar accessArguments = (ins Variadic<I64>:$offsets, Variadic<I64>:$extents, Optional<Tile_Tile>:$indices,
-                          DenseI64ArrayAttr:$axes, DefaultValuedAttr<I64Attr, "-1">:$indexed_axis);
+defvar accessArguments = (ins Variadic<I64>:$offsets, Variadic<I64>:$starts, Variadic<I64>:$extents,
+                          Optional<Tile_Tile>:$indices, DenseI64ArrayAttr:$axes,
+                          DefaultValuedAttr<I64Attr, "-1">:$indexed_axis,
+                          DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$clipped);
 defvar accessFormat = [{
-  $tensor `[` $offsets `]` `extents` `[` $extents `]` `axes` $axes (`at` $indices^ `:` type($indices))?
+  $tensor `[` $offsets `]` (`starts` `[` $starts^ `]`)? `extents` `[` $extents `]` `axes` $axes
+  (`at` $indices^ `:` type($indices))?
 }];
 
 def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
@@ -23,7 +26,8 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
     `axes[d]`, or along none if that is -1. An element's **position** along a tensor axis is its coordinate on the
     tile axis that runs along it, divided by that tile axis's `repeats` if given; or its element of `indices` (`i64`,
     broadcast to the tile's shape) on `indexed_axis`; or else 0. It is read from offset + position if every position
-    is in [0, extent), and that is then inside the tensor. Extents may be negative, or larger than the tile.
+    is in [0, extent) and not below its axis's start, and that is then inside the tensor. There is a start for each
+    tensor axis in `clipped`. Starts and extents may be negative, or larger than the tile.
 
     No other element touches memory. Those are 0 if the position is out of range on `indexed_axis` or on one of the
     tensor axes in `zeroed`, and otherwise unspecified; making them all 0 is always right.
@@ -41,25 +45,34 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
 def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
   let summary = "Writes a tile to a tensor";
   let description = [{
-    Elements map as for `load`. One is written if every position is in [0, extent), and, on the tensor axes in
-    `clipped`, offset + position is not negative. With `add` it is added atomically. The indices of elements that
-    must not be written are -1.
+    Elements map as for `load`. One is written wherever `load` would read it. With `add` it is added atomically. The
+    indices of elements that must not be written are -1.
   }];
   let arguments = !con((ins Tile_Tile:$source, Arg<Tile_Tensor, "", [MemWrite]>:$tensor), accessArguments,
-                       (ins DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$clipped, UnitAttr:$add,
-                        OptionalAttr<DenseI64ArrayAttr>:$hint));
+                       (ins UnitAttr:$add, OptionalAttr<DenseI64ArrayAttr>:$hint));
   let assemblyFormat = !strconcat("$source `,`", accessFormat, [{
     attr-dict `:` type($source) `,` qualified(type($tensor))
   }]);
   let hasVerifier = 1;
 }
 
-def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["source", "result"]>]> {
-  let summary = "Replaces with a constant each element at or past an extent";
-  let description = [{ There is an extent for each axis. It may be negative, or larger than the tile. }];
-  let arguments = (ins Tile_Tile:$source, Variadic<I64>:$extents, TypedAttrInterface:$value);
+def Tile_MaskOp : Tile_Op<"mask", [Pure, AttrSizedOperandSegments, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Replaces with a constant each element that is before a start, or at or past an extent";
+  let description = [{
+    There is an extent for each axis, and a start for each axis in `clipped`. Either may be negative, or larger than
+    the tile.
+  }];
+  let arguments = (ins Tile_Tile:$source, Variadic<I64>:$extents, Variadic<I64>:$starts, TypedAttrInterface:$value,
+                   DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$clipped);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = "$source `[` $extents `]` `(` $value `)` attr-dict `:` type($source)";
+  let assemblyFormat = "$source (`starts` `[` $starts^ `]`)? `[` $extents `]` `(` $value `)` attr-dict `:` type($source)";
+  // `starts` is empty, or has one for each axis, which is null where there is none.
+  let builders = [OpBuilder<(ins "::mlir::Value":$source, "::mlir::ValueRange":$extents, "::mlir::TypedAttr":$value,
+                             CArg<"::llvm::ArrayRef<::mlir::Value>", "{}">:$starts)>];
+  let extraClassDeclaration = [{
+    /// Null where nothing is cut from the front.
+    ::llvm::SmallVector<::mlir::Value> getStartsByAxis();
+  }];
   let hasVerifier = 1;
   let hasFolder = 1;
 }

@@ -47,6 +47,8 @@ void print(std::string_view label, const Operand &value) {
   Offsets header{note, rank, int{is_float(shown.dtype())}};
   for (int axis = 0; axis < rank; ++axis)
     header.push_back(valid_extent(shown, axis));
+  for (int axis = 0; axis < rank; ++axis)
+    header.push_back(valid_start(shown, axis));
   for (auto [column, field] : llvm::enumerate(header))
     assemble(field, {row, column}, journal);
 
@@ -55,6 +57,8 @@ void print(std::string_view label, const Operand &value) {
   records.insert(records.begin(), journal.dim(0));
   Offsets origin(records.size(), 0);
   origin[0] = row + 1;
+  for (int axis = 0; axis < rank; ++axis)
+    origin[origin.size() - rank + axis] = -valid_start(shown, axis);
   assemble(cast(is_float(shown.dtype()) ? bitcast(cast(shown, f32), i32) : shown, i64), origin,
            reshape(journal, records));
 }

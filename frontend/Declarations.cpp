@@ -83,7 +83,8 @@ Value declareScalar(const Statement &s, std::string_view name, DType type) {
   Operation *&declared = s->arguments[name];
   if (!declared) {
     OpBuilder builder = s->topLevelBuilder();
-    declared = ScalarOp::create(builder, s->builder.getLoc(), s.type(is_float(type) ? f32 : i64), name, s.type(type));
+    declared = ScalarOp::create(builder, s->builder.getLoc(), s.type(is_float(type) ? f32 : i64), name, s.type(type),
+                                IntegerAttr());
   }
   auto scalar = dyn_cast<ScalarOp>(declared);
   if (!scalar || scalar.getDeclaredType() != s.type(type))

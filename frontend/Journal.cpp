@@ -35,6 +35,8 @@ void describePrint(llvm::raw_ostream &text, ArrayRef<int64_t> header, ArrayRef<i
   for (auto [extent, most] : llvm::zip(extents, corner))
     shown.push_back(std::clamp<int64_t>(extent, 0, most));
   llvm::interleaveComma(extents, text << ", valid [");
+  if (ArrayRef<int64_t> starts = header.slice(PrintExtents + rank, rank); llvm::count(starts, 0) != rank)
+    llvm::interleaveComma(starts, text << "] from [");
   if (!llvm::equal(shown, extents))
     llvm::interleaveComma(shown, text << "], shown [");
   text << "]\n";

@@ -68,7 +68,8 @@ Tile overwrite(const Tile &whole, const Tile &part, const Offsets &offsets) {
     line[axis] = whole.dim(axis);
     Tile from = iota(line, axis) - offsets[axis];
     moved = gather(moved, from, axis);
-    covered = covered && from >= 0 && from < valid_extent(raised, axis);
+    Index start = valid_start(raised, axis);
+    covered = covered && from >= start && from < start + valid_extent(raised, axis);
   }
   return where(covered, moved, whole);
 }

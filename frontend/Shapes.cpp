@@ -39,12 +39,17 @@ Shape lineShape(int rank, int axis, const Dim &size) {
   return shape;
 }
 
-/// The tile, valid no further than `extent` along an axis.
-Tile cut(const Tile &tile, int axis, const Index &extent) {
+/// The tile, valid only from `start` up to `end` along an axis.
+Tile cut(const Tile &tile, int axis, const Index &start, const Index &end) {
   Shape whole(tile.rank(), all), valid = whole;
-  valid[axis] = extent;
-  return view(tile, whole, Offsets(tile.rank(), 0), valid);
+  Offsets offsets(tile.rank(), 0);
+  offsets[axis] = -start;
+  valid[axis] = end;
+  Tile window = view(full(lineShape(tile.rank(), axis, tile.dim(axis)), true, boolean), whole, offsets, valid);
+  return where(window, tile, tile);
 }
+
+Index validEnd(const Tile &tile, int axis) { return valid_start(tile, axis) + valid_extent(tile, axis); }
 
 } // namespace
 
@@ -76,6 +81,13 @@ Index valid_extent(const Operand &tile, int axis) {
   Statement s(tile);
   Value source = tileOf(s, tile);
   return s.index(s.create<ExtentOp>(s.type(i64), source, axisOf(s, axis, rankOf(source)), /*valid=*/true));
+}
+
+Index valid_start(const Operand &tile, int axis) {
+  Statement s(tile);
+  Value source = tileOf(s, tile);
+  return s.index(
+      s.create<ExtentOp>(s.type(i64), source, axisOf(s, axis, rankOf(source)), /*valid=*/false, /*start=*/true));
 }
 
 Tile reshape(const Tile &tile, const Shape &shape, Site site) {
@@ -166,10 +178,11 @@ Tile concat(const Operand &first, const Operand &second, int axis) {
   if (!fits)
     s->fail("cannot concat ", describe(s.read(a)), " and ", describe(s.read(b)),
             ": they need one type, and the same sizes along every axis but ", axis);
-  Index middle = a.dim(axis), firstExtent = valid_extent(a, axis);
+  Index middle = a.dim(axis), firstEnd = validEnd(a, axis);
   Tile position = iota(lineShape(a.rank(), axis, middle + b.dim(axis)), axis);
   Tile joined = where(position < middle, gather(a, position, axis), gather(b, position - middle, axis));
-  return cut(joined, axis, firstExtent + select(firstExtent == middle, valid_extent(b, axis), 0));
+  return cut(joined, axis, valid_start(a, axis),
+             firstEnd + select(firstEnd == middle && valid_start(b, axis) == 0, valid_extent(b, axis), 0));
 }
 
 Tile pack_4bit(const Operand &tile) {
@@ -181,7 +194,7 @@ Tile pack_4bit(const Operand &tile) {
   Tile codes = cast(bitcast(values, i4), i32) & 15;
   Tile even = iota(lineShape(values.rank(), last, ceil_div(values.dim(last), 2)), last) * 2;
   Tile bytes = gather(codes, even, last) | gather(codes, even + 1, last) << 4;
-  return cut(cast(bytes, u8), last, ceil_div(valid_extent(values, last), 2));
+  return cut(cast(bytes, u8), last, valid_start(values, last) / 2, ceil_div(validEnd(values, last), 2));
 }
 
 Tile unpack_4bit(const Operand &bytes, DType type) {
@@ -193,7 +206,8 @@ Tile unpack_4bit(const Operand &bytes, DType type) {
   int last = source.rank() - 1;
   Tile position = iota(lineShape(source.rank(), last, source.dim(last) * 2), last);
   Tile pairs = cast(gather(source, position >> 1, last), i32);
-  Tile codes = cut(pairs >> (cast(position & 1, i32) << 2) & 15, last, valid_extent(source, last) * 2);
+  Tile codes = cut(pairs >> (cast(position & 1, i32) << 2) & 15, last, valid_start(source, last) * 2,
+                   validEnd(source, last) * 2);
   // A cast saturates, so the code is given its sign first.
   return type == u8 ? cast(codes, u8) : bitcast(cast((codes ^ 8) - 8, i4), type);
 }

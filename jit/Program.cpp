@@ -176,6 +176,7 @@ const Workload *Program::workloadOn(const Target &target) {
   auto [known, isNew] = workloads.try_emplace(target.name);
   if (isNew)
     withKernel([&, &measured = known->second](Context &, KernelOp kernel) {
+      specialize(kernel, Variant::ordinary(parameters));
       if (std::optional<Workload> workload = failed(resolveProgram(kernel)) ? std::nullopt : workloadOf(kernel, target))
         measured = std::make_shared<Workload>(*workload);
     });
@@ -251,7 +252,7 @@ Artifact Program::compile(tile::Device device, const Variant &variant, const Sch
     fresh.advice = withLowering(variant, [&](Context &context, KernelOp kernel) {
       fresh.artifact = generateCode(context, kernel, target, Output::Binary);
     });
-    fresh.artifact.variant = variant;
+    label(fresh.artifact, variant);
     return fresh;
   });
   advise(code.advice);
@@ -273,7 +274,7 @@ Artifact Program::compileAhead(const Destination &destination, const Variant &va
   Target target = targetOf(destination);
   target.schedule = schedule;
   Artifact artifact;
-  advise(withLowering(variant, [&](Context &context, KernelOp kernel) {
+  Advice advice = withLowering(variant, [&](Context &context, KernelOp kernel) {
     if (destination.processor.empty()) {
       artifact = generateCode(context, kernel, target, Output::Binary);
       return;
@@ -282,8 +283,11 @@ Artifact Program::compileAhead(const Destination &destination, const Variant &va
     FailureOr<Artifact> compiled = cpu::compileToBitcode(kernel, target, {destination.processor});
     context.check(compiled, parameters.kernel);
     artifact = std::move(*compiled);
-  }));
-  artifact.variant = variant;
+  });
+  // Code that assumes nothing serves only empty and huge tensors, so what slows it down is of no interest.
+  if (variant != Variant() || Variant::ordinary(parameters) == variant)
+    advise(advice);
+  label(artifact, variant);
   return artifact;
 }
 
@@ -326,7 +330,7 @@ std::string Program::emit(std::string_view stage, std::string_view targetName, c
     return result;
   }
   target.schedule = schedule ? *schedule : rank(target, call).front();
-  advise(withLowering(call.variant, [&](Context &context, KernelOp kernel) {
+  advise(withLowering(variantOf(call), [&](Context &context, KernelOp kernel) {
     result = stage == "threads" || stage == "asm"
                  ? generateCode(context, kernel, target, stage == "asm" ? Output::Assembly : Output::Threads).code
                  : emitLevel(context, kernel, target, stage);
@@ -338,7 +342,7 @@ tile::Report Program::describe(std::string_view targetName, const Call &call, co
   Target target = targetNamed(targetName);
   target.schedule = schedule ? *schedule : rank(target, call).front();
   tile::Report result{.kernel = parameters.kernel, .target = target.name, .schedule = target.schedule.str()};
-  advise(withLowering(call.variant, [&](Context &context, KernelOp kernel) {
+  advise(withLowering(variantOf(call), [&](Context &context, KernelOp kernel) {
     for (const tile::core::Launch &launch : generateCode(context, kernel, target, Output::Threads).launches)
       result.launches.push_back(launch.report);
   }));

@@ -81,6 +81,14 @@ private:
   std::span<const int64_t> sizesOf(const tile::runtime::Call &call) const {
     return std::span(call.frame).first(parameters.sizes.size());
   }
+  tile::core::Variant variantOf(const tile::runtime::Call &call) const {
+    return call.frame.empty() ? tile::core::Variant::ordinary(parameters) : call.variant;
+  }
+  /// The signature of specialised code lacks the requirements that its variant proves, but others share its checks.
+  void label(tile::core::Artifact &artifact, const tile::core::Variant &variant) const {
+    artifact.signature = parameters;
+    artifact.variant = variant;
+  }
   /// Null if the cost model has no say. It lives as long as the program.
   const Workload *workloadOn(const Target &target);
   std::vector<Schedule> rank(const Target &target, const tile::runtime::Call &call);

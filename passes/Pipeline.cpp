@@ -77,6 +77,24 @@ private:
   Option<std::string> schedule{*this, "schedule", llvm::cl::desc("See core/Schedule.h")};
 };
 
+SmallVector<Operation *> parametersOf(KernelOp kernel) {
+  return llvm::filter_to_vector<6>(llvm::make_pointer_range(kernel.getOps()), llvm::IsaPred<ArgumentOp, ScalarOp>);
+}
+
+/// See Signature::loopScalars.
+std::vector<int> loopScalarsOf(KernelOp kernel) {
+  llvm::SetVector<Value> sources;
+  kernel.walk([&](scf::ForOp loop) { sources.insert_range(loop->getOperands().take_front(3)); });
+  for (size_t i = 0; i < sources.size(); ++i)
+    if (Operation *op = sources[i].getDefiningOp(); op && IndexBuilder::isMovable(op) && !isa<ReadOp>(op))
+      sources.insert_range(op->getOperands());
+  std::vector<int> numbers;
+  for (auto [number, op] : llvm::enumerate(parametersOf(kernel)))
+    if (sources.contains(op->getResult(0)))
+      numbers.push_back(static_cast<int>(number));
+  return numbers;
+}
+
 } // namespace
 
 LogicalResult resolveProgram(KernelOp kernel) {
@@ -88,6 +106,10 @@ LogicalResult resolveProgram(KernelOp kernel) {
 
 FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
   OwningOpRef<KernelOp> copy = kernel.clone();
+  // What is true only of empty or huge tensors is not worth a warning. Each variant gives its own.
+  ScopedDiagnosticHandler errorsOnly(kernel.getContext(), [](Diagnostic &diagnostic) {
+    return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
+  });
   if (failed(resolveProgram(*copy)))
     return failure();
   tile::core::Signature signature = signatureOf(*copy);
@@ -97,6 +119,7 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
       if (Value size = sizeOf(indices, op.getSource(), op.getAxis()); size.getDefiningOp<SizeOp>())
         signature.reducedSizes.push_back(*hostExprOf(size).asSlot());
   });
+  signature.loopScalars = loopScalarsOf(kernel);
   return signature;
 }
 
@@ -104,8 +127,14 @@ void specialize(KernelOp kernel, const tile::core::Variant &variant) {
   for (auto [size, facts] : llvm::zip(kernel.getOps<SizeOp>(), variant.sizes)) {
     size.setBound(facts.bound ? std::optional<uint64_t>(facts.bound) : std::nullopt);
     size.setDivisor(facts.divisor);
+    size.setPositive(facts.positive);
   }
-  auto parameters = llvm::make_filter_range(kernel.getOps(), llvm::IsaPred<ArgumentOp, ScalarOp>);
+  SmallVector<Operation *> parameters = parametersOf(kernel);
+  for (auto [number, facts] : llvm::zip(loopScalarsOf(kernel), variant.scalars)) {
+    auto scalar = cast<ScalarOp>(parameters[number]);
+    scalar.setBound(facts.bound ? std::optional<uint64_t>(facts.bound) : std::nullopt);
+    scalar.setPositive(facts.positive);
+  }
   for (auto [op, facts] : llvm::zip(parameters, variant.parameters))
     if (auto argument = dyn_cast<ArgumentOp>(op)) {
       argument.setContiguousAxis(facts.contiguousAxis >= 0 ? std::optional<uint64_t>(facts.contiguousAxis)

@@ -78,9 +78,16 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
   return facts;
 }
 
-core::SizeFacts factsOfSize(int64_t size, bool isReduced) {
+core::IndexFacts factsOfScalar(int64_t value) {
+  bool isOrdinary = value >= -core::kOrdinaryBound && value <= core::kOrdinaryBound;
+  return {.bound = isOrdinary ? core::kOrdinaryBound : 0, .positive = value > 0};
+}
+
+core::IndexFacts factsOfSize(int64_t size, bool isReduced) {
   auto bound = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
-  return {.bound = size <= (isReduced ? 8192 : 256) ? bound : 0, .divisor = size % 16 == 0 ? 16 : 1};
+  return {.bound = size <= (isReduced ? 8192 : 256) ? bound : factsOfScalar(size).bound,
+          .divisor = size % 16 == 0 ? 16 : 1,
+          .positive = size > 0};
 }
 
 class Binder {
@@ -121,6 +128,8 @@ public:
                                  : scalarSlot(signature, index, *values[index]));
       call.variant.parameters.push_back(array ? appendStrides(*array, call.frame) : core::TensorFacts());
     }
+    for (int index : signature.loopScalars)
+      call.variant.scalars.push_back(factsOfScalar(call.frame[signature.slotOf(index)]));
     return call;
   }
 
@@ -134,6 +143,9 @@ public:
         failShape(index);
     for (const core::Requirement &requirement : signature.requirements) {
       int64_t lhs = requirement.lhs.evaluate(sizes), rhs = requirement.rhs.evaluate(sizes);
+      if (requirement.atMost && requirement.lhs.wraps(sizes))
+        fail(requirement.what + ", but " + requirement.lhs.str(signature.sizes) + " is too large for 64 bits" +
+             describeSizes(std::array{requirement.lhs}));
       if (requirement.atMost ? lhs > rhs : lhs != rhs)
         fail(requirement.what + ", but " + describeValue(requirement.lhs) +
              (requirement.atMost ? " is more than " : " is not ") + describeValue(requirement.rhs) +

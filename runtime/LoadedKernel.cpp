@@ -6,25 +6,13 @@
 #include <tuple>
 
 namespace tile::runtime {
-namespace {
-
-/// A size that wrapped would look small, and the kernel would write past it.
-bool overflows(const core::Expr &size, std::span<const int64_t> frame) {
-  bool wraps = false;
-  size.fold<int64_t>([](int64_t constant) { return constant; }, [&](int slot) { return frame[slot]; },
-                     [&](core::IntegerOp op, int64_t lhs, int64_t rhs) {
-                       int64_t product = 0;
-                       wraps |= op == core::IntegerOp::Mul && __builtin_mul_overflow(lhs, rhs, &product);
-                       return core::apply(op, lhs, rhs);
-                     });
-  return wraps;
-}
-
-} // namespace
 
 bool serves(const core::Variant &assumed, const Call &call) {
-  auto sizeFits = [](const core::SizeFacts &wanted, int64_t size) {
-    return (!wanted.bound || size <= wanted.bound) && size % wanted.divisor == 0;
+  auto sizeFits = [](const core::IndexFacts &wanted, int64_t size) {
+    return (!wanted.bound || size <= wanted.bound) && size % wanted.divisor == 0 && (!wanted.positive || size > 0);
+  };
+  auto scalarFits = [](const core::IndexFacts &wanted, const core::IndexFacts &scalar) {
+    return (!wanted.bound || scalar.bound) && (!wanted.positive || scalar.positive);
   };
   auto tensorFits = [](const core::TensorFacts &wanted, const core::TensorFacts &tensor) {
     auto [contiguousAxis, aligned, alignedAddress, dense] = wanted;
@@ -33,7 +21,8 @@ bool serves(const core::Variant &assumed, const Call &call) {
   };
   auto sizes = std::span(call.frame).first(call.variant.sizes.size());
   return assumed == core::Variant() || (std::ranges::equal(assumed.sizes, sizes, sizeFits) &&
-                                        std::ranges::equal(assumed.parameters, call.variant.parameters, tensorFits));
+                                        std::ranges::equal(assumed.parameters, call.variant.parameters, tensorFits) &&
+                                        std::ranges::equal(assumed.scalars, call.variant.scalars, scalarFits));
 }
 
 LoadedKernel::LoadedKernel(Device device, core::Artifact artifact)
@@ -49,7 +38,8 @@ int64_t LoadedKernel::placeTemporaries(std::vector<int64_t> &frame) const {
   int64_t total = 0, nextOverlaid = 0;
   for (const auto &[size, isOverlaid] : plan.temporaries) {
     int64_t bytes = std::max<int64_t>(size.evaluate(frame), 1);
-    if (bytes > limit - total || overflows(size, frame))
+    // A size that wrapped would look small, and the kernel would write past it.
+    if (bytes > limit - total || size.wraps(frame))
       throw Error(plan.signature.kernel + ": for these sizes, its temporaries need more than 2^56 bytes");
     int64_t start = isOverlaid ? nextOverlaid : total, end = start + (bytes + alignment - 1) / alignment * alignment;
     frame.push_back(start);

@@ -82,7 +82,7 @@ Number Walker::sendsScales(Value left, Value right) {
   for (Value scales : {left, right}) {
     Access access(scales.getDefiningOp<LoadOp>());
     Number pitch = strideOf(access.tensor, addressOf(access.tensor).isStrided() ? access.axes[0] : 0);
-    Number first = locate(access, shapeOf(scales), originOf(2), /*isStore=*/false).offset;
+    Number first = locate(access, shapeOf(scales), originOf(2)).offset;
     needs = needs | ((endAlong(access, 1, shapeOf(scales)[1]) | first | pitch) & 1).differs(0) | (pitch < 0) |
             (pitch > INT32_MAX);
   }

@@ -25,14 +25,15 @@ CubeCore::Matrix CubeCore::load(LoadOp op) {
   Route route = *routeToL1(access, shape);
   Matrix matrix = allocateMatrix(dtypeOfTile(op), shape[route.rowAxis], shape[route.columnAxis]);
   matrix.isTransposed = route.columnAxis == 0;
-  bool isNz = storageOf(access.tensor) == Storage::Nz, pads = !access.strictAxes.empty();
+  bool isNz = storageOf(access.tensor) == Storage::Nz, pads = !access.zeroedAxes.empty();
   core.group([&] {
-    if (access.indices || access.axes[route.rowAxis] < 0 || !(isNz || addressOf(access.tensor).isStrided()))
+    if (access.indices || access.axes[route.rowAxis] < 0 || access.starts[access.axes[route.rowAxis]] ||
+        !(isNz || addressOf(access.tensor).isStrided()))
       return loadRows(access, shape, route, matrix);
     TileRef whole = matrix.view();
     Number rows = endAlong(access, route.rowAxis, matrix.rows),
            columns = endAlong(access, route.columnAxis, matrix.columns);
-    Place place = locate(access, shape, originOf(2), /*isStore=*/false);
+    Place place = locate(access, shape, originOf(2));
     auto loadPlain = [&] {
       Number pitch = strideOf(access.tensor, access.axes[route.rowAxis]);
       inRuns(core.index(0), rows, pitch, columns, core.chip.isA5 ? INT32_MAX / 4 : 65535,
@@ -66,7 +67,7 @@ void CubeCore::loadRows(const Access &access, ArrayRef<int64_t> shape, Route rou
   core.loop(matrix.rows, [&](Number row) {
     Position position = originOf(2);
     position[route.rowAxis] = row;
-    Place place = locate(access, shape, position, /*isStore=*/false);
+    Place place = locate(access, shape, position);
     auto loadPart = [&](const TileRef &part, Number first, Number count) {
       core.issue(Pipe::MTE2, "TLOAD",
                  {part.at(first * (matrix.rows * kBlockBytes / blockColumns) + row * kBlockBytes).valid(one, count),
@@ -99,7 +100,7 @@ void CubeCore::loadNz(const Access &access, ArrayRef<int64_t> shape, Route route
   int64_t width = tile::core::nzColumns(matrix.type);
   Number rows = endAlong(access, route.rowAxis, matrix.rows),
          columns = endAlong(access, route.columnAxis, matrix.columns);
-  Number offset = locate(access, shape, originOf(2), /*isStore=*/false).offset, stride = strideOf(access.tensor, 0);
+  Number offset = locate(access, shape, originOf(2)).offset, stride = strideOf(access.tensor, 0);
   Number isWhole = core.boolean(matrix.type != DType::f32) & rows.equals(whole.rows) & columns.equals(whole.columns) &
                    (scalar(access.offsets[0]) & 15).equals(0) & (stride <= 65535 * width);
   auto loadBlocks = [&] {
@@ -123,7 +124,7 @@ void CubeCore::loadRow(LoadOp op, TileRef destination) {
   Access access(op);
   core.group([&] {
     Number one = core.index(1), columns = endAlong(access, 1, shapeOf(op)[1]);
-    Place place = locate(access, shapeOf(op), originOf(2), /*isStore=*/false);
+    Place place = locate(access, shapeOf(op), originOf(2));
     fillL1(destination.buffer, "0");
     core.barrier(Pipe::MTE2);
     core.when(place.isInside, [&] {
@@ -144,7 +145,7 @@ TileRef CubeCore::loadScales(LoadOp op, bool isLeft, Number isWanted) {
   tile.buffer = core.allocate(Space::L1, lines * blocks);
   auto loadValidPart = [&] {
     Number validLines = endAlong(access, 0, lines), validBlocks = endAlong(access, 1, blocks);
-    Place place = locate(access, shapeOf(op), originOf(2), /*isStore=*/false);
+    Place place = locate(access, shapeOf(op), originOf(2));
     core.when((place.isInside ^ 1) | (validBlocks < blocks), [&] {
       fillL1(tile.buffer, "0");
       core.barrier(Pipe::MTE2);
@@ -175,12 +176,12 @@ void CubeCore::store(StoreOp op) {
   StringRef element = spellingOf(*dtypeOf(elementOf(access.tensor)));
   StringRef name = op.getAdd() ? "TSTORE<@1, @0, AtomicType::AtomicAdd>" : "TSTORE";
   auto storePiece = [&](TileRef piece, Number row, Number column) {
-    Number first = firstStoredAlong(access, rowAxis, sums.rows).atLeast(row);
+    Number first = startAlong(access, rowAxis, sums.rows).atLeast(row);
     Number end = endAlong(access, rowAxis, sums.rows).atMost(row + piece.rows);
     Number columns = (endAlong(access, rowAxis + 1, sums.columns) - column).atMost(piece.columns);
     Position position = originOf(rowAxis);
     position.append({first, column});
-    Place place = locate(access, shape, position, /*isStore=*/true);
+    Place place = locate(access, shape, position);
     auto from = [&](Number at) { return piece.at((at - row) * kSumRowBytes + piece.offset); };
     auto storePlain = [&] {
       Number pitch = strideOf(access.tensor, access.axes[rowAxis]);

@@ -45,7 +45,7 @@ Value Walker::computeElement(Operation *op, ArrayRef<Value> position) {
                       .Case([&](SplatOp splat) { return scalar(splat.getValue()).get(); })
                       .Case([&](IotaOp iota) { return position[iota.getAxis()]; })
                       .Case([&](LoadOp load) {
-                        Place place = locate(Access(load), shapeOf(load), position, /*isStore=*/false);
+                        Place place = locate(Access(load), shapeOf(load), position);
                         return core
                             .valueWhen(place.isInside, registerTypeOf(elementOf(load)),
                                        [&] { return readElement(load.getTensor(), place.offset); })
@@ -56,6 +56,8 @@ Value Walker::computeElement(Operation *op, ArrayRef<Value> position) {
                         for (auto [coordinate, extent, size] : llvm::zip(position, mask.getExtents(), shapeOf(mask)))
                           if (!provablyAtMost(size, extent))
                             value = value.unless(scalar(extent) <= coordinate, emitConstant(b, mask.getValue()));
+                        for (auto [axis, start] : llvm::zip(mask.getClipped(), mask.getStarts()))
+                          value = value.unless(scalar(start) > position[axis], emitConstant(b, mask.getValue()));
                         return value.get();
                       })
                       .Case<TransposeOp, ReshapeOp>([&](Operation *) {
@@ -75,7 +77,7 @@ Value Walker::computeElement(Operation *op, ArrayRef<Value> position) {
   return element;
 }
 
-Walker::Place Walker::locate(const Access &access, ArrayRef<int64_t> shape, ArrayRef<Value> position, bool isStore) {
+Walker::Place Walker::locate(const Access &access, ArrayRef<int64_t> shape, ArrayRef<Value> position) {
   Number isInside = core.boolean(true);
   SmallVector<Value> coordinates;
   for (auto [along, offset, extent] : llvm::enumerate(access.offsets, access.extents)) {
@@ -91,8 +93,8 @@ Walker::Place Walker::locate(const Access &access, ArrayRef<int64_t> shape, Arra
     if (isIndexed || !provablyAtMost(axis < 0 ? 1 : shape[axis], extent))
       isInside = isInside & (at < scalar(extent));
     coordinates.push_back(at + scalar(offset));
-    if (isStore && access.isStrict(along))
-      isInside = isInside & (Number(b, coordinates.back()) >= 0);
+    if (Value start = access.starts[along])
+      isInside = isInside & (at >= scalar(start));
   }
   return {isInside,
           {b, addressOf(access.tensor).emitOffset(b, coordinates, [&](int slot) { return core.readSlot(slot); })}};
@@ -104,10 +106,10 @@ Number Walker::endAlong(const Access &access, int64_t axis, int64_t size) {
   return scalar(access.extents[access.axes[axis]]).atMost(size).atLeast(0);
 }
 
-Number Walker::firstStoredAlong(const Access &access, int64_t axis, int64_t size) {
-  if (axis < 0 || !access.isStrict(access.axes[axis]))
+Number Walker::startAlong(const Access &access, int64_t axis, int64_t size) {
+  if (axis < 0 || access.axes[axis] < 0 || !access.starts[access.axes[axis]])
     return {b, zero};
-  return -scalar(access.offsets[access.axes[axis]]).atLeast(-size).atMost(0);
+  return scalar(access.starts[access.axes[axis]]).atMost(size).atLeast(0);
 }
 
 Number Walker::strideOf(Value tensor, int64_t storedAxis) {

@@ -52,6 +52,22 @@ template <typename OpType> void moveAsStored(OpType op) {
   op.erase();
 }
 
+/// The vector unit cannot copy from part way along a row, so a mask's starts become selections.
+void selectFromStarts(MaskOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  for (auto [axis, start] : llvm::zip(op.getClipped(), op.getStarts())) {
+    SmallVector<int64_t> line(shapeOf(op).size(), 1);
+    line[axis] = shapeOf(op)[axis];
+    Value positions = IotaOp::create(b, RankedTensorType::get(line, b.getI64Type()), axis, ValueRange());
+    Value first = SplatOp::create(b, RankedTensorType::get({}, b.getI64Type()), start, ValueRange());
+    Value isKept = CompareOp::create(b, RankedTensorType::get(line, b.getI1Type()), Relation::Ge, positions, first);
+    Value filler = FullOp::create(b, RankedTensorType::get({}, elementOf(op)), op.getValue(), ValueRange());
+    op.getSourceMutable().assign(WhereOp::create(b, op.getType(), isKept, op.getSource(), filler));
+  }
+  op.getStartsMutable().clear();
+  op.setClipped({});
+}
+
 /// The vector unit has no 64-bit integers. Where a row is compared with a column, as for a causal mask, the scalar unit
 /// cuts both in two, and the many comparisons are of the halves.
 void compareHalves(CompareOp op) {
@@ -95,6 +111,7 @@ void prepareForVectors(LaunchOp program) {
   program.walk(repeatLast);
   program.walk(moveAsStored<LoadOp>);
   program.walk(moveAsStored<StoreOp>);
+  program.walk(selectFromStarts);
   program.walk(compareHalves);
   program.walk(widenCondition);
   removeUnused(program.getRegion());

@@ -21,13 +21,15 @@ bool isDenseArgument(Value tensor) {
 /// Whether a tile axis runs along neighbouring elements, in whole bytes. With `mayPassEnd`, half a byte more may go.
 bool isContiguous(const Access &access, const TensorAddress &tensor, int64_t axis, int64_t size, bool mayPassEnd) {
   int64_t along = access.axes[axis];
-  if (along < 0 || indicesVary(access, axis))
+  // A row cannot be moved from part way along, since its place on the chip must be aligned.
+  if (along < 0 || indicesVary(access, axis) || access.starts[along])
     return false;
   if (storageBits(elementOf(access.tensor)) > 4)
     return along == tensor.contiguousAxis() || (tensor.isStrided() && tensor.strides()[along].asConstant() == 1);
   return along == tensor.contiguousAxis() && tensor.rowAlignment() > 0 && size % 2 == 0 &&
          knownDivisor(access.offsets[along]) >= 2 &&
-         (mayPassEnd || knownDivisor(access.extents[along]) >= 2 || provablyAtMost(size, access.extents[along]));
+         (mayPassEnd || knownDivisorOfExtent(access.extents[along]) >= 2 ||
+          provablyAtMost(size, access.extents[along]));
 }
 
 /// Whether each run of an NZ tensor's columns is a plain matrix, and the tile starts at one.
@@ -56,14 +58,14 @@ std::optional<Route> routeThroughUb(const Access &access, ArrayRef<int64_t> shap
   Route route{.columnAxis = axes.pop_back_val()};
   int64_t columns = shape[route.columnAxis], along = access.axes[route.columnAxis];
   if (tensor.runLength() != kUnlimited ||
-      !isContiguous(access, tensor, route.columnAxis, columns, !isStore && !access.isStrict(along)))
+      !isContiguous(access, tensor, route.columnAxis, columns, !isStore && !access.isZeroed(along)))
     return std::nullopt;
   auto isStrided = [&](int64_t axis) {
     return tensor.isStrided() && access.axes[axis] >= 0 && !indicesVary(access, axis);
   };
   // Each row starts at a multiple of 32 bytes in UB, so shorter ones can only go together.
   for (;; along = access.axes[route.columnAxis]) {
-    if (isStore && access.isStrict(along))
+    if (access.starts[along])
       return std::nullopt;
     if (axes.empty() || columns * bits % 256 == 0)
       break;
@@ -91,7 +93,7 @@ bool storesFromL0C(const Access &access) {
   TensorAddress tensor(access.tensor);
   int64_t columns = access.axes.back(), rows = access.axes[access.axes.size() - 2];
   return !access.indices && rows >= 0 && columns >= 0 && columns == tensor.contiguousAxis() &&
-         !access.isStrict(columns) && (tensor.isStrided() || startsAtNzBlock(access));
+         !access.starts[columns] && (tensor.isStrided() || startsAtNzBlock(access));
 }
 
 bool loadsAsBias(const Access &access) {
@@ -101,7 +103,8 @@ bool loadsAsBias(const Access &access) {
 
 bool mayLoadScales(const Access &access) {
   auto argument = access.tensor.getDefiningOp<ArgumentOp>();
-  if (!argument || !argument.getAlignedAddress() || access.indices || isRepeated(access) || access.axes[0] < 0)
+  if (!argument || !argument.getAlignedAddress() || access.indices || isRepeated(access) || access.axes[0] < 0 ||
+      access.hasStarts())
     return false;
   TensorAddress tensor(access.tensor);
   return access.axes[1] == tensor.contiguousAxis() &&

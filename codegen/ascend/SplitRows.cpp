@@ -104,6 +104,9 @@ LogicalResult splitRows(LaunchOp program) {
     Number first = half * (shapeOf(tile)[axis] / access.repeats[axis]);
     op.getOffsetsMutable()[along].set(first + access.offsets[along]);
     op.getExtentsMutable()[along].set(Number(b, access.extents[along]).atLeast(0) - first);
+    for (auto [clipped, start] : llvm::zip(op.getClipped(), op.getStartsMutable()))
+      if (clipped == along)
+        start.set(Number(b, start.get()) - first);
   };
   program.walk([&](Operation *op) {
     Value tile = isa<StoreOp>(op) ? op->getOperand(0) : op->getNumResults() == 1 ? op->getResult(0) : Value();
@@ -116,6 +119,9 @@ LogicalResult splitRows(LaunchOp program) {
         .Case<LoadOp, StoreOp>([&](auto access) { shift(access, tile); })
         .Case([&](MaskOp mask) {
           mask.getExtentsMutable()[axis].set(Number(b, mask.getExtents()[axis]).atLeast(0) - half * size);
+          for (auto [clipped, start] : llvm::zip(mask.getClipped(), mask.getStartsMutable()))
+            if (clipped == axis)
+              start.set(Number(b, start.get()) - half * size);
         })
         .Case([&](IotaOp iota) {
           if (static_cast<int64_t>(iota.getAxis()) != axis)

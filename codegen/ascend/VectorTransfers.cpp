@@ -25,17 +25,20 @@ void VectorCore::transfer(const Access &access, ArrayRef<int64_t> shape, Route r
   int64_t rows = route.rowAxis < 0 ? 1 : shape[route.rowAxis],
           length = route.columnAxis < 0 ? 1 : shape[route.columnAxis];
   auto rowBytes = static_cast<int64_t>(llvm::alignTo(length * route.inner * bits / 8, kBlockBytes));
-  bool pads = !isStore && (access.indices || !access.strictAxes.empty());
+  bool pads = !isStore && (access.indices || !access.zeroedAxes.empty());
   TileRef slab{pads ? "UbPadded" : "UbTile", movedAs(elementOf(access.tensor)), rows, rowBytes * 8 / unitBits, buffer};
 
   core.group([&] {
-    Number first = isStore ? firstStoredAlong(access, route.rowAxis, rows) : core.index(0);
+    Number first = startAlong(access, route.rowAxis, rows);
     Number end = endAlong(access, route.rowAxis, rows);
     Number columns = unitsOf(endAlong(access, route.columnAxis, length) * route.inner);
     Number pitch = route.rowAxis < 0 ? columns : unitsOf(strideOf(access.tensor, access.axes[route.rowAxis]));
     if (pads) {
       Position last = llvm::map_to_vector<5>(shape, [&](int64_t size) -> Value { return core.index(size - 1); });
-      core.when(access.indices ? core.boolean(true) : locate(access, shape, last, false).isInside ^ 1, [&] {
+      Number isWhole = access.indices ? core.boolean(false) : locate(access, shape, last).isInside;
+      if (!access.indices && access.hasStarts())
+        isWhole = isWhole & locate(access, shape, originOf(shape.size())).isInside;
+      core.when(isWhole ^ 1, [&] {
         core.borrow(Pipe::MTE2, Pipe::V, [&] {
           core.issue(Pipe::V, "TEXPANDS", {TileRef{"UbTile", "int32_t", 1, buffer->bytes / 4, buffer}, StringRef("0")});
         });
@@ -48,7 +51,7 @@ void VectorCore::transfer(const Access &access, ArrayRef<int64_t> shape, Route r
       Number address = bytesOf(placeOf(shape, position), access.tensor);
       if (route.rowAxis >= 0)
         position[route.rowAxis] = first;
-      Place place = locate(access, shape, position, isStore);
+      Place place = locate(access, shape, position);
       core.when(place.isInside, [&] {
         inRuns(first, end, pitch, columns, INT32_MAX / 4, [&](Number row, Number count, Number step) {
           TileRef tile = slab.at(address + row * rowBytes).valid(count, columns);
@@ -113,7 +116,7 @@ void VectorCore::storeElements(StoreOp op) {
   Buffer *staging = core.allocate(Space::Ub, kBlockBytes);
   core.group([&] {
     forEachPosition(shapeOf(tile), {}, [&](const Position &position) {
-      Place place = locate(access, shapeOf(tile), position, /*isStore=*/true);
+      Place place = locate(access, shapeOf(tile), position);
       core.when(place.isInside, [&] {
         Number value(b, elementAt(tile, position)), one = core.index(1), units = core.index(bits == 64 ? 2 : 1);
         if (addsHere || bits == 4)

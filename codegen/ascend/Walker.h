@@ -40,10 +40,10 @@ protected:
     Number isInside;
     Number offset; ///< In elements.
   };
-  Place locate(const Access &access, ArrayRef<int64_t> shape, ArrayRef<Value> position, bool isStore);
+  Place locate(const Access &access, ArrayRef<int64_t> shape, ArrayRef<Value> position);
   /// Along a tile axis, the range of positions that the access does not leave out.
   Number endAlong(const Access &access, int64_t axis, int64_t size);
-  Number firstStoredAlong(const Access &access, int64_t axis, int64_t size);
+  Number startAlong(const Access &access, int64_t axis, int64_t size);
   /// In elements.
   Number strideOf(Value tensor, int64_t storedAxis);
   Number bytesOf(Number elements, Value tensor);

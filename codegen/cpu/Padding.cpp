@@ -46,7 +46,7 @@ Number emitSpecifiedEnd(Core &core, Value tile, int64_t axis) {
     auto [source, along] = reached[i];
     if (auto load = source.getDefiningOp<LoadOp>()) {
       Access access(load);
-      if (int64_t tensorAxis = access.axes[along]; tensorAxis >= 0 && !access.isStrict(tensorAxis))
+      if (int64_t tensorAxis = access.axes[along]; tensorAxis >= 0 && !access.isZeroed(tensorAxis))
         end = end.atMost(clamped(core, access.extents[tensorAxis], size, access.repeats[along]));
     } else if (Operation *op = source.getDefiningOp()) {
       reached.insert_range(sourcesAlong(op, along));
@@ -65,7 +65,7 @@ Number emitNonzeroEnd(Core &core, Value tile, int64_t axis) {
       return clamped(core, mask.getExtents()[axis], size);
   if (auto load = tile.getDefiningOp<LoadOp>(); load && hasZero(tile)) {
     Access access(load);
-    if (int64_t tensorAxis = access.axes[axis]; access.isStrict(tensorAxis))
+    if (int64_t tensorAxis = access.axes[axis]; access.isZeroed(tensorAxis))
       return clamped(core, access.extents[tensorAxis], size, access.repeats[axis]);
   }
   return core.constant(size);

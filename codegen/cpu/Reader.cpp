@@ -115,6 +115,8 @@ std::optional<Tiles::Reader::WholePart> Tiles::Reader::findWholePart() {
         Number limit = along == axis ? core.scalar(extent).atLeast(0) : core.constant(0);
         length = length.unless(core.scalar(extent) < size, length.atMost(limit));
       }
+      for (Value start : mask.getStarts())
+        length = length.unless(core.scalar(start) > 0, core.constant(0));
       part.uncut.insert(op);
     } else if (auto load = dyn_cast<LoadOp>(op)) {
       Value whole = tiles.accessOf(load).wholeLength(axis);
@@ -249,12 +251,19 @@ Value Tiles::Reader::computePointwise(Operation *op, const Point &point) {
 Value Tiles::Reader::computeMask(MaskOp op, const Point &point) {
   Number value(core.b, evaluateOperand(op.getSourceMutable(), point));
   Number inside(core.b, arith::ConstantOp::create(core.b, core.b.getBoolAttr(true)));
-  for (auto [axis, extent] : llvm::enumerate(op.getExtents()))
-    if (axis != point.laneAxis)
-      inside = inside & (core.scalar(extent) > point.at[axis]);
+  SmallVector<Value> starts = op.getStartsByAxis();
+  for (auto [axis, start, extent] : llvm::enumerate(starts, op.getExtents())) {
+    if (axis == point.laneAxis)
+      continue;
+    inside = inside & (core.scalar(extent) > point.at[axis]);
+    if (start)
+      inside = inside & (core.scalar(start) <= point.at[axis]);
+  }
   if (point.laneAxis >= 0) {
     Number end = core.constant(0).unless(inside, core.scalar(op.getExtents()[point.laneAxis]).atLeast(0));
     inside = core.lanesBelow(end - point.at[point.laneAxis], point.lanes);
+    if (Value start = starts[point.laneAxis])
+      inside = inside & (core.lanesBelow(core.scalar(start) - point.at[point.laneAxis], point.lanes) ^ 1);
   }
   return Number(core.b, heldConstant(core, op.getValue())).unless(inside, value);
 }

@@ -68,8 +68,8 @@ Number TensorAccess::isInRange(int64_t tensorAxis, Number position) {
   Number inside = position < core.scalar(access.extents[tensorAxis]);
   if (tensorAxis == access.indexedAxis)
     inside = inside & (position >= 0);
-  if (access.isStrict(tensorAxis))
-    inside = inside & (position + core.scalar(access.offsets[tensorAxis]) >= 0);
+  if (Value start = access.starts[tensorAxis])
+    inside = inside & (position >= core.scalar(start));
   return inside;
 }
 
@@ -89,8 +89,11 @@ TensorAccess::LaneRange TensorAccess::rangeAt(const Point &point, Value indices)
   if (point.laneAxis < 0)
     return {core.constant(0), core.constant(0).unless(inside, 1)};
   Number first(core.b, point.at[point.laneAxis]), begin = core.constant(0);
-  if (along >= 0 && access.isStrict(along))
-    begin = (-core.scalar(access.offsets[along]).atLeast(-shape[point.laneAxis]) - first).atLeast(0);
+  if (along >= 0 && access.starts[along])
+    begin =
+        (core.scalar(access.starts[along]).atLeast(0).atMost(shape[point.laneAxis]) * access.repeats[point.laneAxis] -
+         first)
+            .atLeast(0);
   return {begin, core.constant(0).unless(inside, ends()[point.laneAxis]) - first};
 }
 
@@ -215,6 +218,8 @@ Value TensorAccess::wholeLength(int64_t laneAxis) {
   Number length = core.constant(kUnlimited);
   for (auto [along, extent] : llvm::enumerate(access.extents)) {
     int64_t axis = access.tileAxisOf(along);
+    if (Value start = access.starts[along])
+      whole = whole & (core.scalar(start) <= 0);
     if (axis >= 0 && axis == laneAxis)
       length = core.scalar(extent).atLeast(0).atMost(llvm::alignTo(shape[axis], lanes)) * access.repeats[axis];
     else
@@ -261,7 +266,8 @@ Value TensorAccess::load(const Point &point, Value indices) {
   int64_t axis = point.laneAxis, lanes = point.lanes;
   if (!variesByLane(indices) && isUniformAlong(axis, lanes))
     return core.branch(
-        range.end > 0, [&] { return loadElement(core, address, element, offsetAt(point.at, indices)); },
+        range.begin.equals(0) & (range.end > 0),
+        [&] { return loadElement(core, address, element, offsetAt(point.at, indices)); },
         [&] { return core.zeros(held, 1); });
 
   auto loadPart = [&]() -> Value {
@@ -281,7 +287,7 @@ Value TensorAccess::load(const Point &point, Value indices) {
     return core.read(staged, whole);
   };
   return core.branch(
-      isContiguousAt(point, indices) & (range.end >= lanes),
+      isContiguousAt(point, indices) & range.begin.equals(0) & (range.end >= lanes),
       [&] {
         prefetch(point, indices);
         return loadVector(pointerTo(offsetAt(point.at, indices)), lanes);

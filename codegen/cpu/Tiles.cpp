@@ -40,11 +40,8 @@ const Buffer *Tiles::bufferOf(Value tile) const {
 
 TensorAccess &Tiles::accessOf(LoadOp load) {
   auto found = accesses.find(load);
-  if (found == accesses.end()) {
-    Access access(load);
-    access.strictAxes.clear(); // Every element out of range is zeroed.
-    found = accesses.try_emplace(load, core, access, shapeOf(load)).first;
-  }
+  if (found == accesses.end())
+    found = accesses.try_emplace(load, core, Access(load), shapeOf(load)).first;
   return found->second;
 }
 

@@ -1,7 +1,6 @@
 #include "codegen/gpu/LayoutChoice.h"
 
 #include "passes/analysis/Memory.h"
-#include "passes/tiling/Axes.h"
 
 namespace tilec {
 namespace {

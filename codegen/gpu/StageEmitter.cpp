@@ -235,9 +235,14 @@ Fragment StageEmitter::computePointwise(Operation *op, const Layout &layout) {
 Fragment StageEmitter::computeMask(MaskOp op, const Layout &layout) {
   Fragment source = get(op.getSource(), layout);
   Number whole = machine.boolean(true);
-  SmallVector<std::pair<size_t, Number>> limits;
-  for (auto [axis, extent, origin] : llvm::enumerate(op.getExtents(), threadCoordinates(machine, layout))) {
+  SmallVector<std::pair<size_t, Number>> firsts, limits;
+  for (auto [axis, start, extent, origin] :
+       llvm::enumerate(op.getStartsByAxis(), op.getExtents(), threadCoordinates(machine, layout))) {
     int64_t size = shapeOf(op)[axis];
+    if (start) {
+      whole = whole & (scalar(start) <= 0);
+      firsts.emplace_back(axis, scalar(start).atLeast(0).atMost(size).resize(32) - origin);
+    }
     if (getConstantIntValue(extent).value_or(0) >= size)
       continue;
     whole = whole & (scalar(extent) >= size);
@@ -246,9 +251,12 @@ Fragment StageEmitter::computeMask(MaskOp op, const Layout &layout) {
   auto cut = [&] {
     Value filler = emitConstant(b, op.getValue());
     Fragment result = source;
-    for (auto [number, element] : llvm::enumerate(result))
+    for (auto [number, element] : llvm::enumerate(result)) {
+      for (auto [axis, first] : firsts)
+        element = Number(b, element).unless(first > layout.ofRegister(number)[axis], filler);
       for (auto [axis, limit] : limits)
         element = Number(b, element).unless(limit <= layout.ofRegister(number)[axis], filler);
+    }
     return result;
   };
   if (source.size() < 16)

@@ -29,7 +29,8 @@ int64_t vectorRunOf(const Access &access, bool wholeRuns) {
     return 1;
   int64_t aligned = tensor.rowAlignment() * 8 / storageBits(elementOf(access.tensor));
   return std::min({std::max<int64_t>(aligned, 1), tensor.runLength(), knownDivisor(access.offsets[axis]),
-                   wholeRuns ? knownDivisor(access.extents[axis]) : kUnlimited});
+                   access.starts[axis] ? knownDivisor(access.starts[axis]) : kUnlimited,
+                   wholeRuns ? knownDivisorOfExtent(access.extents[axis]) : kUnlimited});
 }
 
 ThreadAccess::ThreadAccess(Machine &machine, const Access &access, function_ref<Value(Value)> scalars,
@@ -48,16 +49,17 @@ ThreadAccess::ThreadAccess(Machine &machine, const Access &access, function_ref<
   for (size_t axis = 0; axis < access.offsets.size(); ++axis) {
     Number origin(b, scalars(access.offsets[axis])), high(b, scalars(access.extents[axis]));
     Value low;
-    bool clipped = isStore && access.isStrict(axis);
+    bool clipped = access.starts[axis] != nullptr;
+    Number start = clipped ? Number(b, scalars(access.starts[axis])) : Number::index(b, 0);
     if (int64_t tileAxis = access.tileAxisOf(axis); tileAxis >= 0) {
       Number own = access.repeats[tileAxis] == 1 ? threadPart[tileAxis] : machine.i32(0);
-      low = clipped ? (narrow(-origin) - own).get() : Value();
+      low = clipped ? (narrow(start) - own).get() : Value();
       high = narrow(high) - own;
       origin = origin + own.resize(64, false);
     } else if (static_cast<int64_t>(axis) == access.indexedAxis) {
-      low = clipped ? (-origin).atLeast(0) : Number::index(b, 0);
+      low = start.atLeast(0);
     } else {
-      everywhere = everywhere & (high > 0) & (clipped ? origin >= 0 : machine.boolean(true));
+      everywhere = everywhere & (high > 0) & (start <= 0);
     }
     origins.push_back(origin);
     lows.push_back(low);

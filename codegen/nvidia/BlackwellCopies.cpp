@@ -21,7 +21,7 @@ constexpr int64_t kOutside = tile::core::TensorMap::kMaxSize;
 bool liesInChunks(const Access &access) {
   auto argument = access.tensor.getDefiningOp<ArgumentOp>();
   return argument && argument.getStorage() == Storage::Chunks128x4 && argument.getAligned() &&
-         access.axes == ArrayRef<int64_t>{0, 1} && !access.isStrict(0);
+         access.axes == ArrayRef<int64_t>{0, 1} && !access.isZeroed(0) && !access.starts[1];
 }
 
 } // namespace
@@ -34,12 +34,14 @@ void LoadStage::gatherInBulk(WriteOp op) {
   Layout layout(2, {{matrix.lines / down, across, down}},
                 {{down, across, 1}, {gpu.threads / down, Layout::kNoAxis, 0}});
   Number offset = scalar(access.offsets[access.indexedAxis]), extent = scalar(access.extents[access.indexedAxis]);
+  Value start = access.starts[access.indexedAxis];
+  Number first = start ? scalar(start).atLeast(0) : Number::index(b, 0);
   BulkAccess bulk(gpu, access, [&](Value value) { return scalar(value); }, matrix, 1);
   Number destination = scalar(op.getBuffer()) + threadCoordinates(gpu, layout)[across] * matrix.width;
   Number asks = isFirstHolder(gpu, layout) & (gpu.thread() & (kGatheredRows - 1)).equals(0);
   for (auto [number, looked] : llvm::enumerate(getBroadcast(access.indices, layout))) {
     Number index(b, looked);
-    Fragment rows{gpu.i32(kOutside).unless((index >= 0) & (index < extent), (offset + index).resize(32))};
+    Fragment rows{gpu.i32(kOutside).unless((index >= first) & (index < extent), (offset + index).resize(32))};
     for (int64_t neighbour = 1; neighbour < kGatheredRows; ++neighbour)
       rows.push_back(gpu.shuffleXor(rows[0], neighbour));
     Number lines = destination + matrix.bytesTo(across, layout.ofRegister(number)[across]);

@@ -22,8 +22,8 @@ bool isCutOnlyByTensor(const Access &access, ArrayRef<int64_t> shape, int64_t ax
     if (auto guard = extent.getDefiningOp<GuardOp>(); guard && guard.getPosition() == offset && guard.getSize() == size)
       holding.push_back(extent);
   int64_t tileAxis = access.tileAxisOf(axis);
-  Value offset = access.offsets[axis];
-  return provablyAtMost(0, offset) &&
+  Value offset = access.offsets[axis], start = access.starts[axis];
+  return (!start || provablyLeastAtMost(start, Linear(start) + offset, 0)) &&
          provablyLeastAtMost(tileAxis < 0 ? 1 : shape[tileAxis], Linear(sizesOf(access.tensor)[axis]) - offset,
                              access.extents[axis], holding);
 }
@@ -73,7 +73,7 @@ BulkAccess::BulkAccess(PtxMachine &machine, const Access &access, function_ref<V
     // Coordinates have 32 bits. One that is far outside the tensor must stay outside it.
     Number offset = Number(machine.b, scalars(access.offsets[axis])).shiftRightSigned(unit / 2);
     constexpr int64_t outside = tile::core::TensorMap::kMaxSize;
-    origin.push_back(offset.atLeast(-1024).atMost(outside).resize(32).unless(isEmpty, outside));
+    origin.push_back(offset.atLeast(-outside).atMost(outside).resize(32).unless(isEmpty, outside));
   }
   if (matrix.isPadded()) {
     // A map that is never used must still be one that the driver accepts.

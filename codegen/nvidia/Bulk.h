@@ -9,8 +9,8 @@ namespace tilec::ptx {
 /// Whether the engine can address an access's box, with the tile's `contiguousAxis` as its lines.
 bool isBulkAddressable(const Access &access, int64_t contiguousAxis);
 
-/// Whether, along a tensor axis, the access's extent provably cuts the tile nowhere but at the end of the tensor, which
-/// is all that the engine knows of.
+/// Whether, along a tensor axis, the access provably cuts the tile nowhere but at the ends of the tensor, which are
+/// all that the engine knows of.
 bool isCutOnlyByTensor(const Access &access, ArrayRef<int64_t> shape, int64_t axis);
 
 /// The engine pads FP4 in boxes this wide, which start at its multiples.

@@ -50,14 +50,18 @@ bool ComputeStage::storeInBulk(StoreOp op) {
     fragment = unpack(b, pack(b, fragment, element), element, std::ssize(fragment));
   Number firstRow = gpu.firstRowOfWarp();
 
-  // The engine clips at the end of the tensor alone, and only to a multiple of 16 bytes. A tile that ends elsewhere is
-  // copied out by the warp itself.
+  // The engine clips at the end of the tensor alone, and only to a multiple of 16 bytes. A tile that is cut elsewhere
+  // is copied out by the warp itself.
   Number engineClips = gpu.boolean(true);
   bool alwaysClips = true;
   for (auto [axis, offset, extent, size] : llvm::enumerate(access.offsets, access.extents, sizesOf(access.tensor))) {
     int64_t tileAxis = access.tileAxisOf(axis), piece = tileAxis == 1 ? 128 / bits : 1;
-    if (isCutOnlyByTensor(access, shape, axis) && knownDivisor(size) % piece == 0)
+    Value start = access.starts[axis];
+    if (!start && provablyAtMost(0, offset) && isCutOnlyByTensor(access, shape, axis) &&
+        knownDivisor(size) % piece == 0)
       continue;
+    if (start)
+      engineClips = engineClips & (scalar(start) <= 0);
     Number end = tileAxis == 0 ? (firstRow + kWarpRows).resize(64) : Number::index(b, tileAxis < 0 ? 1 : shape[1]);
     end = end.atMost(scalar(size) - scalar(offset));
     engineClips = engineClips & (scalar(offset) >= 0) & (scalar(extent) >= end) & (end & (piece - 1)).equals(0);

@@ -9,7 +9,7 @@ namespace {
 
 /// The engine gives zeros only outside the tensor, and for a row that a gather names as outside it.
 bool zerosAreOutside(const Access &access, ArrayRef<int64_t> shape) {
-  return llvm::all_of(access.strictAxes, [&](int64_t axis) {
+  return llvm::all_of(access.zeroedAxes, [&](int64_t axis) {
     return axis == access.indexedAxis || isCutOnlyByTensor(access, shape, axis);
   });
 }

@@ -43,7 +43,9 @@ Tile full(const Shape &shape, const Operand &value, DType type);
 Tile iota(const Shape &shape, int axis, DType type = i64, Site site = Site::current());
 /// Replaces the padding with a number, which makes the tile wholly valid.
 Tile fill_padding(const Operand &tile, const Operand &value);
+/// How many positions along an axis are valid, and the first of them. That is 0 unless a view began before its source.
 Index valid_extent(const Operand &tile, int axis);
+Index valid_start(const Operand &tile, int axis);
 
 /// The same elements in row-major order. One size may be -1, which stands for what the others leave.
 Tile reshape(const Tile &tile, const Shape &shape, Site site = Site::current());

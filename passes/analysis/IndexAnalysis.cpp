@@ -1,57 +1,12 @@
 #include "passes/analysis/IndexAnalysis.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/SaveAndRestore.h"
 
+#include <map>
 #include <numeric>
 
 namespace tilec {
-
-Linear::Linear(Value index) {
-  Operation *op = index.getDefiningOp();
-  if (std::optional<int64_t> known = getConstantIntValue(index)) {
-    constant = *known;
-  } else if (isa_and_nonnull<arith::AddIOp>(op)) {
-    *this = Linear(op->getOperand(0)) + op->getOperand(1);
-  } else if (isa_and_nonnull<arith::SubIOp>(op)) {
-    *this = Linear(op->getOperand(0)) - op->getOperand(1);
-  } else {
-    for (int side : {0, 1}) {
-      auto factor = isa_and_nonnull<arith::MulIOp>(op) ? getConstantIntValue(op->getOperand(side)) : std::nullopt;
-      if (factor && *factor > -(1LL << 31) && *factor < (1LL << 31)) {
-        *this = Linear(op->getOperand(1 - side)) * *factor;
-        return;
-      }
-    }
-    terms[index] = 1;
-  }
-}
-
-Linear Linear::operator+(const Linear &other) const {
-  Linear sum = *this;
-  sum.constant += other.constant;
-  for (auto [term, factor] : other.terms) {
-    sum.terms[term] += factor;
-    if (sum.terms[term] == 0)
-      sum.terms.erase(term);
-  }
-  return sum;
-}
-
-Linear Linear::operator*(Wide factor) const {
-  if (factor == 0)
-    return {};
-  Linear product = *this;
-  product.constant *= factor;
-  for (auto &entry : product.terms)
-    entry.second *= factor;
-  return product;
-}
-
-Linear Linear::substitute(Value term, const Linear &replacement) const {
-  Linear rest = *this;
-  rest.terms.erase(term);
-  return rest + replacement * terms.lookup(term);
-}
 
 namespace {
 
@@ -60,15 +15,33 @@ class Prover {
 public:
   explicit Prover(ArrayRef<Value> holding) : holding(holding) {}
 
+  /// A form in the terms that the other functions take.
+  Linear exact(const Linear &form) {
+    Linear sum;
+    sum.constant = form.constant;
+    for (auto [term, factor] : form.terms)
+      sum = sum + exact(term) * factor;
+    return sum;
+  }
+
+  Linear exact(Value index) {
+    const Expansion &expansion = expand(index);
+    return expansion.isAtLeast && expansion.isAtMost ? expansion.form : Linear(index);
+  }
+
   /// Whether at least one of the forms is never negative at any point. Which one may differ between the cases of a
   /// minimum, a maximum or a selection.
   bool anyNonNegative(ArrayRef<Linear> forms) {
+    if (llvm::any_of(forms, [&](const Linear &form) { return isTame(form) && ranges.of(form).least >= 0; }))
+      return true;
+    if (!llvm::all_of(forms, isTame))
+      return false;
     for (const Linear &form : forms)
       for (auto [term, factor] : form.terms)
         if (SmallVector<Value, 2> cases = casesOf(term, factor > 0); !cases.empty())
           return --fuel > 0 && llvm::all_of(cases, [&, term = term](Value choice) {
-            return anyNonNegative(
-                llvm::map_to_vector<2>(forms, [&](const Linear &each) { return each.substitute(term, choice); }));
+            return anyNonNegative(llvm::map_to_vector<2>(
+                forms, [&](const Linear &each) { return each.substitute(term, exact(choice)); }));
           });
     return llvm::any_of(forms, [&](const Linear &form) { return nonNegativeByBounds(form); });
   }
@@ -80,7 +53,35 @@ private:
     int64_t scale = 1;
   };
 
-  bool nonNegative(const Linear &form) { return anyNonNegative(form); }
+  /// What an index would be if its op did not wrap. Wrapping from below makes it greater, and from above, less.
+  struct Expansion {
+    Linear form;
+    bool isAtLeast = false, isAtMost = false;
+  };
+
+  /// Whether its factors are small enough to compute with.
+  static bool isTame(const Linear &form) {
+    return llvm::all_of(form.terms, [](auto term) { return Interval{term.second, term.second}.isWithin(1LL << 40); });
+  }
+
+  const Expansion &expand(Value index) {
+    if (auto [entry, isNew] = expansions.try_emplace(index.getAsOpaquePointer()); !isNew)
+      return entry->second;
+    Expansion expansion;
+    if (auto form = unwrappedFormOf(index, [&](Value operand) { return exact(operand); }); form && isTame(*form)) {
+      // Ranges alone do not show that `end - i` fits. A short proof is tried, at no cost to the one under way.
+      auto holds = [&](const Linear &margin) {
+        llvm::SaveAndRestore budget(fuel, 16);
+        return anyNonNegative(margin);
+      };
+      Interval range = ranges.of(*unwrappedFormOf(index, [](Value operand) { return Linear(operand); }));
+      expansion = {*form, range.greatest <= INT64_MAX || holds(Linear(INT64_MAX) - *form),
+                   range.least >= INT64_MIN || holds(*form - INT64_MIN)};
+    }
+    return expansions[index.getAsOpaquePointer()] = expansion;
+  }
+
+  bool nonNegative(const Linear &form) { return anyNonNegative(exact(form)); }
 
   /// The values that a term may equal, where a bound on it needs a bound on each.
   static SmallVector<Value, 2> casesOf(Value term, bool fromBelow) {
@@ -94,9 +95,7 @@ private:
   bool nonNegativeByBounds(const Linear &form) {
     if (form.terms.empty())
       return form.constant >= 0;
-    constexpr Linear::Wide tooLarge = Linear::Wide(1) << 40;
-    if (--fuel <= 0 ||
-        llvm::any_of(form.terms, [](auto term) { return term.second > tooLarge || term.second < -tooLarge; }))
+    if (--fuel <= 0 || ranges.of(form).greatest < 0)
       return false;
     // The bounds of a quotient are only tight where its factor is 1.
     int64_t common = 0;
@@ -112,9 +111,12 @@ private:
     // The term that was computed last goes first, so that what it was computed from can cancel.
     auto [term, factor] =
         *llvm::max_element(form.terms, [&](auto lhs, auto rhs) { return depthOf(lhs.first) < depthOf(rhs.first); });
-    for (const Bound &bound : boundsOf(term, factor > 0)) {
+    SmallVector<Bound, 2> bounds = boundsOf(term, factor > 0);
+    if (bounds.empty())
+      bounds.push_back({static_cast<int64_t>(factor > 0 ? ranges.of(term).least : ranges.of(term).greatest)});
+    for (const Bound &bound : bounds) {
       Linear rest = form.substitute(term, 0);
-      if (nonNegative(rest * bound.scale + bound.value * factor + (bound.scale - 1)))
+      if (anyNonNegative(rest * bound.scale + exact(bound.value) * factor + (bound.scale - 1)))
         return true;
     }
     return false;
@@ -141,11 +143,11 @@ private:
       return boundsOfQuotient(divide, fromBelow);
     if (isa<GuardOp>(op))
       return {{!fromBelow || llvm::is_contained(holding, term) ? kUnlimited : 0}};
-    if (auto size = dyn_cast<SizeOp>(op))
-      return {{fromBelow ? 0 : static_cast<int64_t>(size.getBound().value_or(kUnlimited))}};
-    if (isa<arith::ExtUIOp>(op))
-      return {{fromBelow ? 0 : 1}};
-    if (fromBelow && isa<arith::MulIOp>(op) && nonNegative(op->getOperand(0)) && nonNegative(op->getOperand(1)))
+    if (const Expansion &expansion = expand(term); fromBelow ? expansion.isAtLeast : expansion.isAtMost)
+      return {{expansion.form}};
+    if (fromBelow && isa<arith::MulIOp>(op) &&
+        (ranges.of(op->getOperand(0)) * ranges.of(op->getOperand(1))).fitsIndex() && ranges.of(term).least < 0 &&
+        nonNegative(op->getOperand(0)) && nonNegative(op->getOperand(1)))
       return {{0}};
     return {};
   }
@@ -153,13 +155,12 @@ private:
   SmallVector<Bound, 2> boundsOfArgument(BlockArgument argument, bool fromBelow) {
     auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
     if (!loop)
-      return fromBelow ? SmallVector<Bound, 2>{{0}} : SmallVector<Bound, 2>{}; // A core's number.
+      return {};
     if (argument == loop.getInductionVar()) {
       if (fromBelow)
         return {{loop.getLowerBound()}};
-      auto first = getConstantIntValue(loop.getLowerBound()), end = getConstantIntValue(loop.getUpperBound());
-      if (auto step = getConstantIntValue(loop.getStep()); step && first && end && *first < *end)
-        return {{static_cast<int64_t>(*first + (Linear::Wide(*end) - *first - 1) / *step * *step)}};
+      if (llvm::all_of(loop->getOperands().take_front(3), [](Value each) { return getConstantIntValue(each); }))
+        return {};
       int64_t lattice = std::min(knownDivisor(loop.getLowerBound()), knownDivisor(loop.getStep()));
       auto lastBefore = [&](Value limit) { return Bound{Linear(limit) - std::min(lattice, knownDivisor(limit))}; };
       SmallVector<Bound, 2> bounds{lastBefore(loop.getUpperBound())};
@@ -197,51 +198,89 @@ private:
   }
 
   ArrayRef<Value> holding;
+  IndexRanges ranges;
+  /// References to its entries are held while others are added.
+  std::map<void *, Expansion> expansions;
   DenseMap<Value, int> depths;
   DenseSet<Value> visiting;
   int fuel = 400;
 };
 
 constexpr int64_t kLargestDivisor = 1 << 30;
+constexpr int kDivisorDepth = 16;
 
-int64_t divisorOf(Value index, int depth) {
-  if (std::optional<int64_t> constant = getConstantIntValue(index))
-    return *constant == kUnlimited ? kLargestDivisor
-                                   : int64_t(1) << llvm::countr_zero<uint64_t>(*constant | kLargestDivisor);
-  if (depth == 0)
-    return 1;
-  auto of = [&](Value operand) { return divisorOf(operand, depth - 1); };
-  // It also gives the owner of a carried index.
-  if (scf::ForOp loop = scf::getForInductionVarOwner(index); loop && index == loop.getInductionVar())
-    return std::min(of(loop.getLowerBound()), of(loop.getStep()));
-  Operation *op = index.getDefiningOp();
-  if (auto size = dyn_cast_or_null<SizeOp>(op))
-    return size.getDivisor();
-  if (isa_and_nonnull<GuardOp>(op))
-    return kLargestDivisor;
-  if (isa_and_nonnull<arith::MulIOp>(op))
-    return std::min(of(op->getOperand(0)) * of(op->getOperand(1)), kLargestDivisor);
-  if (isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp, arith::SelectOp>(op)) {
-    int64_t last = of(op->getOperands().back());
-    return last == 1 ? 1 : std::min(last, of(op->getOperands().drop_back().back()));
+/// Wrapping keeps a power of two a divisor.
+class Divisors {
+public:
+  int64_t of(Value index, int depth = kDivisorDepth) {
+    Divisor found = ofExtent(index, depth);
+    return found.mayBeUnlimited && ranges.of(index).greatest >= kNearlyUnlimited ? 1 : found.value;
   }
-  if (auto divide = dyn_cast_or_null<DivideOp>(op); divide && divide.getKind() != Division::Remainder) {
-    int64_t divisor = getConstantIntValue(divide.getRhs()).value_or(0), dividend = of(divide.getLhs());
-    if (divisor > 0 && dividend % divisor == 0)
-      return dividend / divisor;
+
+  /// The index is a multiple of `value`, unless it may be unlimited and is at least kNearlyUnlimited.
+  struct Divisor {
+    int64_t value = 1;
+    bool mayBeUnlimited = false;
+  };
+
+  Divisor ofExtent(Value index, int depth = kDivisorDepth) {
+    if (std::optional<int64_t> constant = getConstantIntValue(index))
+      return *constant >= kUnlimited - kLargestShift
+                 ? Divisor{kLargestDivisor, true}
+                 : Divisor{int64_t(1) << llvm::countr_zero<uint64_t>(*constant | kLargestDivisor)};
+    if (depth-- == 0)
+      return {};
+    // It also gives the owner of a carried index.
+    if (scf::ForOp loop = scf::getForInductionVarOwner(index); loop && index == loop.getInductionVar())
+      return {std::min(of(loop.getLowerBound(), depth), of(loop.getStep(), depth))};
+    Operation *op = index.getDefiningOp();
+    if (auto size = dyn_cast_or_null<SizeOp>(op))
+      return {static_cast<int64_t>(size.getDivisor())};
+    if (isa_and_nonnull<GuardOp>(op))
+      return {kLargestDivisor, true};
+    if (isa_and_nonnull<arith::MulIOp>(op))
+      return {std::min(of(op->getOperand(0), depth) * of(op->getOperand(1), depth), kLargestDivisor)};
+    if (isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp, arith::SelectOp>(op)) {
+      Value lhs = op->getOperands().drop_back().back(), rhs = op->getOperands().back();
+      bool picks = !isa<arith::AddIOp, arith::SubIOp>(op);
+      Divisor last = picks ? ofExtent(rhs, depth) : Divisor{of(rhs, depth)};
+      if (last.value == 1)
+        return {};
+      Divisor first = ofExtent(lhs, depth);
+      if (first.mayBeUnlimited && !picks && !(isa<arith::SubIOp>(op) && isShift(rhs)))
+        first = {ranges.of(lhs).greatest >= kNearlyUnlimited ? 1 : first.value};
+      return {std::min(first.value, last.value), first.mayBeUnlimited || last.mayBeUnlimited};
+    }
+    if (auto divide = dyn_cast_or_null<DivideOp>(op); divide && divide.getKind() != Division::Remainder) {
+      int64_t divisor = getConstantIntValue(divide.getRhs()).value_or(0), dividend = of(divide.getLhs(), depth);
+      if (divisor > 0 && dividend % divisor == 0)
+        return {dividend / divisor};
+    }
+    return {};
   }
-  return 1;
-}
+
+private:
+  static constexpr int64_t kLargestShift = int64_t(1) << 56;
+  static constexpr int64_t kNearlyUnlimited = kUnlimited - (kDivisorDepth + 1) * kLargestShift;
+
+  bool isShift(Value index) { return ranges.of(index).least >= 0 && ranges.of(index).greatest <= kLargestShift; }
+
+  IndexRanges ranges;
+};
 
 } // namespace
 
 bool provablyAtMost(const Linear &lhs, const Linear &rhs, ArrayRef<Value> holding) {
-  return Prover(holding).anyNonNegative(rhs - lhs);
+  Prover prover(holding);
+  return prover.anyNonNegative(prover.exact(rhs - lhs));
 }
 
 bool provablyLeastAtMost(const Linear &first, const Linear &second, const Linear &rhs, ArrayRef<Value> holding) {
-  return Prover(holding).anyNonNegative({rhs - first, rhs - second});
+  Prover prover(holding);
+  return prover.anyNonNegative({prover.exact(rhs - first), prover.exact(rhs - second)});
 }
+
+Linear exactFormOf(Value index) { return Prover({}).exact(index); }
 
 scf::ForOp loopThatEnds(Value extent, Operation *user) {
   auto loop = user->getParentOfType<scf::ForOp>();
@@ -250,6 +289,7 @@ scf::ForOp loopThatEnds(Value extent, Operation *user) {
   return loop;
 }
 
-int64_t knownDivisor(Value index) { return divisorOf(index, 16); }
+int64_t knownDivisor(Value index) { return Divisors().of(index); }
+int64_t knownDivisorOfExtent(Value extent) { return Divisors().ofExtent(extent).value; }
 
 } // namespace tilec

@@ -7,6 +7,8 @@
 namespace tilec {
 namespace {
 
+constexpr int64_t kFarOffset = int64_t{1} << 62;
+
 /// Of two values that are both in scope somewhere, whether the first comes into scope before the second.
 bool isEarlier(Value first, Value second) {
   if (first.getParentBlock() != second.getParentBlock())
@@ -82,7 +84,7 @@ Value IndexBuilder::mul(Value lhs, Value rhs) { return build<arith::MulIOp>(lhs,
 Value IndexBuilder::divide(Division kind, Value lhs, Value rhs) { return build<DivideOp>(kind, lhs, rhs); }
 
 Value IndexBuilder::sub(Value lhs, Value rhs) {
-  Linear difference = Linear(lhs) - rhs;
+  Linear difference = modularFormOf(lhs) - modularFormOf(rhs);
   if (difference.terms.empty())
     return constant(static_cast<int64_t>(difference.constant));
   return build<arith::SubIOp>(lhs, rhs);
@@ -104,6 +106,26 @@ Value IndexBuilder::guard(Value position, Value size) {
   if (provablyAtMost(0, position) && provablyAtMost(Linear(position) + 1, size))
     return unlimited();
   return build<GuardOp>(position, size);
+}
+
+Value IndexBuilder::less(Value lhs, Value rhs) {
+  bool holds = provablyAtMost(Linear(lhs) + 1, rhs);
+  return holds || provablyAtMost(rhs, lhs) ? constantIn(kernel, Builder(kernel).getBoolAttr(holds))
+                                           : build<arith::CmpIOp>(arith::CmpIPredicate::slt, lhs, rhs);
+}
+
+Value IndexBuilder::select(Value condition, Value then, Value otherwise) {
+  return build<arith::SelectOp>(condition, then, otherwise);
+}
+
+Value IndexBuilder::saturate(Value offset) { return min(max(offset, constant(-kFarOffset)), constant(kFarOffset)); }
+
+Value IndexBuilder::unsaturated(Value offset) {
+  if (auto least = offset.getDefiningOp<arith::MinSIOp>(); least && isConstantIntValue(least.getRhs(), kFarOffset))
+    offset = least.getLhs();
+  if (auto most = offset.getDefiningOp<arith::MaxSIOp>(); most && isConstantIntValue(most.getRhs(), -kFarOffset))
+    offset = most.getLhs();
+  return offset;
 }
 
 Value IndexBuilder::product(ValueRange factors) {
@@ -130,6 +152,9 @@ Value IndexBuilder::rebuild(Operation *op, ValueRange operands) {
     return max(operands[0], operands[1]);
   if (isa<GuardOp>(op))
     return guard(operands[0], operands[1]);
+  if (auto compare = dyn_cast<arith::CmpIOp>(op);
+      compare && compare.getPredicate() == arith::CmpIPredicate::slt && operands[0].getType().isInteger(64))
+    return less(operands[0], operands[1]);
   Operation *copy = op->clone();
   copy->setOperands(operands);
   return place(copy);

@@ -20,7 +20,14 @@ public:
   Value max(Value lhs, Value rhs);
   Value divide(Division kind, Value lhs, Value rhs);
   Value guard(Value position, Value size);
+  Value less(Value lhs, Value rhs);
+  Value select(Value condition, Value then, Value otherwise);
   Value product(ValueRange factors);
+
+  /// An offset that is so far outside any tensor that adding a size to it could wrap, moved in until it cannot.
+  Value saturate(Value offset);
+  /// The two are equal wherever anything lies at the offset.
+  static Value unsaturated(Value offset);
 
   /// Whether an op computes an index or a condition from its operands alone, or from an input, and so can go anywhere.
   static bool isMovable(Operation *op);

@@ -1,5 +1,7 @@
 #include "passes/analysis/Memory.h"
 
+#include "passes/analysis/IndexAnalysis.h"
+
 namespace tilec {
 
 /// Marks the one store to a temporary that exists to make a tile addressable.
@@ -13,6 +15,14 @@ Footprint::Footprint(Operation *op) {
       if (isa<GlobalType>(operand.getType()))
         (hasEffect<MemoryEffects::Write>(inner, operand) ? writes : reads).insert(rootOf(operand));
   });
+}
+
+SmallVector<Value> carriedAs(OpResult result) {
+  unsigned number = result.getResultNumber();
+  if (auto loop = dyn_cast<scf::ForOp>(result.getOwner()))
+    return {loop.getInitArgs()[number], loop.getRegionIterArg(number), loop.getYieldedValues()[number]};
+  auto branch = cast<scf::IfOp>(result.getOwner());
+  return {branch.thenYield().getOperand(number), branch.elseYield().getOperand(number)};
 }
 
 bool isWrittenBetween(Value tensor, Operation *from, Operation *to) {
@@ -110,10 +120,21 @@ Access wholeOf(IndexBuilder &indices, Value tensor) {
   Access access;
   access.tensor = tensor;
   access.extents = sizesOf(tensor);
+  access.starts.resize(access.extents.size());
   access.offsets.assign(access.extents.size(), indices.constant(0));
   access.axes = llvm::to_vector(llvm::seq<int64_t>(access.extents.size()));
   access.repeats.assign(access.extents.size(), 1);
   return access;
+}
+
+void advance(IndexBuilder &indices, Access &access, int64_t tensorAxis, Value shift) {
+  access.offsets[tensorAxis] = indices.add(access.offsets[tensorAxis], shift);
+  access.extents[tensorAxis] = indices.sub(access.extents[tensorAxis], shift);
+  access.starts[tensorAxis] = startAfter(indices, access.starts[tensorAxis], shift);
+}
+
+Value startAfter(IndexBuilder &indices, Value start, Value shift) {
+  return !start || provablyAtMost(start, shift) ? nullptr : indices.sub(start, shift);
 }
 
 Access temporaryFor(OpBuilder &builder, IndexBuilder &indices, Value tile) {

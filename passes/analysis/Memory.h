@@ -25,6 +25,9 @@ struct Footprint {
 /// Whether an op has to run even if its results are unused.
 inline bool isStatement(Operation *op) { return !Footprint(op).writes.empty(); }
 
+/// Each value that a loop or a branch is given, or gives, for one of its results.
+SmallVector<Value> carriedAs(OpResult result);
+
 /// Whether a tensor may be written after `from` runs and before `to` does, where `from` dominates `to`.
 bool isWrittenBetween(Value tensor, Operation *from, Operation *to);
 
@@ -42,6 +45,10 @@ SmallVector<Value> dynamicSizesOf(IndexBuilder &indices, Value tile);
 
 /// The whole of a tensor, axis for axis.
 Access wholeOf(IndexBuilder &indices, Value tensor);
+/// Moves a tile's origin along a tensor axis by a `shift` that is not negative. What is in range stays the same.
+void advance(IndexBuilder &indices, Access &access, int64_t tensorAxis, Value shift);
+/// A start, which may be null, counted from such a new origin.
+Value startAfter(IndexBuilder &indices, Value start, Value shift);
 /// A new temporary with the shape and elements of a tile.
 Access temporaryFor(OpBuilder &builder, IndexBuilder &indices, Value tile);
 

@@ -232,6 +232,16 @@ private:
     return loop.getResults().back();
   }
 
+  /// A loop's index at one of its iterations. What was known of its range is stated again where proofs would miss it.
+  Value indexAt(scf::ForOp loop, Value position) {
+    constexpr Wide far = Wide(1) << 60;
+    Value step = mapping.lookupOrDefault(loop.getStep());
+    Wide last = rangeOf(loop.getInductionVar()).width() / std::max<Wide>(rangeOf(loop.getStep()).least, 1);
+    if (last < far && !(rangeOf(position) * rangeOf(step)).isWithin(far))
+      position = apply<arith::MinSIOp>(position, indices.constant(static_cast<int64_t>(last)));
+    return apply<arith::AddIOp>(mapping.lookupOrDefault(loop.getLowerBound()), apply<arith::MulIOp>(position, step));
+  }
+
   Value runBox(Value next) {
     MutableArrayRef<scf::ForOp> box = MutableArrayRef(nest).drop_front(walked);
     auto mapped = [&](Value value) { return mapping.lookupOrDefault(value); };
@@ -255,8 +265,7 @@ private:
     for (LoadOp load : order.sharedLoads)
       load->setAttr(kSharedAttr, b.getUnitAttr());
     for (auto [loop, position] : llvm::zip(box, place.positions))
-      mapping.map(loop.getInductionVar(), apply<arith::AddIOp>(mapped(loop.getLowerBound()),
-                                                               apply<arith::MulIOp>(position, mapped(loop.getStep()))));
+      mapping.map(loop.getInductionVar(), indexAt(loop, position));
     for (size_t level = walked; level + 1 < nest.size(); ++level)
       copyAround(level, /*tiles=*/false);
     for (size_t level = 0; level + 1 < nest.size(); ++level)
@@ -313,8 +322,9 @@ private:
   void addCoreAxis(Operation *user, Value core) {
     auto withCore = [&](Access access) {
       access.offsets.insert(access.offsets.begin(), core);
+      access.starts.insert(access.starts.begin(), nullptr);
       access.extents.insert(access.extents.begin(), indices.unlimited());
-      for (int64_t &axis : llvm::concat<int64_t>(access.axes, access.strictAxes, MutableArrayRef(access.indexedAxis)))
+      for (int64_t &axis : llvm::concat<int64_t>(access.axes, access.zeroedAxes, MutableArrayRef(access.indexedAxis)))
         axis += axis >= 0;
       return access;
     };

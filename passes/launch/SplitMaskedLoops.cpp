@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kLeastElements = 2048;
 
-/// The least or the greatest element of a tile that is a sum of iotas and indices.
+/// The least or the greatest element of a tile that is a sum of iotas and indices, if that does not wrap.
 std::optional<Linear> boundOf(Value tile, bool greatest) {
   Operation *op = tile.getDefiningOp();
   if (!op || !elementOf(tile).isInteger(64))
@@ -21,7 +21,7 @@ std::optional<Linear> boundOf(Value tile, bool greatest) {
   if (auto iota = dyn_cast<IotaOp>(op))
     return Linear(greatest ? shapeOf(tile)[iota.getAxis()] - 1 : 0);
   if (auto splat = dyn_cast<SplatOp>(op))
-    return Linear(splat.getValue());
+    return exactFormOf(splat.getValue());
   if (auto full = dyn_cast<FullOp>(op))
     return Linear(cast<IntegerAttr>(full.getValue()).getInt());
   auto sum = dyn_cast<BinaryOp>(op);
@@ -30,6 +30,14 @@ std::optional<Linear> boundOf(Value tile, bool greatest) {
   bool adds = sum.getKind() == BinaryKind::Add;
   std::optional lhs = boundOf(op->getOperand(0), greatest), rhs = boundOf(op->getOperand(1), greatest == adds);
   return lhs && rhs ? std::optional(adds ? *lhs + *rhs : *lhs - *rhs) : std::nullopt;
+}
+
+/// The same, if it provably does not. Its parts may.
+std::optional<Linear> unwrappedBoundOf(Value tile, bool greatest) {
+  std::optional low = boundOf(tile, false), high = boundOf(tile, true);
+  if (!low || !provablyAtMost(INT64_MIN, *low) || !provablyAtMost(*high, INT64_MAX))
+    return std::nullopt;
+  return greatest ? high : low;
 }
 
 /// `op` gives `kept` unchanged wherever none of the margins is negative.
@@ -44,7 +52,18 @@ void addMargins(Idle &idle, Value extent, int64_t size) {
     for (Value operand : least->getOperands())
       addMargins(idle, operand, size);
   } else if (getConstantIntValue(extent).value_or(0) < size) {
-    idle.margins.push_back(Linear(extent) - size);
+    idle.margins.push_back(exactFormOf(extent) - size);
+  }
+}
+
+void addMarginsOfStart(Idle &idle, Value start) {
+  if (provablyAtMost(start, 0))
+    return;
+  if (auto most = start.getDefiningOp<arith::MaxSIOp>()) {
+    for (Value operand : most->getOperands())
+      addMarginsOfStart(idle, operand);
+  } else {
+    idle.margins.push_back(exactFormOf(start) * -1);
   }
 }
 
@@ -53,6 +72,8 @@ std::optional<Idle> whenIdle(Operation *op) {
     Idle idle{op, mask.getSource()};
     for (auto [extent, size] : llvm::zip(mask.getExtents(), shapeOf(mask)))
       addMargins(idle, extent, size);
+    for (Value start : mask.getStarts())
+      addMarginsOfStart(idle, start);
     return idle;
   }
   auto condition = isa<WhereOp>(op) ? op->getOperand(0).getDefiningOp<CompareOp>() : nullptr;
@@ -63,8 +84,8 @@ std::optional<Idle> whenIdle(Operation *op) {
   Relation relation = condition.getRelation();
   bool firstIsBelow = (relation == Relation::Lt || relation == Relation::Le) == keepsFirst;
   bool isStrict = (relation == Relation::Lt || relation == Relation::Gt) == keepsFirst;
-  std::optional below = boundOf(condition->getOperand(firstIsBelow ? 0 : 1), /*greatest=*/true);
-  std::optional above = boundOf(condition->getOperand(firstIsBelow ? 1 : 0), /*greatest=*/false);
+  std::optional below = unwrappedBoundOf(condition->getOperand(firstIsBelow ? 0 : 1), /*greatest=*/true);
+  std::optional above = unwrappedBoundOf(condition->getOperand(firstIsBelow ? 1 : 0), /*greatest=*/false);
   if (!below || !above || kept.getType() != op->getResult(0).getType())
     return std::nullopt;
   return Idle{op, kept, {*above - *below - (isStrict ? 1 : 0)}};
@@ -104,21 +125,21 @@ public:
 
 private:
   bool canCount(const Linear &margin) {
-    auto isSmall = [](Linear::Wide value) { return value > -(1LL << 31) && value < (1LL << 31); };
-    return isSmall(margin.constant) && llvm::all_of(margin.terms, [&](auto term) {
-             return isSmall(term.second) &&
-                    (term.first == index ? term.second < 0 : loop.isDefinedOutsideOfLoop(term.first));
-           });
+    auto isSmall = [](Wide value) { return value > -(1LL << 31) && value < (1LL << 31); };
+    Linear atFirst = margin.substitute(index, exactFormOf(loop.getLowerBound()));
+    return isSmall(margin.terms.lookup(index)) && isSmall(atFirst.constant) &&
+           llvm::all_of(atFirst.terms,
+                        [&](auto term) { return isSmall(term.second) && loop.isDefinedOutsideOfLoop(term.first); });
   }
 
   /// For how many trips from the first a margin is not negative; perhaps fewer, and perhaps less than none.
   Value tripsWithin(const Linear &margin) {
-    Linear atFirst = margin.substitute(index, loop.getLowerBound());
+    Linear atFirst = margin.substitute(index, exactFormOf(loop.getLowerBound()));
     Value room = indices.constant(static_cast<int64_t>(atFirst.constant));
     for (auto [term, factor] : atFirst.terms)
       room = indices.add(room, indices.mul(term, indices.constant(static_cast<int64_t>(factor))));
     auto fall = static_cast<int64_t>(-margin.terms.lookup(index));
-    if (fall == 0)
+    if (fall <= 0)
       return indices.guard(room, indices.unlimited());
     Value each = indices.mul(loop.getStep(), indices.constant(fall));
     return indices.add(indices.divide(Division::Floor, room, each), indices.constant(1));
@@ -126,12 +147,11 @@ private:
 
   /// No trips, if a margin may be so far below zero that it wraps. One that wraps from above only seems smaller.
   Value unlessWrapping(Value trips, const Linear &margin) {
-    Linear atFirst = margin.substitute(index, loop.getLowerBound());
+    Linear atFirst = margin.substitute(index, exactFormOf(loop.getLowerBound()));
     for (auto [term, factor] : atFirst.terms) {
       auto most = static_cast<int64_t>(kUnlimited / (atFirst.terms.size() + 1) / (factor < 0 ? -factor : factor));
       Linear harm = Linear(term) * (factor < 0 ? 1 : -1);
-      // A size counts elements, so it is never that large.
-      if (term.getDefiningOp<SizeOp>() || provablyAtMost(harm, most))
+      if (provablyAtMost(harm, most))
         continue;
       Value zero = indices.constant(0), limit = indices.constant(most);
       Value spare =

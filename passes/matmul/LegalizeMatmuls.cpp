@@ -280,8 +280,8 @@ private:
   /// `count` elements of a tile along an axis, from `offset`; then transposed, if asked.
   Value slice(Access access, Value tile, int64_t axis, Value offset, int64_t count, bool transposed = false) {
     int64_t along = access.axes[axis];
-    access.offsets[along] = indices.add(access.offsets[along], offset);
-    access.extents[along] = indices.min(indices.sub(access.extents[along], offset), indices.constant(count));
+    advance(indices, access, along, offset);
+    access.extents[along] = indices.min(access.extents[along], indices.constant(count));
     SmallVector<int64_t> shape(shapeOf(tile));
     shape[axis] = count;
     SmallVector<Value> sizes(ShapedType::isDynamic(shape[1 - axis]), sizeOf(indices, tile, 1 - axis));

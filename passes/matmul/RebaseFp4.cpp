@@ -163,6 +163,7 @@ private:
   Value powersOf(Side &side, int64_t axis) {
     Access access = wholeOf(indices, side.tops);
     access.offsets[0] = side.elements.getOffsets()[0];
+    access.starts[0] = Access(side.elements).starts[0];
     access.extents[0] = side.elements.getExtents()[0];
     SmallVector<int64_t> shape{shapeOf(side.elements)[0], 1};
     SmallVector<Value> sizes(ShapedType::isDynamic(shape[0]), sizeOf(indices, side.elements, 0));

@@ -40,8 +40,9 @@ template <typename OpType> void split(OpType op, const tile::core::Schedule &sch
     Access access(tile);
     int64_t along = access.axes[axis];
     Value perGranule = indices.constant(granuleSize / block), length = indices.mul(each, perGranule);
-    access.offsets[along] = indices.add(access.offsets[along], indices.mul(firstGranule, perGranule));
-    access.extents[along] = within(access.extents[along], perGranule);
+    Value extent = within(access.extents[along], perGranule);
+    advance(indices, access, along, indices.mul(firstGranule, perGranule));
+    access.extents[along] = extent;
     SmallVector<int64_t> piece(shapeOf(tile));
     piece[axis] = getConstantIntValue(length).value_or(ShapedType::kDynamic);
     SmallVector<Value> pieceSizes;

@@ -31,8 +31,9 @@ Access AheadTransposer::contiguousAlong(Access access, int64_t tileAxis, Operati
     return access;
   access.tensor = copyOf(argument, along, user);
   std::swap(access.offsets[along], access.offsets[last]);
+  std::swap(access.starts[along], access.starts[last]);
   std::swap(access.extents[along], access.extents[last]);
-  for (int64_t &axis : llvm::concat<int64_t>(access.axes, access.strictAxes))
+  for (int64_t &axis : llvm::concat<int64_t>(access.axes, access.zeroedAxes))
     axis = axis == along ? last : axis == last ? along : axis;
   return access;
 }

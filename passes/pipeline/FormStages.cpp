@@ -86,6 +86,8 @@ private:
     Access access(load);
     if (int64_t along = access.axes[axis]; along >= 0) {
       access.offsets[along] = arith::AddIOp::create(b, access.offsets[along], shift);
+      if (Value &start = access.starts[along])
+        start = arith::SubIOp::create(b, start, shift);
       // An extent that is far below zero must not wrap.
       access.extents[along] =
           arith::SubIOp::create(b, arith::MaxSIOp::create(b, access.extents[along], constant(0)), shift);

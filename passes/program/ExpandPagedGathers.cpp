@@ -23,20 +23,26 @@ void expand(GatherInL1Op op) {
   auto binary = [&](BinaryKind kind, Value lhs, Value rhs) -> Value {
     return BinaryOp::create(b, lhs.getType(), kind, lhs, rhs);
   };
-  auto isIn = [&](Value value, Value end) {
-    Value above = CompareOp::create(b, columnOf(b.getI1Type()), Relation::Ge, value, splat(constant(0)));
+  auto isAtLeast = [&](Value value, Value least) -> Value {
+    return CompareOp::create(b, columnOf(b.getI1Type()), Relation::Ge, value, splat(least));
+  };
+  auto isIn = [&](Value value, Value start, Value end) {
+    Value above = isAtLeast(value, start);
     return binary(BinaryKind::And, above, CompareOp::create(b, above.getType(), Relation::Lt, value, splat(end)));
   };
 
   Value table = asColumn(op.getPageTable()), index = widen(asColumn(op.getIndices()));
-  Value blockSize = splat(op.getBlockSize());
-  Value page =
-      widen(GatherOp::create(b, columnOf(elementOf(table)), table, binary(BinaryKind::Div, index, blockSize), 0));
+  Value blockSize = splat(op.getBlockSize()), slot = binary(BinaryKind::Div, index, blockSize);
+  Value page = widen(GatherOp::create(b, columnOf(elementOf(table)), table, slot, 0));
   Value row =
       binary(BinaryKind::Add, binary(BinaryKind::Mul, page, blockSize), binary(BinaryKind::Rem, index, blockSize));
-  Value slots = arith::MulIOp::create(b, ExtentOp::create(b, table, 0, /*valid=*/true), op.getBlockSize());
-  // No page is as large as the number of rows, and checking that keeps the product above from wrapping.
-  Value exists = binary(BinaryKind::And, isIn(index, slots), isIn(page, ExtentOp::create(b, op.getSource(), 0, false)));
+  Value size = arith::MaxSIOp::create(b, op.getBlockSize(), constant(0));
+  Value first = ExtentOp::create(b, table, 0, /*valid=*/false, /*start=*/true);
+  Value last = arith::AddIOp::create(b, first, ExtentOp::create(b, table, 0, /*valid=*/true));
+  // Checking the page keeps the row from wrapping. A block size below 1 leaves no page.
+  Value pages = DivideOp::create(b, Division::Ceil, ExtentOp::create(b, op.getSource(), 0, /*valid=*/false), size);
+  Value exists = binary(BinaryKind::And, isIn(slot, first, last), isIn(page, constant(0), pages));
+  exists = binary(BinaryKind::And, exists, isAtLeast(index, constant(0)));
   row = WhereOp::create(b, row.getType(), exists, row, splat(constant(-1)));
 
   auto sourceType = op.getSource().getType().clone({shapeOf(op.getSource())[0], op.getType().getDimSize(1)});

@@ -1,3 +1,5 @@
+// An offset such as `base + i` may wrap, so places are compared modulo 2^64. Each iteration gets a window that holds
+// all it touches, and the windows lie end to end. They are then disjoint unless together they go all the way round.
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
@@ -7,14 +9,16 @@
 namespace tilec {
 namespace {
 
+constexpr Wide kTurn = Wide(1) << 64;
+
 /// [begin, end) along one tensor axis.
-struct Interval {
+struct Stretch {
   Linear begin, end;
 };
 
 struct Touch {
   Value tensor;
-  SmallVector<Interval, 4> intervals;
+  SmallVector<Stretch, 4> stretches;
   bool adds = false;
 };
 
@@ -22,7 +26,8 @@ Touch touchOf(const Access &access, bool adds) {
   Touch touch{access.tensor, {}, adds};
   for (auto [axis, offset, extent] : llvm::enumerate(access.offsets, access.extents)) {
     bool spans = access.tileAxisOf(axis) >= 0 || access.indexedAxis == static_cast<int64_t>(axis);
-    touch.intervals.push_back({offset, Linear(offset) + (spans ? Linear(extent) : Linear(1))});
+    Linear begin = modularFormOf(IndexBuilder::unsaturated(offset));
+    touch.stretches.push_back({begin, begin + (spans ? Linear(extent) : Linear(1))});
   }
   return touch;
 }
@@ -37,15 +42,22 @@ std::vector<Touch> touchesOf(scf::ForOp loop, Value root) {
     } else if (auto read = dyn_cast<ReadOp>(op); read && rootOf(read.getSource()) == root) {
       touches.push_back({read.getSource()});
       for (Value index : read.getIndices())
-        touches.back().intervals.push_back({index, Linear(index) + 1});
+        touches.back().stretches.push_back({modularFormOf(index), modularFormOf(index) + 1});
     }
   });
   return touches;
 }
 
-/// An interval that starts where `start` does on the first trip of each inner loop, and that no other iteration's
+/// Whether windows of `scale` for each unit of a loop's index cover at most 2^64 places.
+bool staysWithinOneTurn(scf::ForOp loop, Wide scale) {
+  Wide step = rangeOf(loop.getStep()).greatest;
+  Wide span = std::min(rangeOf(loop.getInductionVar()).width() + step, kMostIterations * step);
+  return scale <= kTurn / std::max<Wide>(span, 1);
+}
+
+/// A stretch that starts where `start` does on the first trip of each inner loop, and that no other iteration's
 /// meets.
-std::optional<Interval> windowFrom(scf::ForOp loop, Linear start) {
+std::optional<Stretch> windowFrom(scf::ForOp loop, Linear start) {
   auto varies = [&](auto term) { return !loop.isDefinedOutsideOfLoop(term.first); };
   for (bool changed = true; changed;) {
     changed = false;
@@ -53,7 +65,7 @@ std::optional<Interval> windowFrom(scf::ForOp loop, Linear start) {
       scf::ForOp inner = scf::getForInductionVarOwner(term);
       changed = inner && loop->isProperAncestor(inner);
       if (changed) {
-        start = start.substitute(term, inner.getLowerBound());
+        start = start.substitute(term, modularFormOf(inner.getLowerBound()));
         break;
       }
     }
@@ -61,22 +73,23 @@ std::optional<Interval> windowFrom(scf::ForOp loop, Linear start) {
   if (llvm::count_if(start.terms, varies) != 1)
     return std::nullopt;
   auto [term, factor] = *llvm::find_if(start.terms, varies);
-  if (term == loop.getInductionVar())
-    return Interval{start, start + Linear(loop.getStep()) * (factor < 0 ? -factor : factor)};
-  if (factor < 0)
+  if (Wide scale = factor < 0 ? -factor : factor; term == loop.getInductionVar() && staysWithinOneTurn(loop, scale))
+    return Stretch{start, start + Linear(loop.getStep()) * scale};
+  if (factor < 0 || factor > INT32_MAX)
     return std::nullopt;
   // A carried index that only grows, as the start of a segment does.
   if (auto carried = dyn_cast<BlockArgument>(term); carried && carried.getOwner() == loop.getBody()) {
     Value next = loop.getTiedLoopYieldedValue(carried)->get();
-    if (provablyAtMost(term, next))
-      return Interval{start, start.substitute(term, next)};
+    if (provablyAtMost(term, next) && factor * rangeOf(term).width() <= kTurn)
+      return Stretch{start, start.substitute(term, next)};
   }
   // The index times a stride that is not a constant.
   if (auto product = term.getDefiningOp<arith::MulIOp>();
       product && llvm::is_contained(product->getOperands(), loop.getInductionVar())) {
     Value stride = product.getLhs() == loop.getInductionVar() ? product.getRhs() : product.getLhs();
-    if (loop.isDefinedOutsideOfLoop(stride) && provablyAtMost(0, stride))
-      return Interval{start, start + Linear(stride) * factor * getConstantIntValue(loop.getStep()).value_or(1)};
+    if (loop.isDefinedOutsideOfLoop(stride) && provablyAtMost(0, stride) &&
+        staysWithinOneTurn(loop, factor * rangeOf(stride).greatest))
+      return Stretch{start, start + Linear(stride) * factor * getConstantIntValue(loop.getStep()).value_or(1)};
   }
   return std::nullopt;
 }
@@ -86,12 +99,12 @@ bool areDisjointAcrossIterations(scf::ForOp loop, ArrayRef<Touch> touches) {
     return true;
   if (!llvm::all_equal(llvm::map_range(touches, [](const Touch &touch) { return touch.tensor; })))
     return false;
-  for (size_t axis = 0; axis < touches.front().intervals.size(); ++axis)
+  for (size_t axis = 0; axis < touches.front().stretches.size(); ++axis)
     for (const Touch &candidate : touches) {
-      std::optional<Interval> window = windowFrom(loop, candidate.intervals[axis].begin);
+      std::optional<Stretch> window = windowFrom(loop, candidate.stretches[axis].begin);
       if (window && llvm::all_of(touches, [&](const Touch &touch) {
-            return provablyAtMost(window->begin, touch.intervals[axis].begin) &&
-                   provablyAtMost(touch.intervals[axis].end, window->end);
+            return provablyAtMost(window->begin, touch.stretches[axis].begin) &&
+                   provablyAtMost(touch.stretches[axis].end, window->end);
           }))
         return true;
     }

@@ -1,12 +1,15 @@
 // Valid extents.
 //
-// A tile's valid box is one index for each axis, between 0 and the tile's size. Each is a minimum of simple terms: the
-// size, the room left in a tensor, a `valid` operand, or a `tile.guard` that is 0 when some offset is out of range.
-// Boxes flow forward through the ops, and are consumed by the few that could let padding out: stores, reductions,
-// matmuls and `fill_padding`. Everything else computes on padding freely, so no other op pays for a ragged edge.
+// A tile's valid box has a start and an end along each axis. The end is a minimum of simple terms: the size, the room
+// left in a tensor, a `valid` operand, or a `tile.guard` that is 0 when some offset is out of range. The start is 0
+// unless an offset may be negative. Boxes flow forward through the ops, and are consumed by the few that could let
+// padding out: stores, reductions, matmuls and `fill_padding`. Everything else computes on padding freely, so no other
+// op pays for a ragged edge.
+#include "core/Limits.h"
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
+#include "passes/program/CarriedBoxes.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,8 +17,7 @@
 namespace tilec {
 namespace {
 
-using Box = SmallVector<Value, 4>;
-using Terms = llvm::SmallSetVector<Value, 8>;
+using tile::core::kMaxElements;
 
 bool isOfTheProgramLevel(Operation *op) {
   return !isa<LoadOp, StoreOp, MaskOp, LaunchOp, BarrierOp>(op) &&
@@ -24,8 +26,23 @@ bool isOfTheProgramLevel(Operation *op) {
 
 class ExtentResolver {
 public:
-  explicit ExtentResolver(KernelOp kernel) : indices(kernel), b(kernel.getLoc(), kernel.getContext()) {}
+  explicit ExtentResolver(KernelOp kernel) : kernel(kernel), indices(kernel), b(kernel.getLoc(), kernel.getContext()) {}
 
+  LogicalResult run(const Target &target) {
+    if (failed(resolveBlock(*kernel.getBody())) || failed(simplifyIndices(kernel, target)))
+      return failure();
+    // In a loop, the start of a carried tile was not known yet.
+    for (MaskOp mask : startMasks)
+      if (llvm::none_of(mask.getStartsByAxis(), [](Value start) { return start != nullptr; })) {
+        mask.replaceAllUsesWith(mask.getSource());
+        mask.erase();
+      }
+    if (carried.hasCopied())
+      removeUnused(kernel.getRegion());
+    return success();
+  }
+
+private:
   LogicalResult resolveBlock(Block &block) {
     // Index ops move as they are rebuilt, so the list is taken first.
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
@@ -37,7 +54,6 @@ public:
     return success();
   }
 
-private:
   LogicalResult resolveOp(Operation *op) {
     if (!isOfTheProgramLevel(op))
       return op->emitOpError("is not of the program level");
@@ -47,18 +63,63 @@ private:
     }
     if (op->hasTrait<Pointwise>())
       return resolvePointwise(op);
+    if (isa<FullOp, SplatOp, IotaOp, ArgumentOp, TemporaryOp, ReshapeTensorOp>(op) && failed(limitSizes(op)))
+      return failure();
     if (isa<FullOp, SplatOp, IotaOp>(op))
-      boxes[op->getResult(0)] = allSizesOf(indices, op->getResult(0));
+      boxes[op->getResult(0)] = wholeBox(allSizesOf(indices, op->getResult(0)));
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
         .Case<ViewOp, AssembleOp, FillPaddingOp, ExtentOp, ReadOp, GatherOp, TransposeOp, ReshapeOp, ReduceOp, MatmulOp,
-              ScaledMatmulOp, ReshapeTensorOp, scf::ForOp, scf::IfOp>([&](auto typed) { return resolve(typed); })
+              ScaledMatmulOp, ReshapeTensorOp>([&](auto typed) { return resolve(typed); })
+        .Case<scf::ForOp, scf::IfOp>(
+            [&](auto control) { return carried.resolve(control, [&](Block &block) { return resolveBlock(block); }); })
         .Default(success());
   }
 
+  /// Sizes take part in sums with offsets, which must not wrap.
+  LogicalResult limitSizes(Operation *op) {
+    Value result = op->getResult(0);
+    for (Value size : isTile(result) ? dynamicSizesOf(indices, result) : SmallVector<Value>(sizesOf(result)))
+      if (!rangeOf(size).isWithin(2 * kMaxElements) &&
+          (failed(indices.require(op->getLoc(), indices.constant(-kMaxElements), size, "a size cannot be below -2^54",
+                                  /*atMost=*/true)) ||
+           failed(indices.require(op->getLoc(), size, indices.constant(kMaxElements), "a size cannot pass 2^54",
+                                  /*atMost=*/true))))
+        return failure();
+    return success();
+  }
+
   Box boxOf(Value tile) { return boxes.lookup(tile); }
+  Box wholeBox(ValueRange sizes) {
+    return llvm::map_to_vector<4>(sizes, [&](Value size) { return Span{zero, size}; });
+  }
   Value size(Value tile, int64_t axis) { return sizeOf(indices, tile, axis); }
-  /// The extent of an axis along which a tile with this extent on a unit axis is repeated.
-  Value repeated(Value extent) { return indices.guard(indices.constant(0), extent); }
+  Span meet(Span lhs, Span rhs) { return {indices.max(lhs.start, rhs.start), indices.min(lhs.end, rhs.end)}; }
+  Value lengthOf(Span span) { return indices.max(indices.sub(span.end, span.start), zero); }
+  /// The end of an axis along which a tile with this span on a unit axis is repeated.
+  Value repeated(Span span) { return indices.guard(span.start, span.end); }
+  /// Unlimited if a position is in a span, and otherwise 0.
+  Value guardWithin(Value position, Span span) {
+    Value belowEnd = indices.guard(position, span.end);
+    return span.start == zero
+               ? belowEnd
+               : indices.min(belowEnd, indices.guard(indices.sub(indices.saturate(position), span.start), span.end));
+  }
+  /// A span as a tile at a saturated offset sees it. The end may be negative.
+  Span seenFrom(Value offset, Span span) {
+    Value start = indices.max(indices.sub(span.start, offset), zero);
+    return {indices.min(start, indices.constant(2 * kMaxElements)), indices.sub(span.end, offset)};
+  }
+
+  /// Replaces the elements before `start` along an axis.
+  void maskBefore(OpOperand &use, int64_t axis, Value start, TypedAttr value) {
+    if (start == zero)
+      return;
+    SmallVector<Value> starts(shapeOf(use.get()).size()), extents(starts.size(), indices.unlimited());
+    starts[axis] = start;
+    auto mask = MaskOp::create(b, use.get(), extents, value, starts);
+    startMasks.push_back(mask);
+    use.set(mask);
+  }
 
   LogicalResult replace(Operation *op, Value replacement, const Box &box = {}) {
     op->getResult(0).replaceAllUsesWith(replacement);
@@ -77,62 +138,69 @@ private:
     return access.load(b, b.getLoc(), shape, dynamic);
   }
 
-  /// Cuts one extent of a result, whose size there is `resultSize`, by an operand that broadcasts to it.
-  LogicalResult intersect(Value &extent, int64_t declaredSize, Value resultSize, Value operand, int64_t axis) {
+  /// Cuts one span of a result, whose size there is `resultSize`, by an operand that broadcasts to it.
+  LogicalResult intersect(Span &span, int64_t declaredSize, Value resultSize, Value operand, int64_t axis) {
     if (shapeOf(operand)[axis] == 1 && declaredSize != 1) {
-      extent = indices.min(extent, repeated(boxOf(operand)[axis]));
+      span.end = indices.min(span.end, repeated(boxOf(operand)[axis]));
       return success();
     }
-    extent = indices.min(extent, boxOf(operand)[axis]);
+    span = meet(span, boxOf(operand)[axis]);
     return indices.require(b.getLoc(), resultSize, size(operand, axis),
                            "tiles that are combined must agree in size along axis " + Twine(axis));
   }
 
   LogicalResult resolvePointwise(Operation *op) {
     Value result = op->getResult(0);
-    Box sizes = allSizesOf(indices, result), box = sizes;
+    SmallVector<Value> sizes = allSizesOf(indices, result);
+    Box box = wholeBox(sizes);
     for (Value operand : op->getOperands())
       for (size_t axis = 0; axis < shapeOf(operand).size(); ++axis)
         if (failed(intersect(box[axis], shapeOf(result)[axis], sizes[axis], operand, axis)))
           return failure();
+    // A selection between equals is there to cut the box, or to repeat a tile along a named size.
+    if (isa<WhereOp>(op) && op->getOperand(1) == op->getOperand(2) && op->getOperand(1).getType() == result.getType())
+      return replace(op, BroadcastOp::create(b, result.getType(), op->getOperand(1)), box);
     boxes[result] = box;
     return success();
   }
 
   LogicalResult resolve(ViewOp op) {
-    Value source = op.getSource(), zero = indices.constant(0);
+    Value source = op.getSource(), inRange = indices.unlimited();
     ArrayRef<int64_t> shape = shapeOf(op);
-    Box limits = isTile(source) ? boxOf(source) : Box(sizesOf(source)), sizes, extents;
+    Box limits = isTile(source) ? boxOf(source) : wholeBox(sizesOf(source)), spans;
+    SmallVector<Value> sizes;
     size_t dropped = limits.size() - shape.size();
-    Value inRange = indices.unlimited();
     for (auto [axis, offset, limit] : llvm::enumerate(op.getOffsets(), limits)) {
       if (axis < dropped) {
-        extents.push_back(indices.guard(offset, limit));
-        inRange = indices.min(inRange, extents.back());
+        spans.push_back({zero, guardWithin(offset, limit)});
+        inRange = indices.min(inRange, spans.back().end);
         continue;
       }
       int64_t declared = shape[axis - dropped];
       sizes.push_back(ShapedType::isStatic(declared) ? indices.constant(declared)
                       : isTile(source)               ? size(source, axis)
-                                                     : limit);
-      Value extent = indices.min(sizes.back(), indices.sub(limit, offset));
-      if (!provablyAtMost(0, offset))
-        extent = indices.min(extent, indices.guard(offset, limit));
-      if (!op.getValid().empty())
-        extent = indices.min(extent, op.getValid()[axis - dropped]);
-      extents.push_back(indices.max(extent, zero));
+                                                     : limit.end);
+      Span span = seenFrom(indices.saturate(offset), limit);
+      Value uncut = indices.min(sizes.back(), span.end);
+      Value end = op.getValid().empty() ? uncut : indices.min(uncut, op.getValid()[axis - dropped]);
+      spans.push_back({span.start, indices.max(end, zero)});
+      if (end != uncut && !isHostIndex(end))
+        carried.noteExplicitCut(spans.back().end);
     }
-    Box box(ArrayRef(extents).drop_front(dropped));
+    Box box(ArrayRef(spans).drop_front(dropped));
     if (!box.empty())
-      box[0] = indices.min(box[0], inRange);
+      box[0].end = indices.min(box[0].end, inRange);
 
-    if (source.getType() == op.getType() && llvm::all_of(op.getOffsets(), [&](Value at) { return at == zero; }) &&
+    bool isUnmoved = llvm::all_of(op.getOffsets(), [&](Value at) { return at == zero; });
+    if (source.getType() == op.getType() && (isUnmoved || source.getDefiningOp<FullOp>()) &&
         !source.getDefiningOp<LoadOp>())
       return replace(op, BroadcastOp::create(b, op.getType(), source), box);
     Access access = isTile(source) ? addressable(indices, source, op) : wholeOf(indices, source);
-    for (auto [axis, offset, extent] : llvm::zip(access.axes, op.getOffsets(), extents)) {
-      access.offsets[axis] = indices.add(access.offsets[axis], offset);
-      access.extents[axis] = extent;
+    for (auto [axis, offset, span] : llvm::zip(access.axes, op.getOffsets(), spans)) {
+      Value place = indices.add(IndexBuilder::unsaturated(access.offsets[axis]), offset);
+      access.offsets[axis] = &axis < access.axes.begin() + dropped ? place : indices.saturate(place);
+      access.starts[axis] = span.start;
+      access.extents[axis] = span.end;
     }
     access.axes.erase(access.axes.begin(), access.axes.begin() + dropped);
     access.repeats.resize(shape.size());
@@ -141,7 +209,8 @@ private:
 
   LogicalResult resolve(AssembleOp op) {
     Value source = op.getSource();
-    Box box = boxOf(source), sizes = allSizesOf(indices, source);
+    Box box = boxOf(source);
+    SmallVector<Value> sizes = allSizesOf(indices, source);
     Access access = wholeOf(indices, op.getTensor());
     size_t dropped = access.axes.size() - box.size();
     access.offsets = op.getOffsets();
@@ -152,26 +221,41 @@ private:
       for (size_t each = 0; each < box.size(); ++each)
         if (failed(intersect(box[each], shapeOf(source)[each], sizes[each], positions, each)))
           return failure();
-      access.indices = maskedIndices(positions, source, axis, box[axis]);
       access.indexedAxis = std::exchange(access.axes[axis], -1);
-      box[axis] = indices.unlimited();
+      // Any index may make up for an offset however far below zero.
+      if (Value &offset = access.offsets[access.indexedAxis]; !provablyAtMost(-kMaxElements, offset))
+        positions = offsetIndices(positions, std::exchange(offset, zero));
+      access.indices = maskedIndices(positions, source, axis, box[axis]);
+      box[axis] = {zero, indices.unlimited()};
     }
-    for (auto [axis, offset, extent] : llvm::enumerate(access.offsets, access.extents)) {
+    for (auto [axis, offset, start, extent] : llvm::enumerate(access.offsets, access.starts, access.extents)) {
       if (axis < dropped) {
         extent = indices.guard(offset, extent);
         continue;
       }
-      extent = indices.min(box[axis - dropped], indices.sub(extent, offset));
-      if (!provablyAtMost(0, offset))
-        access.strictAxes.push_back(axis);
+      offset = indices.saturate(offset);
+      Span span = meet(box[axis - dropped], seenFrom(offset, {zero, extent}));
+      start = span.start;
+      extent = span.end;
     }
     access.store(b, b.getLoc(), source, op.getAdd()).setHintAttr(op.getHintAttr());
     op.erase();
     return success();
   }
 
-  /// A scatter's indices at the source's size along `axis`, and -1 from `extent` on.
-  Value maskedIndices(Value positions, Value source, int64_t axis, Value extent) {
+  /// A scatter's indices plus an offset. One that is negative stays so, and so is a sum that wraps.
+  Value offsetIndices(Value positions, Value offset) {
+    auto splat = [&](Value index) {
+      return SplatOp::create(b, RankedTensorType::get({}, b.getI64Type()), index, ValueRange());
+    };
+    RankedTensorType type = tileType(positions);
+    Value isNegative = CompareOp::create(b, type.clone(b.getI1Type()), Relation::Lt, positions, splat(zero));
+    Value sum = BinaryOp::create(b, type, BinaryKind::Add, positions, splat(offset));
+    return WhereOp::create(b, type, isNegative, positions, sum);
+  }
+
+  /// A scatter's indices at the source's size along `axis`, and -1 outside the span.
+  Value maskedIndices(Value positions, Value source, int64_t axis, Span span) {
     SmallVector<int64_t> line(shapeOf(source).size(), 1), shape(shapeOf(positions));
     if (shape[axis] == 1) {
       line[axis] = shape[axis] = shapeOf(source)[axis];
@@ -179,29 +263,34 @@ private:
       Value zeros = FullOp::create(b, tileType(positions).clone(line), b.getI64IntegerAttr(0), sizes);
       positions = BinaryOp::create(b, tileType(positions).clone(shape), BinaryKind::Add, positions, zeros);
     }
-    Box extents(shape.size(), indices.unlimited());
-    extents[axis] = extent;
-    return MaskOp::create(b, positions, extents, b.getI64IntegerAttr(-1));
+    SmallVector<Value> starts(shape.size()), extents(shape.size(), indices.unlimited());
+    starts[axis] = span.start;
+    extents[axis] = span.end;
+    return MaskOp::create(b, positions, extents, b.getI64IntegerAttr(-1), starts);
   }
 
   LogicalResult resolve(FillPaddingOp op) {
-    Box sizes = allSizesOf(indices, op.getSource()), extents = boxOf(op.getSource());
-    for (auto [extent, whole] : llvm::zip(extents, sizes))
-      if (extent == whole)
-        extent = indices.unlimited();
-    return replace(op, MaskOp::create(b, op.getSource(), extents, op.getValue()), sizes);
+    SmallVector<Value> sizes = allSizesOf(indices, op.getSource()), starts, extents;
+    for (auto [span, whole] : llvm::zip(boxOf(op.getSource()), sizes)) {
+      starts.push_back(span.start);
+      extents.push_back(span.end == whole ? indices.unlimited() : span.end);
+    }
+    return replace(op, MaskOp::create(b, op.getSource(), extents, op.getValue(), starts), wholeBox(sizes));
   }
 
   LogicalResult resolve(ExtentOp op) {
-    return replace(op, op.getValid() ? boxOf(op.getSource())[op.getAxis()] : size(op.getSource(), op.getAxis()));
+    Span span = boxOf(op.getSource())[op.getAxis()];
+    return replace(op, op.getStart()   ? indices.min(span.start, repeated(span))
+                       : op.getValid() ? lengthOf(span)
+                                       : size(op.getSource(), op.getAxis()));
   }
 
   LogicalResult resolve(ReadOp op) {
-    Value source = op.getSource(), inRange = indices.unlimited(), zero = indices.constant(0);
+    Value source = op.getSource(), inRange = indices.unlimited();
     if (!isTile(source))
       return success();
-    for (auto [position, extent] : llvm::zip(op.getIndices(), boxOf(source)))
-      inRange = indices.min(inRange, indices.guard(position, extent));
+    for (auto [position, span] : llvm::zip(op.getIndices(), boxOf(source)))
+      inRange = indices.min(inRange, guardWithin(position, span));
     Value element;
     if (auto splat = source.getDefiningOp<SplatOp>()) {
       element = splat.getValue();
@@ -219,19 +308,21 @@ private:
   LogicalResult resolve(GatherOp op) {
     Value source = op.getSource(), positions = op.getIndices();
     Access access = addressable(indices, source, op, /*alongUnitAxes=*/shapeOf(source)[op.getAxis()] == 1);
-    Box sizes, box;
+    SmallVector<Value> sizes;
+    Box box;
     for (auto [axis, declared] : llvm::enumerate(shapeOf(op))) {
       bool picked = axis == op.getAxis();
       sizes.push_back(ShapedType::isStatic(declared)
                           ? indices.constant(declared)
                           : size(ShapedType::isDynamic(shapeOf(positions)[axis]) ? positions : source, axis));
-      box.push_back(sizes.back());
+      box.push_back({zero, sizes.back()});
       if (failed(intersect(box.back(), declared, sizes.back(), positions, axis)) ||
           (!picked && failed(intersect(box.back(), declared, sizes.back(), source, axis))))
         return failure();
       if (picked) {
         access.indexedAxis = access.axes[axis];
-        access.extents[access.indexedAxis] = boxOf(source)[axis];
+        access.starts[access.indexedAxis] = boxOf(source)[axis].start;
+        access.extents[access.indexedAxis] = boxOf(source)[axis].end;
       }
       if (picked || shapeOf(source)[axis] == 1)
         access.axes[axis] = -1;
@@ -246,10 +337,10 @@ private:
     SmallVector<int64_t> sourceAxes = sourceAxesOf(op);
     Box sourceBox = boxOf(source), box;
     for (int64_t axis : sourceAxes)
-      box.push_back(axis < 0 ? indices.constant(1) : sourceBox[axis]);
-    for (auto [axis, extent] : llvm::enumerate(sourceBox))
+      box.push_back(axis < 0 ? Span{zero, indices.constant(1)} : sourceBox[axis]);
+    for (auto [axis, span] : llvm::enumerate(sourceBox))
       if (!llvm::is_contained(sourceAxes, axis))
-        box[0] = indices.min(box[0], repeated(extent));
+        box[0].end = indices.min(box[0].end, repeated(span));
     auto original = source.getDefiningOp<LoadOp>();
     if (original && !original.getIndices() && !isWrittenBetween(original.getTensor(), original, op))
       return replace(op, load(rearranged(original, sourceAxes), shapeOf(result), allSizesOf(indices, result)), box);
@@ -263,17 +354,24 @@ private:
     if (op.changesOnlyUnitAxes())
       return resolveRearrangement(op);
     ArrayRef<int64_t> from = shapeOf(op.getSource()), to = shapeOf(op);
-    Box sourceBox = boxOf(op.getSource()), sizes = allSizesOf(indices, op), box = sizes;
+    SmallVector<Value> sizes = allSizesOf(indices, op);
+    Box sourceBox = boxOf(op.getSource()), box = wholeBox(sizes);
     for (ReshapeRun run : reshapeRuns(from, to)) {
-      Value prefix = indices.constant(1);
+      // The first stretch of valid elements, in row-major order.
+      Value first = zero, length = indices.constant(1);
       int64_t slice = 1;
       for (int64_t axis = run.sourceEnd - 1; axis >= run.sourceBegin; slice *= from[axis--]) {
-        // Whole slices run on into each other; a ragged one ends the prefix.
-        Value whole = indices.guard(indices.constant(slice - 1), prefix);
-        prefix = indices.max(indices.min(indices.mul(sourceBox[axis], indices.constant(slice)), whole),
-                             indices.min(prefix, repeated(sourceBox[axis])));
+        Span span = sourceBox[axis];
+        Value stride = indices.constant(slice);
+        first = indices.add(first, indices.mul(indices.min(span.start, indices.constant(from[axis])), stride));
+        // Whole slices run on into each other; a ragged one ends the stretch.
+        Value whole = indices.guard(indices.constant(slice - 1), length);
+        length =
+            indices.max(indices.min(indices.mul(lengthOf(span), stride), whole), indices.min(length, repeated(span)));
       }
-      box[run.resultBegin] = indices.divide(Division::Floor, prefix, indices.constant(slice / to[run.resultBegin]));
+      Value stride = indices.constant(slice / to[run.resultBegin]);
+      Value end = indices.divide(Division::Floor, indices.add(first, length), stride);
+      box[run.resultBegin] = {indices.divide(Division::Ceil, first, stride), indices.min(end, sizes[run.resultBegin])};
     }
     Value stored = storeToTemporary(indices, op.getSource()).getTensor();
     Value reshaped = ReshapeTensorOp::create(b, GlobalType::get(b.getContext(), to, elementOf(op)), stored, sizes);
@@ -287,183 +385,95 @@ private:
 
   LogicalResult resolve(ReduceOp op) {
     Box box = boxOf(op.getSource());
-    op.getExtentMutable().assign(std::exchange(box[op.getAxis()], indices.constant(1)));
+    Span span = std::exchange(box[op.getAxis()], {zero, indices.constant(1)});
+    maskBefore(op.getSourceMutable(), op.getAxis(), span.start, identityOf(op.getKind(), elementOf(op)));
+    op.getExtentMutable().assign(span.end);
     boxes[op] = box;
     return success();
   }
 
-  template <typename OpType> LogicalResult resolveProduct(OpType op) {
+  /// Gives the span of K that is valid in both operands.
+  template <typename OpType> FailureOr<Span> resolveProduct(OpType op) {
     MatmulAxes axes(op);
     Value lhs = op.getA(), rhs = op.getB();
     Box box;
     for (auto [axis, declared] : llvm::enumerate(shapeOf(op).drop_back(2))) {
-      Value whole = box.emplace_back(size(op, axis));
+      Value whole = size(op, axis);
+      box.push_back({zero, whole});
       if (failed(intersect(box.back(), declared, whole, lhs, axis)) ||
           failed(intersect(box.back(), declared, whole, rhs, axis)))
         return failure();
     }
     box.append({boxOf(lhs)[axes.aRow], boxOf(rhs)[axes.bColumn]});
     boxes[op] = box;
-    op.getDepthMutable().assign(indices.min(boxOf(lhs)[axes.aDepth], boxOf(rhs)[axes.bDepth]));
-    return indices.require(op.getLoc(), size(lhs, axes.aDepth), size(rhs, axes.bDepth),
-                           "the operands of a matmul must agree in K");
+    if (failed(indices.require(op.getLoc(), size(lhs, axes.aDepth), size(rhs, axes.bDepth),
+                               "the operands of a matmul must agree in K")))
+      return failure();
+    return meet(boxOf(lhs)[axes.aDepth], boxOf(rhs)[axes.bDepth]);
+  }
+
+  template <typename OpType> void sumOver(OpType op, Span depth) {
+    MatmulAxes axes(op);
+    maskBefore(op.getAMutable(), axes.aDepth, depth.start, b.getZeroAttr(elementOf(op.getA())));
+    maskBefore(op.getBMutable(), axes.bDepth, depth.start, b.getZeroAttr(elementOf(op.getB())));
+    op.getDepthMutable().assign(depth.end);
   }
 
   LogicalResult resolve(MatmulOp op) {
     if (op.getScaleA())
       return op.emitOpError("takes no scales at the program level; use tile.scaled_mm");
-    return op.getAccumulator() ? op.emitOpError("takes no accumulator at the program level") : resolveProduct(op);
+    if (op.getAccumulator())
+      return op.emitOpError("takes no accumulator at the program level");
+    FailureOr<Span> depth = resolveProduct(op);
+    if (succeeded(depth))
+      sumOver(op, *depth);
+    return depth;
   }
 
   LogicalResult resolve(ScaledMatmulOp op) {
-    if (failed(resolveProduct(op)))
+    FailureOr<Span> depth = resolveProduct(op);
+    if (failed(depth))
       return failure();
-    Value depth = size(op.getA(), MatmulAxes(op).aDepth);
+    Value wholeDepth = size(op.getA(), MatmulAxes(op).aDepth);
+    auto blockOf = [&](Value scale) { return indices.constant(scaleBlockOf(elementOf(scale))); };
     for (auto [axis, scale] : llvm::enumerate(std::array<Value, 2>{op.getScaleA(), op.getScaleB()})) {
       if (!scale)
         continue;
       std::string name = axis == 0 ? "scale_a" : "scale_b";
-      Value block = indices.constant(scaleBlockOf(elementOf(scale)));
+      Value blocks = indices.divide(Division::Ceil, wholeDepth, blockOf(scale));
       if (failed(indices.require(op.getLoc(), size(scale, 0), size(op, axis),
                                  name + " needs a row for each of its operand's")) ||
-          failed(indices.require(op.getLoc(), indices.divide(Division::Ceil, depth, block), size(scale, 1),
-                                 name + " needs a column for each block of K", /*atMost=*/true)))
+          failed(indices.require(op.getLoc(), blocks, size(scale, 1), name + " needs a column for each block of K",
+                                 /*atMost=*/true)))
         return failure();
-      Value extent = indices.min(boxOf(op)[axis], boxOf(scale)[0]);
-      boxes[op][axis] = extent;
-      op.getDepthMutable().assign(indices.min(op.getDepth(), indices.mul(boxOf(scale)[1], block)));
+      Span lines = meet(boxOf(op)[axis], boxOf(scale)[0]), columns = boxOf(scale)[1];
+      boxes[op][axis] = lines;
+      *depth = meet(*depth, {indices.mul(indices.min(columns.start, blocks), blockOf(scale)),
+                             indices.mul(columns.end, blockOf(scale))});
     }
+    // If nothing is left, the block that the end falls in must not count either.
+    if (depth->start != zero)
+      depth->end = indices.min(depth->end, repeated(*depth));
+    // A NaN among the scales of the blocks that are left out would spoil the sum, though their elements are zeros.
+    for (OpOperand &scale : op->getOpOperands().drop_front(2))
+      if (isTile(scale.get()))
+        maskBefore(scale, 1, indices.divide(Division::Floor, depth->start, blockOf(scale.get())),
+                   b.getFloatAttr(elementOf(scale.get()), 1));
+    sumOver(op, *depth);
     return success();
   }
 
-  /// Checks a value that is carried through `op` against the first one, and that its box is known before `op` runs.
-  LogicalResult checkCarried(Operation *op, Value first, Value later) {
-    for (auto [axis, extent] : llvm::enumerate(boxOf(later))) {
-      if (op->isAncestor(extent.getParentBlock()->getParentOp()))
-        return emitError(later.getLoc()) << "the valid extent of this tile along axis " << axis
-                                         << " is decided inside the loop or branch that carries it, so it may vary;"
-                                            " make the tiles that it comes from wholly valid with fill_padding";
-      if (failed(indices.require(later.getLoc(), size(first, axis), size(later, axis),
-                                 "a carried tile must keep its size along axis " + Twine(axis))))
-        return failure();
-    }
-    return success();
-  }
-
-  LogicalResult resolve(scf::IfOp op) {
-    for (Region &region : op->getRegions())
-      if (!region.empty() && failed(resolveBlock(region.front())))
-        return failure();
-    for (OpResult result : op.getResults()) {
-      if (!isTile(result))
-        continue;
-      Value first = op.thenYield().getOperand(result.getResultNumber());
-      Value second = op.elseYield().getOperand(result.getResultNumber());
-      if (failed(checkCarried(op, first, first)) || failed(checkCarried(op, first, second)))
-        return failure();
-      Box box = boxOf(first);
-      for (auto [extent, other] : llvm::zip(box, boxOf(second)))
-        extent = indices.min(extent, other);
-      boxes[result] = box;
-    }
-    return success();
-  }
-
-  Value substitute(Value index, DenseMap<Value, Value> &replacements) {
-    if (Value known = replacements.lookup(index))
-      return known;
-    Operation *op = index.getDefiningOp();
-    if (!op || !IndexBuilder::isMovable(op))
-      return index;
-    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) { return substitute(each, replacements); });
-    Value result = llvm::equal(operands, op->getOperands()) ? index : indices.rebuild(op, operands);
-    return replacements[index] = result;
-  }
-
-  /// Adds the simple terms that an extent is the minimum of.
-  void collectTerms(Value extent, Terms &terms) {
-    auto guard = extent.getDefiningOp<GuardOp>();
-    if (auto least = extent.getDefiningOp<arith::MinSIOp>()) {
-      collectTerms(least.getLhs(), terms);
-      collectTerms(least.getRhs(), terms);
-    } else if (guard && isZeroInteger(guard.getPosition())) {
-      Terms inner;
-      collectTerms(guard.getSize(), inner);
-      for (Value term : inner)
-        terms.insert(term.getDefiningOp<GuardOp>() ? term : repeated(term));
-    } else {
-      terms.insert(extent);
-    }
-  }
-
-  /// The lesser of two extents. Cutting that by the second again changes nothing, however hard it would be to prove.
-  Value cutBy(Value extent, Value other) {
-    Terms own, others;
-    collectTerms(extent, own);
-    collectTerms(other, others);
-    for (Value term : others)
-      if (!own.contains(term))
-        extent = indices.min(extent, term);
-    return extent;
-  }
-
-  /// The body is resolved with an unknown for each carried extent. The unknowns then start at the first values' extents
-  /// and are cut by what the body gives for them, until nothing changes.
-  LogicalResult resolve(scf::ForOp op) {
-    Box unknowns, solution, yielded;
-    for (auto [argument, first] : llvm::zip(op.getRegionIterArgs(), op.getInitArgs())) {
-      Box box;
-      for (Value extent : boxOf(first)) {
-        box.push_back(UnrealizedConversionCastOp::create(b, b.getI64Type(), ValueRange()).getResult(0));
-        solution.push_back(extent);
-      }
-      unknowns.append(box);
-      boxes[argument] = box;
-    }
-    if (failed(resolveBlock(*op.getBody())))
-      return failure();
-    for (auto [first, later] : llvm::zip(op.getInitArgs(), op.getYieldedValues())) {
-      if (isTile(first) && failed(checkCarried(op, first, later)))
-        return failure();
-      yielded.append(boxOf(later));
-    }
-    for (size_t round = 0;; ++round) {
-      DenseMap<Value, Value> replacements;
-      for (auto [unknown, value] : llvm::zip(unknowns, solution))
-        replacements[unknown] = value;
-      Box next;
-      for (auto [value, later] : llvm::zip(solution, yielded))
-        next.push_back(cutBy(value, substitute(later, replacements)));
-      if (next == solution)
-        break;
-      if (round > 2 * unknowns.size() + 2)
-        return emitError(op.getLoc(), "the valid extent of a tile that this loop carries shrinks from trip to trip;"
-                                      " make it wholly valid with fill_padding");
-      solution = next;
-    }
-    for (auto [unknown, value] : llvm::zip(unknowns, solution))
-      unknown.replaceAllUsesWith(value);
-    const Value *next = solution.begin();
-    for (OpResult result : op.getResults())
-      if (isTile(result))
-        for (size_t axis = 0; axis < shapeOf(result).size(); ++axis)
-          boxes[result].push_back(*next++);
-    for (Value unknown : unknowns)
-      unknown.getDefiningOp()->erase();
-    return success();
-  }
-
+  KernelOp kernel;
   IndexBuilder indices;
   ImplicitLocOpBuilder b;
+  Value zero = indices.constant(0);
   DenseMap<Value, Box> boxes;
+  CarriedBoxes carried{indices, boxes};
+  SmallVector<MaskOp> startMasks;
 };
 
 } // namespace
 
-LogicalResult resolveExtents(KernelOp kernel, const Target &target) {
-  if (failed(ExtentResolver(kernel).resolveBlock(*kernel.getBody())))
-    return failure();
-  return simplifyIndices(kernel, target);
-}
+LogicalResult resolveExtents(KernelOp kernel, const Target &target) { return ExtentResolver(kernel).run(target); }
 
 } // namespace tilec

@@ -12,14 +12,6 @@ bool isPinned(Operation *control) {
          llvm::any_of(control->getResults(), [](Value result) { return !isTile(result) && !result.use_empty(); });
 }
 
-SmallVector<Value> carriedAs(OpResult result) {
-  unsigned number = result.getResultNumber();
-  if (auto loop = dyn_cast<scf::ForOp>(result.getOwner()))
-    return {loop.getInitArgs()[number], loop.getRegionIterArg(number), loop.getYieldedValues()[number]};
-  auto branch = cast<scf::IfOp>(result.getOwner());
-  return {branch.thenYield().getOperand(number), branch.elseYield().getOperand(number)};
-}
-
 namespace {
 
 /// Numbers each axis of each tile, and joins the numbers that ops tie together.

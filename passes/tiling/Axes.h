@@ -66,7 +66,4 @@ void emitTiled(KernelOp kernel, const Axes &axes);
 /// wanted.
 bool isPinned(Operation *control);
 
-/// Each tile that a loop or a branch is given, or gives, for one of its results.
-SmallVector<Value> carriedAs(OpResult result);
-
 } // namespace tilec

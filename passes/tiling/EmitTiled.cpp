@@ -63,6 +63,10 @@ private:
     return llvm::map_to_vector<6>(values, [&](Value value) { return scalars.lookup(value); });
   }
 
+  SmallVector<Value> mappedStarts(ArrayRef<Value> starts) {
+    return llvm::map_to_vector<6>(starts, [&](Value start) { return start ? scalars.lookup(start) : Value(); });
+  }
+
   Value offsetOf(Axis *axis, Scope *scope) {
     while (scope && (!axis || scope->axis != axis))
       scope = scope->parent;
@@ -176,7 +180,7 @@ private:
     if (axis->bound <= fewPieces * axis->tile)
       return size;
     // A view may be far larger than its tensor, whose size is as good for the nest, unless the offset may be negative.
-    bool startsInside = !Access(store).isStrict(along);
+    bool startsInside = !Access(store).starts[along];
     return indices.min(size, startsInside ? scalars.lookup(sizesOf(store.getTensor())[along]) : extent);
   }
 
@@ -198,14 +202,14 @@ private:
   Access pieceOf(Access access, Value tile, Scope &scope) {
     access.tensor = scalars.lookup(access.tensor);
     access.offsets = mapped(access.offsets);
+    access.starts = mappedStarts(access.starts);
     access.extents = mapped(access.extents);
     for (auto [position, along, repeats] : llvm::enumerate(access.axes, access.repeats)) {
       if (along < 0)
         continue;
       Value shift =
           indices.divide(Division::Floor, offsetOf(axes.at(tile, position), &scope), indices.constant(repeats));
-      access.offsets[along] = indices.add(access.offsets[along], shift);
-      access.extents[along] = indices.sub(access.extents[along], shift);
+      advance(indices, access, along, shift);
     }
     if (access.indices)
       access.indices = emit(access.indices, scope);
@@ -300,10 +304,12 @@ private:
 
   Value emitOp(MaskOp op, Scope &scope) {
     Value piece = emit(op.getSource(), scope);
-    SmallVector<Value> extents = mapped(op.getExtents());
-    for (auto [position, extent] : llvm::enumerate(extents))
+    SmallVector<Value> starts = mappedStarts(op.getStartsByAxis()), extents = mapped(op.getExtents());
+    for (auto [position, start, extent] : llvm::enumerate(starts, extents)) {
+      start = startAfter(indices, start, offsetOf(axes.at(op, position), &scope));
       extent = extentInPiece(extent, axes.at(op, position), scope);
-    return builderIn(scope, op).createOrFold<MaskOp>(piece, extents, op.getValue());
+    }
+    return builderIn(scope, op).createOrFold<MaskOp>(piece, extents, op.getValue(), starts);
   }
 
   Value emitOp(ReduceOp op, Scope &scope) {
@@ -360,8 +366,8 @@ private:
     Value blocks = indices.sub(indices.divide(Division::Ceil, depth, size),
                                indices.divide(Division::Floor, offsetOf(axis, &scope), size));
     access.extents[along] = indices.min(access.extents[along], blocks);
-    if (!access.isStrict(along))
-      access.strictAxes.push_back(along);
+    if (!access.isZeroed(along))
+      access.zeroedAxes.push_back(along);
     access.axes = {access.axes[1 - depthAxis], along};
     access.repeats = {1, 1};
     auto b = builderIn(scope, op);

@@ -10,6 +10,29 @@ bool isZero(TypedAttr value) {
   return real ? real.getValue().isPosZero() : cast<IntegerAttr>(value).getValue().isZero();
 }
 
+Value laterOf(IndexBuilder &indices, Value start, Value other) {
+  return start && other ? indices.max(start, other) : start ? start : other;
+}
+
+/// The start of a reduction or of K is masked before tiling, and its end afterwards.
+void mergeWithSource(IndexBuilder &indices, MaskOp outer) {
+  auto inner = outer.getSource().getDefiningOp<MaskOp>();
+  if (!inner || inner.getStarts().empty() || inner.getValue() != outer.getValue())
+    return;
+  SmallVector<Value> starts = inner.getStartsByAxis(), extents(inner.getExtents());
+  for (auto [start, extent, otherStart, otherExtent] :
+       llvm::zip(starts, extents, outer.getStartsByAxis(), outer.getExtents())) {
+    start = laterOf(indices, start, otherStart);
+    extent = indices.min(extent, otherExtent);
+  }
+  OpBuilder builder(outer);
+  outer.replaceAllUsesWith(
+      MaskOp::create(builder, outer.getLoc(), inner.getSource(), extents, outer.getValue(), starts).getResult());
+  outer.erase();
+  if (inner->use_empty())
+    inner.erase();
+}
+
 std::optional<Access> masked(IndexBuilder &indices, LoadOp load, MaskOp mask) {
   // A second load costs more than a mask, unless the tile is going to a matmul's buffer anyway.
   if (!isZero(mask.getValue()) || !load.getRepeats().empty() ||
@@ -17,21 +40,24 @@ std::optional<Access> masked(IndexBuilder &indices, LoadOp load, MaskOp mask) {
     return std::nullopt;
   Access access(load);
   SmallVector<Value> indexExtents(access.axes.size(), indices.unlimited());
-  for (auto [position, along, extent] : llvm::enumerate(access.axes, mask.getExtents())) {
-    if (extent == indices.unlimited())
+  SmallVector<Value> starts = mask.getStartsByAxis(), indexStarts(starts.size());
+  for (auto [position, along, start, extent] : llvm::enumerate(access.axes, starts, mask.getExtents())) {
+    if (!start && extent == indices.unlimited())
       continue;
     if (along >= 0) {
+      access.starts[along] = laterOf(indices, access.starts[along], start);
       access.extents[along] = indices.min(extent, access.extents[along]);
-      if (!access.isStrict(along))
-        access.strictAxes.push_back(along);
+      if (!access.isZeroed(along))
+        access.zeroedAxes.push_back(along);
     } else if (access.indices && shapeOf(access.indices)[position] == shapeOf(load)[position]) {
+      indexStarts[position] = start;
       indexExtents[position] = extent;
     } else {
       return std::nullopt;
     }
   }
   if (ImplicitLocOpBuilder b(mask.getLoc(), mask); access.indices)
-    access.indices = b.createOrFold<MaskOp>(access.indices, indexExtents, b.getI64IntegerAttr(-1));
+    access.indices = b.createOrFold<MaskOp>(access.indices, indexExtents, b.getI64IntegerAttr(-1), indexStarts);
   return access;
 }
 
@@ -66,16 +92,16 @@ std::optional<Access> asRepeating(IndexBuilder &indices, LoadOp load) {
   int64_t repeats = std::min(block, size), along = access.indexedAxis;
   if (repeats < 2 || !llvm::isPowerOf2_64(block) || !llvm::isPowerOf2_64(repeats) || size % repeats != 0 ||
       shapeOf(quotient.getLhs())[ramp->axis] != size || access.axes[ramp->axis] >= 0 || access.tileAxisOf(along) >= 0 ||
-      knownDivisor(ramp->first) % repeats != 0 || !provablyAtMost(0, ramp->first))
+      knownDivisor(ramp->first) % repeats != 0 || !provablyAtMost(0, ramp->first) ||
+      !provablyAtMost(ramp->first, kUnlimited / 2))
     return std::nullopt;
   Value shift = indices.divide(Division::Floor, ramp->first, indices.constant(block));
-  access.offsets[along] = indices.add(access.offsets[along], shift);
-  access.extents[along] = indices.sub(access.extents[along], shift);
+  advance(indices, access, along, shift);
   access.axes[ramp->axis] = along;
   access.repeats[ramp->axis] = repeats;
   // An index that is out of range gives zero.
-  if (!access.isStrict(along))
-    access.strictAxes.push_back(along);
+  if (!access.isZeroed(along))
+    access.zeroedAxes.push_back(along);
   access.indices = nullptr;
   access.indexedAxis = -1;
   return access;
@@ -104,7 +130,7 @@ void dropMaskOfIntegers(MatmulOp op) {
     auto cast = mask && other ? mask.getSource().getDefiningOp<CastOp>() : nullptr;
     if (cast && isa<IntegerType>(elementOf(cast.getSource())) && storageBits(elementOf(cast.getSource())) <= 8 &&
         storageBits(elementOf(cast)) >= 16 && isZero(mask.getValue()) && isZero(other.getValue()) &&
-        mask.getExtents()[depthAxes[side]] == other.getExtents()[depthAxes[1 - side]] &&
+        mask.getStarts().empty() && mask.getExtents()[depthAxes[side]] == other.getExtents()[depthAxes[1 - side]] &&
         isConstantIntValue(mask.getExtents()[1 - depthAxes[side]], kUnlimited))
       op->setOperand(side, cast);
   }
@@ -127,8 +153,8 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
   if (product && (product.getKind() != BinaryKind::Mul || (magnitudes && magnitudes.getKind() != UnaryKind::Abs)))
     return false;
   LoadOp scales = product ? uncast(magnitudes ? magnitudes->getOperand(0) : product->getOperand(1)) : nullptr;
-  if (!elements || elements == decoding || isa<Float8E8M0FNUType>(elementOf(elements)) || elements.getIndices() ||
-      (product && (!scales || scales.getRepeats().empty())) ||
+  if (!elements || elements == decoding || !mask.getStarts().empty() || isa<Float8E8M0FNUType>(elementOf(elements)) ||
+      elements.getIndices() || (product && (!scales || scales.getRepeats().empty())) ||
       !llvm::all_of(mask->getUsers(), llvm::IsaPred<MatmulOp>) ||
       isWrittenBetween(elements.getTensor(), elements, mask) ||
       (scales && isWrittenBetween(scales.getTensor(), scales, mask)))
@@ -150,8 +176,8 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
         return false;
       blocks.extents[along] =
           indices.min(blocks.extents[along], indices.divide(Division::Ceil, extent, indices.constant(repeats)));
-      if (!blocks.isStrict(along))
-        blocks.strictAxes.push_back(along);
+      if (!blocks.isZeroed(along))
+        blocks.zeroedAxes.push_back(along);
     }
     Value values = load(*access), factors = load(blocks);
     if (magnitudes)
@@ -170,6 +196,7 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
 
 LogicalResult foldLoads(KernelOp kernel, const Target &target) {
   IndexBuilder indices(kernel);
+  kernel.walk([&](MaskOp mask) { mergeWithSource(indices, mask); });
   if (target.fetchesTiles) {
     foldRepeatingGathers(kernel, indices);
     kernel.walk(dropMaskOfIntegers);

@@ -28,29 +28,9 @@ int64_t firstSlotOf(Operation *declaration) {
   return slot;
 }
 
-/// Cuts a tile's box to another's, and says whether that changed it.
-bool intersect(TileRef &tile, const TileValue &other) {
-  if (tile->shape != other.shape)
-    throw tile::Error("a carried tile changes its shape");
-  TileValue cut = *tile;
-  for (auto [extent, limit] : llvm::zip(cut.box, other.box))
-    extent = std::min(extent, limit);
-  bool changed = cut.box != tile->box;
-  tile = std::make_shared<TileValue>(std::move(cut));
-  return changed;
-}
-
-template <typename Values> bool intersectAll(Values &values, const Values &others) {
-  bool changed = false;
-  for (auto [value, other] : llvm::zip(values, others))
-    if (auto *tile = std::get_if<TileRef>(&value))
-      changed |= intersect(*tile, *std::get<TileRef>(other));
-  return changed;
-}
-
 /// A rehearsal leaves tiles unevaluated, and those carried by a loop would pile up. It keeps the elements of the ones
 /// that may become indices, which are short lists of integers.
-bool mayHoldIndices(const TileValue &tile) { return !is_float(tile.type) && llvm::product_of(tile.box) <= 4096; }
+bool mayHoldIndices(const TileValue &tile) { return !is_float(tile.type) && tile.box.count() <= 4096; }
 
 } // namespace
 
@@ -75,12 +55,6 @@ Interpreter::Values Interpreter::runBlock(Block &block, const Values &arguments)
   return results;
 }
 
-Interpreter::Values Interpreter::probeBlock(Block &block, const Values &arguments) {
-  Interpreter probe(frame, Mode::Probe);
-  probe.values = values;
-  return probe.runBlock(block, arguments);
-}
-
 void Interpreter::execute(Operation *op) {
   Values results;
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
@@ -97,13 +71,7 @@ void Interpreter::execute(Operation *op) {
   } else if (op->getNumResults() != 1) {
     throw tile::Error(op->getName().getStringRef().str() + " is not of the program level");
   } else if (isTile(op->getResult(0))) {
-    TileValue result = computeTile(op);
-    // Constants and inputs never change, so they need not be copied to be snapshots.
-    auto view = dyn_cast<ViewOp>(op);
-    auto argument = view ? rootOf(view.getSource()).getDefiningOp<ArgumentOp>() : nullptr;
-    bool defer =
-        mode != Mode::Run || isa<FullOp, SplatOp, IotaOp>(op) || (argument && argument.getRole() == Role::Input);
-    results = {std::make_shared<TileValue>(defer ? result : result.evaluated())};
+    results = {std::make_shared<TileValue>(snapshot(op))};
   } else if (isa<GlobalType>(op->getResult(0).getType())) {
     results = {computeTensor(op)};
   } else {
@@ -113,50 +81,59 @@ void Interpreter::execute(Operation *op) {
     values[result] = std::move(value);
 }
 
+TileValue Interpreter::snapshot(Operation *op) {
+  TileValue result = computeTile(op);
+  // Constants and inputs never change, so they need not be copied.
+  auto view = dyn_cast<ViewOp>(op);
+  auto argument = view ? rootOf(view.getSource()).getDefiningOp<ArgumentOp>() : nullptr;
+  if (mode != Mode::Run || isa<FullOp, SplatOp, IotaOp>(op) || (argument && argument.getRole() == Role::Input))
+    return result;
+  result = result.evaluated();
+  if (!view || isTile(view.getSource()) || iterations.empty())
+    return result;
+  // A gather's source is a view of the whole tensor, so an element counts as read only once it is used.
+  result.element = [element = result.element, source = tensor(view.getSource()), offsets = indices(view.getOffsets()),
+                    iterations = iterations, op](const Point &point) {
+    Point place = offsets;
+    for (auto [coordinate, along] : llvm::zip(llvm::reverse(place), llvm::reverse(point)))
+      coordinate += along;
+    recordAccess(iterations, source, place, {AccessKind::Read, op});
+    return element(point);
+  };
+  return result;
+}
+
 Interpreter::Values Interpreter::runLoop(scf::ForOp loop) {
   int64_t begin = index(loop.getLowerBound()), end = index(loop.getUpperBound()), step = index(loop.getStep());
   Values carried;
   for (Value init : loop.getInitArgs())
     carried.push_back(values.at(init));
-  auto argumentsAt = [&](int64_t position) {
-    Values arguments{position};
-    llvm::append_range(arguments, carried);
-    return arguments;
-  };
-
-  // A carried tile's box is the intersection of all its values' boxes, whether or not the loop runs.
-  if (llvm::any_of(loop.getResults(), isTile))
-    while (intersectAll(carried, probeBlock(*loop.getBody(), argumentsAt(begin)))) {
-    }
-  if (mode == Mode::Probe && llvm::all_of(loop.getResults(), isTile))
-    return carried;
   if (step <= 0 && begin < end)
     throw tile::Error("a loop's step is " + std::to_string(step) + ", but must be positive");
+  bool isWatched = mode == Mode::Run && loop->hasAttr(kParallelAttr);
+  if (isWatched)
+    iterations.push_back({std::make_shared<ParallelLoop>(loop)});
 
   for (__int128 position = begin; position < end; position += step) {
-    Values next = runBlock(*loop.getBody(), argumentsAt(static_cast<int64_t>(position)));
-    if (intersectAll(carried, next))
-      throw tile::Error("a carried tile's valid box varies by trip");
-    intersectAll(next, carried);
-    carried = std::move(next);
+    Values arguments{static_cast<int64_t>(position)};
+    llvm::append_range(arguments, carried);
+    if (isWatched)
+      iterations.back().index = static_cast<int64_t>(position);
+    carried = runBlock(*loop.getBody(), arguments);
     for (RuntimeValue &value : carried)
       if (auto *held = std::get_if<TileRef>(&value); held && mode != Mode::Run) {
         TileValue blank{(*held)->type, (*held)->shape, (*held)->box, [](const Point &) { return Bits{0}; }};
         *held = std::make_shared<TileValue>(mayHoldIndices(blank) ? (*held)->evaluated() : blank);
       }
   }
+  if (isWatched)
+    iterations.pop_back_val().loop->finish();
   return carried;
 }
 
 Interpreter::Values Interpreter::runBranch(scf::IfOp branch) {
-  Region *taken = &branch.getThenRegion(), *other = &branch.getElseRegion();
-  if (!index(branch.getCondition()))
-    std::swap(taken, other);
-  if (!llvm::any_of(branch.getResults(), isTile))
-    return taken->empty() ? Values() : runBlock(taken->front(), {});
-  Values untaken = probeBlock(other->front(), {}), results = runBlock(taken->front(), {});
-  intersectAll(results, untaken);
-  return results;
+  Region &taken = index(branch.getCondition()) ? branch.getThenRegion() : branch.getElseRegion();
+  return taken.empty() ? Values() : runBlock(taken.front(), {});
 }
 
 TensorValue Interpreter::computeTensor(Operation *op) {
@@ -166,6 +143,7 @@ TensorValue Interpreter::computeTensor(Operation *op) {
   if (auto argument = dyn_cast<ArgumentOp>(op)) {
     std::span<const int64_t> slots = frame.subspan(firstSlotOf(op), slotsOf(op));
     result.base = reinterpret_cast<void *>(slots[0]);
+    result.memory = std::make_shared<Memory>("'" + argument.getArgumentName().str() + "'");
     result.offsetOf = [storage = argument.getStorage(), type = result.type, shape = result.shape,
                        strides = Point(slots.begin() + 1, slots.end())](const Point &point) {
       return storedOffset(storage, type, shape, strides, point);
@@ -175,13 +153,17 @@ TensorValue Interpreter::computeTensor(Operation *op) {
     if (llvm::product_of(result.shape) > llvm::product_of(source.shape))
       throw tile::Error("a reshaped tensor has more elements than its source");
     result.base = source.base;
+    result.memory = source.memory;
     result.offsetOf = [source, shape = result.shape](const Point &point) {
       return source.offsetOf(delinearize(source.shape, linearize(shape, point)));
     };
   } else if (isa<TemporaryOp>(op)) {
-    // All ones is NaN in most float types, so that reading what was never written shows.
     auto memory = std::make_shared<std::vector<uint8_t>>(
-        tile::core::hostBuffer<uint8_t>(tile::core::bytesOf(llvm::product_of(result.shape), result.type), 0xFF));
+        tile::core::hostBuffer<uint8_t>(tile::core::bytesOf(llvm::product_of(result.shape), result.type)));
+    result.memory = std::make_shared<Memory>("the temporary of " + placeOf(op));
+    // A rehearsal writes nothing, and takes zeros for what it would have.
+    if (mode == Mode::Run)
+      result.memory->isWritten.emplace(llvm::product_of(result.shape));
     result.base = memory->data();
     result.offsetOf = [memory, shape = result.shape](const Point &point) { return linearize(shape, point); };
   } else {
@@ -195,12 +177,19 @@ int64_t Interpreter::computeIndex(Operation *op) const {
     return frame[firstSlotOf(op)];
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return static_cast<int64_t>(bitsOf(constant.getValue()));
-  if (auto extent = dyn_cast<ExtentOp>(op))
-    return (extent.getValid() ? tile(extent.getSource())->box : tile(extent.getSource())->shape)[extent.getAxis()];
+  if (auto extent = dyn_cast<ExtentOp>(op)) {
+    TileRef source = tile(extent.getSource());
+    Span span = source->box[extent.getAxis()];
+    return extent.getStart() ? span.start : extent.getValid() ? span.length() : source->shape[extent.getAxis()];
+  }
   if (auto read = dyn_cast<ReadOp>(op)) {
-    TileRef source = whole(read.getSource());
+    TileRef source = whole(read.getSource(), op);
     Point point = indices(read.getIndices());
-    return contains(source->box, point) ? source->integer(source->at(point)) : 0;
+    if (!source->box.contains(point))
+      return 0;
+    if (!isTile(read.getSource()))
+      recordAccess(iterations, tensor(read.getSource()), point, {AccessKind::Read, op});
+    return source->integer(source->at(point));
   }
 
   Point x = indices(op->getOperands());
@@ -236,17 +225,20 @@ void Interpreter::assemble(AssembleOp op) const {
   Point offsets = indices(op.getOffsets());
   size_t dropped = offsets.size() - written.shape.size(), scattered = op.getAxis();
   bool add = op.getAdd();
-  forEachPoint(written.box, [&](const Point &point) {
+  Box whole(target.shape);
+  written.box.forEachPoint([&](const Point &point) {
     Point place = offsets;
     for (size_t axis = 0; axis < point.size(); ++axis) {
       int64_t along = positions && axis == scattered ? positions->integer(positions->meeting(point)) : point[axis];
       if (along < 0 || llvm::AddOverflow(place[dropped + axis], along, place[dropped + axis]))
         return;
     }
-    if (!contains(target.shape, place))
+    if (!whole.contains(place))
       return;
     Bits bits = source->at(point);
-    target.store(place, add ? applyBinary(BinaryKind::Add, target.type, target.load(place), bits) : bits);
+    recordAccess(iterations, target, place, {add ? AccessKind::Add : AccessKind::Write, op, bits});
+    storeWritten(target, place,
+                 add ? applyBinary(BinaryKind::Add, target.type, loadWritten(target, place, op), bits) : bits);
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/reference/Values.h"
+#include "sim/reference/Hazards.h"
 
 namespace tilec::reference {
 
@@ -10,9 +10,7 @@ public:
   enum class Mode : uint8_t {
     Run,
     /// Follows the control flow, but writes nothing, and computes only the elements that become indices.
-    Rehearse,
-    /// The same, only to find valid boxes: it skips the loops that cannot affect one.
-    Probe
+    Rehearse
   };
 
   Interpreter(std::span<const int64_t> frame, Mode mode) : frame(frame), mode(mode) {}
@@ -33,16 +31,16 @@ private:
   // Interpreter.cpp
   void execute(Operation *op);
   Values runBlock(Block &block, const Values &arguments);
-  Values probeBlock(Block &block, const Values &arguments);
   Values runLoop(scf::ForOp loop);
   Values runBranch(scf::IfOp branch);
+  TileValue snapshot(Operation *op);
   TensorValue computeTensor(Operation *op);
   int64_t computeIndex(Operation *op) const;
   void assemble(AssembleOp op) const;
 
   // TileOps.cpp
   /// A tile, or a tensor as the tile of what it holds when it is asked.
-  TileRef whole(Value shaped) const;
+  TileRef whole(Value shaped, Operation *reader) const;
   TileValue computeTile(Operation *op);
   TileValue create(Operation *op, ValueRange sizes, std::function<Bits(const Point &)> element) const;
   TileValue pointwise(Operation *op) const;
@@ -56,6 +54,8 @@ private:
   std::span<const int64_t> frame;
   Mode mode;
   llvm::DenseMap<Value, RuntimeValue> values;
+  /// Those of the parallel loops that are running.
+  Iterations iterations;
 };
 
 /// Narrows a result's shape and box along an axis by an operand's, which repeats if its size is 1.

@@ -24,14 +24,15 @@ void requireAgreement(int64_t lhs, int64_t rhs) {
     throw tile::Error("sizes that must agree are " + std::to_string(lhs) + " and " + std::to_string(rhs));
 }
 
-/// The leading elements of a run of axes, in row-major order, that are all valid.
-int64_t validPrefix(ArrayRef<int64_t> shape, ArrayRef<int64_t> box) {
-  if (llvm::is_contained(box, 0))
-    return 0;
+/// The first stretch of elements of a run of axes, in row-major order, that are all valid.
+Span firstStretch(const Point &shape, ArrayRef<Span> box) {
+  if (llvm::any_of(box, [](const Span &span) { return span.length() == 0; }))
+    return {};
+  int64_t first = linearize(shape, Point(llvm::map_range(box, std::mem_fn(&Span::start))));
   for (size_t axis = shape.size(); axis-- > 0;)
-    if (box[axis] < shape[axis])
-      return box[axis] * llvm::product_of(shape.drop_front(axis + 1));
-  return llvm::product_of(shape);
+    if (box[axis].length() < shape[axis])
+      return {first, first + box[axis].length() * llvm::product_of(ArrayRef(shape).drop_front(axis + 1))};
+  return {0, llvm::product_of(shape)};
 }
 
 /// One operand of a product. Its lines along K are decoded once, when they are first needed.
@@ -40,19 +41,25 @@ public:
   Factor(TileRef values, TileRef scales, int64_t lineAxis, int64_t depthAxis, int64_t block)
       : values(std::move(values)), scales(std::move(scales)), lineAxis(lineAxis), depthAxis(depthAxis), block(block) {}
 
-  int64_t validLines() const { return std::min(values->box[lineAxis], scales ? scales->box[0] : kUnlimited); }
-  int64_t validDepth() const { return std::min(values->box[depthAxis], scales ? scales->box[1] * block : kUnlimited); }
+  Span validLines() const { return scales ? values->box[lineAxis] & scales->box[0] : values->box[lineAxis]; }
+  Span validDepth() const {
+    Span own = values->box[depthAxis];
+    return scales ? own & Span(scales->box[1].start * block, scales->box[1].end * block) : own;
+  }
 
   /// `point` gives the batch.
-  const double *line(Point point, int64_t which) {
+  const double *line(Point point, int64_t which, Span depth) {
     for (size_t axis = 0; axis < point.size(); ++axis)
       point[axis] = values->shape[axis] == 1 ? 0 : point[axis];
     point[lineAxis] = which;
     point[depthAxis] = 0;
-    auto [found, isNew] = lines.try_emplace(linearize(values->shape, point));
-    for (int64_t k = 0, depth = isNew ? validDepth() : 0; k < depth; point[depthAxis] = ++k)
-      found->second.push_back(values->real(values->at(point)) * (scales ? scaleOf(which, k / block) : 1));
-    return found->second.data();
+    int64_t key = linearize(values->shape, point);
+    if (auto found = lines.find(key); found != lines.end())
+      return found->second.data();
+    std::vector<double> decoded;
+    for (int64_t &k = point[depthAxis] = depth.start; k < depth.end; ++k)
+      decoded.push_back(values->real(values->at(point)) * (scales ? scaleOf(which, k / block) : 1));
+    return lines.emplace(key, std::move(decoded)).first->second.data();
   }
 
 private:
@@ -72,11 +79,11 @@ private:
 void meet(TileValue &result, size_t axis, const TileValue &operand) {
   if (operand.shape.empty())
     return;
-  int64_t size = operand.shape[axis], extent = operand.box[axis];
+  int64_t size = operand.shape[axis];
   if (size != 1)
     requireAgreement(size, result.shape[axis]);
-  if (size != 1 || extent == 0)
-    result.box[axis] = std::min(result.box[axis], extent);
+  if (size != 1 || operand.box[axis].length() == 0)
+    result.box[axis] = result.box[axis] & operand.box[axis];
 }
 
 /// The size along an axis that the operands broadcast to, and the extent that is valid in them all.
@@ -87,17 +94,18 @@ static void broadcastAlong(TileValue &result, size_t axis, ArrayRef<TileRef> ope
       if (!operand->shape.empty() && operand->shape[axis] != 1)
         result.shape[axis] = operand->shape[axis];
   }
-  result.box[axis] = result.shape[axis];
+  result.box[axis] = {0, result.shape[axis]};
   for (const TileRef &operand : operands)
     meet(result, axis, *operand);
 }
 
-TileRef Interpreter::whole(Value shaped) const {
+TileRef Interpreter::whole(Value shaped, Operation *reader) const {
   if (isTile(shaped))
     return tile(shaped);
   const TensorValue &source = tensor(shaped);
-  return std::make_shared<TileValue>(source.type, source.shape, source.shape,
-                                     [source](const Point &point) { return source.load(point); });
+  return std::make_shared<TileValue>(source.type, source.shape, source.shape, [source, reader](const Point &point) {
+    return loadWritten(source, point, reader);
+  });
 }
 
 TileValue Interpreter::computeTile(Operation *op) {
@@ -114,7 +122,7 @@ TileValue Interpreter::computeTile(Operation *op) {
         TileRef source = tile(fill.getSource());
         return TileValue{source->type, source->shape, source->shape,
                          [source, padding = bitsOf(fill.getValue())](const Point &point) {
-                           return contains(source->box, point) ? source->at(point) : padding;
+                           return source->box.contains(point) ? source->at(point) : padding;
                          }};
       })
       .Case([&](TransposeOp transpose) {
@@ -182,20 +190,22 @@ TileValue Interpreter::pointwise(Operation *op) const {
 }
 
 TileValue Interpreter::view(ViewOp op) const {
-  TileRef source = whole(op.getSource());
+  TileRef source = whole(op.getSource(), op);
   TileValue result = resultOf(op);
   Point offsets = indices(op.getOffsets()), valid = indices(op.getValid());
   size_t dropped = offsets.size() - result.shape.size();
-  auto inside = [&](size_t axis) { return offsets[axis] < 0 ? 0 : source->box[axis] - offsets[axis]; };
   for (size_t axis = 0; axis < result.shape.size(); ++axis) {
     if (ShapedType::isDynamic(result.shape[axis]))
       result.shape[axis] = source->shape[dropped + axis];
-    int64_t extent = std::min(inside(dropped + axis), valid.empty() ? kUnlimited : valid[axis]);
-    result.box[axis] = std::clamp<int64_t>(extent, 0, result.shape[axis]);
+    auto seen = [&](__int128 position) {
+      return static_cast<int64_t>(std::clamp<__int128>(position - offsets[dropped + axis], 0, result.shape[axis]));
+    };
+    Span inside = source->box[dropped + axis];
+    result.box[axis] = {seen(inside.start), std::min(seen(inside.end), valid.empty() ? kUnlimited : valid[axis])};
   }
   for (size_t axis = 0; axis < dropped; ++axis)
-    if (inside(axis) <= 0)
-      result.box[0] = 0;
+    if (!source->box[axis].contains(offsets[axis]))
+      result.box[0] = {};
   result.element = [source, offsets, dropped](const Point &point) {
     Point from = offsets;
     int64_t *axis = from.data() + dropped;
@@ -213,7 +223,7 @@ TileValue Interpreter::reshape(ReshapeOp op) const {
   if (op.changesOnlyUnitAxes()) {
     bool isEmpty = false;
     for (size_t from = 0, to = 0; from < declared.size(); ++from) {
-      isEmpty |= declared[from] == 1 && source->box[from] == 0;
+      isEmpty |= declared[from] == 1 && source->box[from].length() == 0;
       if (declared[from] == 1)
         continue;
       while (shapeOf(op.getResult())[to] == 1)
@@ -221,15 +231,15 @@ TileValue Interpreter::reshape(ReshapeOp op) const {
       follow(result, to++, *source, from);
     }
     if (isEmpty)
-      result.box[0] = 0;
+      result.box[0] = {};
   } else {
     for (ReshapeRun run : reshapeRuns(declared, result.shape)) {
       size_t length = run.sourceEnd - run.sourceBegin;
       int64_t slice =
           llvm::product_of(ArrayRef(result.shape).take_front(run.resultEnd).drop_front(run.resultBegin + 1));
-      result.box[run.resultBegin] =
-          validPrefix(declared.slice(run.sourceBegin, length), ArrayRef(source->box).slice(run.sourceBegin, length)) /
-          slice;
+      Span stretch = firstStretch(Point(declared.slice(run.sourceBegin, length)),
+                                  ArrayRef<Span>(source->box).slice(run.sourceBegin, length));
+      result.box[run.resultBegin] = {(stretch.start + slice - 1) / slice, stretch.end / slice};
     }
   }
   result.element = [source, shape = result.shape](const Point &point) {
@@ -242,13 +252,14 @@ TileValue Interpreter::reduce(ReduceOp op) const {
   TileRef source = tile(op.getSource());
   TileValue result = *source;
   size_t axis = op.getAxis();
-  result.shape[axis] = result.box[axis] = 1;
+  result.shape[axis] = 1;
+  result.box[axis] = {0, 1};
   result.element = [source, axis, kind = combinerOf(op.getKind()),
                     identity = bitsOf(identityOf(op.getKind(), elementOf(op.getSource())))](Point point) {
     bool inDouble = kind == BinaryKind::Add && is_float(source->type);
     double sum = 0;
     Bits combined = identity;
-    for (; point[axis] < source->box[axis]; ++point[axis]) {
+    for (point[axis] = source->box[axis].start; point[axis] < source->box[axis].end; ++point[axis]) {
       if (inDouble)
         sum += source->real(source->at(point));
       else
@@ -270,7 +281,7 @@ TileValue Interpreter::gather(GatherOp op) const {
   result.element = [source, positions, along](Point point) {
     int64_t position = positions->integer(positions->meeting(point));
     point[along] = position;
-    return position >= 0 && position < source->box[along] ? source->meeting(point) : 0;
+    return source->box[along].contains(position) ? source->meeting(point) : 0;
   };
   return result;
 }
@@ -279,13 +290,17 @@ TileValue Interpreter::gatherInL1(GatherInL1Op op) const {
   TileRef source = tile(op.getSource()), list = tile(op.getIndices()), table = tile(op.getPageTable());
   TileValue result = resultOf(op);
   result.shape = {list->shape[1], ShapedType::isDynamic(result.shape[1]) ? source->shape[1] : result.shape[1]};
-  result.box = {list->box[0] ? list->box[1] : 0, std::min(result.shape[1], source->box[1])};
+  result.box = result.shape;
+  result.box[0] = list->box[0].length() ? list->box[1] : Span();
+  result.box[1] = result.box[1] & source->box[1];
   result.element = [source, list, table, block = index(op.getBlockSize())](const Point &point) -> Bits {
     int64_t j = list->integer(list->at({0, point[0]}));
-    if (j < 0 || block <= 0 || !contains(table->box, {0, j / block}))
+    if (j < 0 || block <= 0 || !table->box.contains({0, j / block}))
       return 0;
     __int128 page = table->integer(table->at({0, j / block})), row = page * block + j % block;
-    return page < 0 || row >= source->box[0] ? 0 : source->at({static_cast<int64_t>(row), point[1]});
+    return page < 0 || row < source->box[0].start || row >= source->box[0].end
+               ? 0
+               : source->at({static_cast<int64_t>(row), point[1]});
   };
   return result;
 }
@@ -307,13 +322,13 @@ TileValue Interpreter::multiply(Operation *op, const MatmulAxes &axes, Value sca
   result.shape[column] = b->shape[axes.bColumn];
   result.box[row] = left->validLines();
   result.box[column] = right->validLines();
-  int64_t depth = std::min(left->validDepth(), right->validDepth());
-  matmulFlops += 2.0 * static_cast<double>(depth) * static_cast<double>(llvm::product_of(result.box));
+  Span depth = left->validDepth() & right->validDepth();
+  matmulFlops += 2.0 * static_cast<double>(depth.length()) * static_cast<double>(result.box.count());
 
   result.element = [=, type = result.type](const Point &point) {
-    const double *x = left->line(point, point[row]), *y = right->line(point, point[column]);
+    const double *x = left->line(point, point[row], depth), *y = right->line(point, point[column], depth);
     double sum = 0;
-    for (int64_t k = 0; k < depth; ++k)
+    for (int64_t k = 0; k < depth.length(); ++k)
       sum += x[k] * y[k];
     return is_float(type) ? fromDouble(sum, type) : wrap(static_cast<int64_t>(sum), type);
   };

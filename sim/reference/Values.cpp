@@ -5,25 +5,42 @@
 
 namespace tilec::reference {
 
-void forEachPoint(const Point &box, llvm::function_ref<void(const Point &)> visit) {
-  if (llvm::is_contained(box, 0))
+Box::Box(const Point &shape) {
+  for (int64_t size : shape)
+    emplace_back(0, size);
+}
+
+bool Box::contains(const Point &point) const {
+  const Span *span = data();
+  for (int64_t coordinate : point)
+    if (!span++->contains(coordinate))
+      return false;
+  return true;
+}
+
+int64_t Box::count() const { return llvm::product_of(llvm::map_range(*this, std::mem_fn(&Span::length))); }
+
+void Box::forEachPoint(llvm::function_ref<void(const Point &)> visit) const {
+  if (llvm::any_of(*this, [](const Span &span) { return span.length() == 0; }))
     return;
-  Point point(box.size(), 0);
-  int64_t *at = point.data(), rank = std::ssize(box), axis = 0;
-  const int64_t *limit = box.data();
+  Point point(llvm::map_range(*this, std::mem_fn(&Span::start)));
+  int64_t *at = point.data(), rank = std::ssize(point), axis = 0;
+  const Span *spans = data();
   while (axis >= 0) {
     visit(point);
-    for (axis = rank - 1; axis >= 0 && ++at[axis] == limit[axis]; --axis)
-      at[axis] = 0;
+    for (axis = rank - 1; axis >= 0 && ++at[axis] == spans[axis].end; --axis)
+      at[axis] = spans[axis].start;
   }
 }
 
-bool contains(const Point &box, const Point &point) {
-  const int64_t *limit = box.data();
-  for (int64_t coordinate : point)
-    if (coordinate < 0 || coordinate >= *limit++)
-      return false;
-  return true;
+int64_t Box::numberOf(const Point &point) const {
+  const Span *span = data();
+  int64_t number = 0;
+  for (int64_t coordinate : point) {
+    number = number * span->length() + (coordinate - span->start);
+    ++span;
+  }
+  return number;
 }
 
 int64_t linearize(const Point &shape, const Point &point) {
@@ -45,7 +62,7 @@ Point delinearize(const Point &shape, int64_t position) {
 }
 
 Bits TileValue::at(const Point &point) const {
-  if (!contains(box, point))
+  if (!box.contains(point))
     throw tile::Error("an operation reads a tile's padding");
   return element(point);
 }
@@ -59,15 +76,32 @@ Bits TileValue::meeting(const Point &point) const {
 }
 
 TileValue TileValue::evaluated() const {
-  auto elements = std::make_shared<std::vector<Bits>>(tile::core::hostBuffer<Bits>(llvm::product_of(box)));
-  Bits *first = elements->data(), *next = first;
-  forEachPoint(box, [&](const Point &point) { *next++ = element(point); });
-  return {type, shape, box, [elements, first, box = box](const Point &point) { return first[linearize(box, point)]; }};
+  struct Held {
+    std::vector<Bits> elements;
+    llvm::DenseMap<int64_t, std::exception_ptr> unwritten;
+  };
+  auto held = std::make_shared<Held>(tile::core::hostBuffer<Bits>(box.count()));
+  int64_t next = 0;
+  box.forEachPoint([&](const Point &point) {
+    try {
+      held->elements[next] = element(point);
+    } catch (const Unwritten &) {
+      held->unwritten[next] = std::current_exception();
+    }
+    ++next;
+  });
+  return {type, shape, box, [held, box = box](const Point &point) {
+            int64_t number = box.numberOf(point);
+            if (auto found = held->unwritten.find(number); found != held->unwritten.end())
+              std::rethrow_exception(found->second);
+            return held->elements[number];
+          }};
 }
 
 int64_t TensorValue::checkedOffset(const Point &point) const {
-  if (!contains(shape, point))
-    throw tile::Error("an operation reaches outside a tensor");
+  for (auto [coordinate, size] : llvm::zip(point, shape))
+    if (coordinate < 0 || coordinate >= size)
+      throw tile::Error("an operation reaches outside a tensor");
   return offsetOf(point);
 }
 

@@ -57,7 +57,7 @@ TEST(Bind, FillsTheFrame) {
   auto address = [&](int index) { return reinterpret_cast<intptr_t>(std::get<Array>(arguments[index].value).data()); };
   Call call = bindByName(scaling(), arguments);
   EXPECT_EQ(call.frame, (std::vector<int64_t>{3, 80, address(2), 80, 1, address(0), 80, 1, address(1), 4, 2, 1, 5}));
-  EXPECT_EQ(call.variant.sizes, (std::vector<SizeFacts>{{64, 1}, {128, 16}}));
+  EXPECT_EQ(call.variant.sizes, (std::vector<IndexFacts>{{64, 1}, {128, 16}}));
   EXPECT_EQ(call.device, Device("cpu"));
 }
 
@@ -159,7 +159,7 @@ struct Recorder : HostBackend {
 };
 
 TEST(LoadedKernel, ReusesAWorkspaceForEachStream) {
-  static auto *state = new OpenDevice(std::make_unique<Recorder>());
+  static auto *state = new OpenDevice(std::make_unique<Recorder>(), /*isAccelerator=*/false);
   Device device = Internals::handleOf(state);
   Signature signature{"k", {"M"}, {{"x", Role::Input, f32, {rows}}}};
   LoadedKernel kernel(device, {.signature = signature, .temporaries = {{rows * 4}, {1}}});
@@ -176,7 +176,7 @@ TEST(LoadedKernel, ReusesAWorkspaceForEachStream) {
 }
 
 TEST(LoadedKernel, LaysOverlaidTemporariesEndToEndOverTheirHost) {
-  static auto *state = new OpenDevice(std::make_unique<Recorder>());
+  static auto *state = new OpenDevice(std::make_unique<Recorder>(), /*isAccelerator=*/false);
   Device device = Internals::handleOf(state);
   Signature signature{"k", {"M"}, {{"x", Role::Input, f32, {rows}}}};
   LoadedKernel kernel(device, {.signature = signature, .temporaries = {{1}, {1024}, {rows, true}, {1, true}, {1}}});
