@@ -234,10 +234,9 @@ private:
 
   /// A loop's index at one of its iterations. What was known of its range is stated again where proofs would miss it.
   Value indexAt(scf::ForOp loop, Value position) {
-    constexpr Wide far = Wide(1) << 60;
     Value step = mapping.lookupOrDefault(loop.getStep());
     Wide last = rangeOf(loop.getInductionVar()).width() / std::max<Wide>(rangeOf(loop.getStep()).least, 1);
-    if (last < far && !(rangeOf(position) * rangeOf(step)).isWithin(far))
+    if (last < rangeOf(position).greatest)
       position = apply<arith::MinSIOp>(position, indices.constant(static_cast<int64_t>(last)));
     return apply<arith::AddIOp>(mapping.lookupOrDefault(loop.getLowerBound()), apply<arith::MulIOp>(position, step));
   }

@@ -102,7 +102,7 @@ public:
         taken = std::max(taken, others);
       }
       int64_t room = llvm::bit_floor<uint64_t>(std::max<int64_t>(elements / taken, 1));
-      if (llvm::count(axes.of(tilesOf[axis].front()), axis) > 1)
+      if (llvm::any_of(tilesOf[axis], [&](Value tile) { return llvm::count(axes.of(tile), axis) > 1; }))
         room = 1LL << (llvm::Log2_64(room) / 2);
       // Keeping a reduced axis whole saves a second sweep, which is worth a larger tile. So is a long row, which then
       // has a core to itself; a named size that is reduced last has no bound only when it is long.

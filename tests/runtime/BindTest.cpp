@@ -57,7 +57,7 @@ TEST(Bind, FillsTheFrame) {
   auto address = [&](int index) { return reinterpret_cast<intptr_t>(std::get<Array>(arguments[index].value).data()); };
   Call call = bindByName(scaling(), arguments);
   EXPECT_EQ(call.frame, (std::vector<int64_t>{3, 80, address(2), 80, 1, address(0), 80, 1, address(1), 4, 2, 1, 5}));
-  EXPECT_EQ(call.variant.sizes, (std::vector<IndexFacts>{{64, 1}, {128, 16}}));
+  EXPECT_EQ(call.variant.sizes, (std::vector<IndexFacts>{{64, 1, true}, {128, 16, true}}));
   EXPECT_EQ(call.device, Device("cpu"));
 }
 
