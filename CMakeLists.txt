@@ -31,6 +31,7 @@ set(TILE_SANITIZE "" CACHE STRING "address (with UBSan, and for libFuzzer) or th
 
 include(cmake/Toolchain.cmake)
 include(cmake/Sanitizers.cmake)
+include(cmake/Fmt.cmake)
 include(cmake/Mlir.cmake)
 include(cmake/Library.cmake)
 include(cmake/Layers.cmake)

@@ -1,3 +1,5 @@
+link_libraries(tile_fmt)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tile_bench ${sources})
 target_link_libraries(tile_bench PRIVATE tile ${CMAKE_DL_LIBS})

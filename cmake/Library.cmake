@@ -2,6 +2,7 @@
 # was compiled ahead of time. A process may have both, and then uses whichever it loaded first.
 add_library(tile_headers INTERFACE)
 target_include_directories(tile_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+target_link_libraries(tile_headers INTERFACE tile_fmt)
 # Kernel::load_all looks for the headers beside the library, as they are once it is installed.
 if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   file(RELATIVE_PATH headers ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/include)
@@ -17,7 +18,7 @@ target_link_libraries(tile PRIVATE tile_mlir)
 
 find_package(Threads REQUIRED)
 foreach(library tile tile_runtime_library)
-  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PRIVATE tile_fmt Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_features(${library} INTERFACE cxx_std_20)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:include>)

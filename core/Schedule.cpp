@@ -46,22 +46,47 @@ void parseEntry(std::string_view entry, Schedule &schedule) {
 
 } // namespace
 
+Schedule Schedule::ofStatement(size_t number) const {
+  Schedule own = number == 0 || later.empty() ? *this : later[std::min(number, later.size()) - 1];
+  own.later.clear();
+  return own;
+}
+
+Schedule Schedule::ofStatements(std::vector<Schedule> each) {
+  while (each.size() > 1 && each.back() == each.rbegin()[1])
+    each.pop_back();
+  if (each.empty())
+    return {};
+  Schedule all = each.front();
+  all.later.assign(each.begin() + 1, each.end());
+  return all;
+}
+
 std::string Schedule::str() const {
   std::string text;
   for (const Field &field : kFields)
     if (this->*field.member)
       text += (text.empty() ? "" : ",") + std::string(field.name) + "=" + std::to_string(this->*field.member);
-  return text.empty() ? "default" : text;
+  if (text.empty())
+    text = "default";
+  for (const Schedule &each : later)
+    text += ";" + each.str();
+  return text;
 }
 
 Schedule Schedule::parse(std::string_view text) {
-  Schedule schedule;
-  while (!text.empty() && text != "default") {
-    std::string_view entry = text.substr(0, text.find(','));
-    parseEntry(entry, schedule);
-    text.remove_prefix(std::min(entry.size() + 1, text.size()));
+  auto takeUpTo = [](std::string_view &rest, char separator) {
+    std::string_view first = rest.substr(0, rest.find(separator));
+    rest.remove_prefix(std::min(first.size() + 1, rest.size()));
+    return first;
+  };
+  std::vector<Schedule> each;
+  while (!text.empty()) {
+    each.emplace_back();
+    for (std::string_view entries = takeUpTo(text, ';'); !entries.empty() && entries != "default";)
+      parseEntry(takeUpTo(entries, ','), each.back());
   }
-  return schedule;
+  return ofStatements(each);
 }
 
 } // namespace tile::core

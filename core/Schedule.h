@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tile::core {
 
@@ -12,7 +13,7 @@ namespace tile::core {
 struct Schedule {
   /// A matmul's hardware tile. A hint in the program comes first.
   int64_t rows = 0, columns = 0, depth = 0;
-  /// The most slots in a channel.
+  /// The most slots in a ring.
   int64_t stages = 0;
   /// How many cores share the copy of an operand.
   int64_t cluster = 0;
@@ -26,12 +27,20 @@ struct Schedule {
   /// If 1, the MXFP4 operands of a product that allows `fp8_sums` go to the FP8 units, whenever the device finds that
   /// they convert exactly. Other products ignore it.
   int64_t rebase = 0;
-  /// Into how many parts K is cut, each for other cores, for a product that is in no loop. A hint comes first.
+  /// The most parts into which a reduction is cut, each for another core. A hint comes first.
   int64_t split = 0;
   /// The elements of a tile that no matmul touches.
   int64_t vector = 0;
 
-  /// Such as "rows=128,columns=256", or "default".
+  /// Those of the kernel's second statement and the rest, if they have their own. The last serves for any more.
+  std::vector<Schedule> later = {};
+
+  /// The choices for one statement alone.
+  Schedule ofStatement(size_t number) const;
+  /// One that has each of these for a statement.
+  static Schedule ofStatements(std::vector<Schedule> each);
+
+  /// Such as "rows=128,columns=256", "default", or for two statements "rows=128;split=4".
   std::string str() const;
   /// Throws tile::Error.
   static Schedule parse(std::string_view text);

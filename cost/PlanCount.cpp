@@ -280,7 +280,7 @@ private:
   /// Whether an operand's rows cannot go to its buffer 16 bytes at a time.
   bool isCopiedPiecemeal(LoadOp load, MatmulOp product) const {
     auto argument = rootOf(load.getTensor()).getDefiningOp<ArgumentOp>();
-    if (target.maxChannelDepth == 1 || !load.getRepeats().empty())
+    if (target.maxRingDepth == 1 || !load.getRepeats().empty())
       return false;
     const MatrixInstruction *instruction = instructionOf(product, target);
     MatmulAxes axes(product);

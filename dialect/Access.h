@@ -18,6 +18,7 @@ struct Access {
   Access() = default;
   explicit Access(LoadOp op);
   explicit Access(StoreOp op);
+  explicit Access(CopyOp op);
 
   /// The tile axis that runs along a tensor axis, or -1.
   int64_t tileAxisOf(int64_t tensorAxis) const;
@@ -29,6 +30,7 @@ struct Access {
   /// `sizes` has one for each `?` of the shape.
   LoadOp load(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape, ValueRange sizes = {}) const;
   StoreOp store(OpBuilder &builder, Location loc, Value tile, bool add = false) const;
+  CopyOp copy(OpBuilder &builder, Location loc, CopyKind kind, Value buffer) const;
 };
 
 } // namespace tilec

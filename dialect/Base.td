@@ -12,7 +12,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Tile_Dialect : Dialect {
   let name = "tile";
   let cppNamespace = "::tilec";
-  let summary = "Tile programs, from the traced program down to buffers";
+  let summary = "Tile programs, from the traced program down to the warps of a GPU";
   let description = [{
     A **tile** is a value of builtin `tensor` type. A **tensor** is memory, of type `!tile.tensor`. An **index** is an
     `i64`, computed with `arith` and `tile.divide`. Control flow is `scf.for` over `i64` with a positive step, and
@@ -27,6 +27,7 @@ def Tile_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect"];
   let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
 }
 

@@ -9,20 +9,31 @@ RankedTensorType asTile(Value operand) {
     return nullptr;
   auto buffer = dyn_cast<BufferType>(operand.getType());
   return buffer ? RankedTensorType::get({buffer.getRows(), buffer.getColumns()}, buffer.getElementType())
-                : tileType(operand);
+                : tileType(operand).dropEncoding();
 }
 
 /// Gives the shape of the product, over as many cores as share the right operand.
-template <typename OpType> FailureOr<SmallVector<int64_t, 2>> verifyFactors(OpType op, int64_t cores) {
+template <typename OpType> FailureOr<SmallVector<int64_t, 2>> verifyFactors(OpType op, int64_t cores, bool mayMix) {
   RankedTensorType a = asTile(op.getA()), b = asTile(op.getB());
-  if (a.getRank() != 2 || (a.getElementType() != b.getElementType() && !op.getScaleA()) ||
+  if (a.getRank() != 2 || (a.getElementType() != b.getElementType() && !mayMix) ||
       a.getDimSize(!op.getATrans()) != b.getDimSize(op.getBTrans()))
     return op.emitOpError() << "needs matrices with one element type and one K, not " << a << " and " << b;
-  SmallVector<int64_t, 2> shape{a.getDimSize(op.getATrans()), cores * b.getDimSize(!op.getBTrans())};
-  if (failed(verifyScheduledScales(op, asTile(op.getScaleA()), asTile(op.getScaleB()), shape,
-                                   b.getDimSize(op.getBTrans()))))
+  return SmallVector<int64_t, 2>{a.getDimSize(op.getATrans()), cores * b.getDimSize(!op.getBTrans())};
+}
+
+template <typename OpType> LogicalResult verifyMultiply(OpType op) {
+  FailureOr<SmallVector<int64_t, 2>> shape = verifyFactors(op, 1, /*mayMix=*/false);
+  if (failed(shape))
     return failure();
-  return shape;
+  if (op.getAccumulator() && op.getAccumulator().getType() != op.getResult().getType())
+    return op.emitOpError("needs an accumulator of the result's type");
+  return verifyShape(op, *shape);
+}
+
+void readBuffers(Operation *op, SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &operand : op->getOpOperands())
+    if (isa<BufferType>(operand.get().getType()))
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
 }
 
 } // namespace
@@ -34,24 +45,28 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, i
   return success();
 }
 
-LogicalResult ChannelOp::verify() {
+LogicalResult RingOp::verify() {
   if (getDepthAttr().getInt() < 1 || getSlotBytesAttr().getInt() < 1 || getAddressAttr().getInt() < 0)
     return emitOpError("needs a slot or more, of a byte or more, at an address that is not negative");
   return success();
 }
 
-LogicalResult MultiplyOp::verify() {
-  FailureOr<SmallVector<int64_t, 2>> shape = verifyFactors(*this, 1);
-  if (failed(shape))
-    return failure();
-  if (getAccumulator() && getAccumulator().getType() != getType())
-    return emitOpError("needs an accumulator of the result's type");
-  return verifyShape(*this, *shape);
+BufferPart::BufferPart(Value buffer) {
+  for (SubviewOp view; (view = buffer.getDefiningOp<SubviewOp>()); buffer = view.getSource())
+    for (auto [total, offset] : llvm::zip(offsets, view.getOffsets()))
+      total += offset;
+  whole = cast<TypedValue<BufferType>>(buffer);
 }
 
+LogicalResult SubviewOp::verify() { return verifyPart(*this, asTile(getSource()), getOffsets(), asTile(getResult())); }
+
+LogicalResult MultiplyOp::verify() { return verifyMultiply(*this); }
+LogicalResult StartMultiplyOp::verify() { return verifyMultiply(*this); }
+
 LogicalResult AccumulateOp::verify() {
-  FailureOr<SmallVector<int64_t, 2>> shape = verifyFactors(*this, getPaired() ? 2 : 1);
-  if (failed(shape))
+  FailureOr<SmallVector<int64_t, 2>> shape = verifyFactors(*this, getPaired() ? 2 : 1, getScaleA() != nullptr);
+  if (failed(shape) || failed(verifyScheduledScales(*this, asTile(getScaleA()), asTile(getScaleB()), *shape,
+                                                    getB().getType().getSize(getBTrans()))))
     return failure();
   if (asTile(getSum()).getShape() != ArrayRef(*shape))
     return emitOpError() << "cannot keep a product of " << (*shape)[0] << " by " << (*shape)[1] << " in "
@@ -60,22 +75,22 @@ LogicalResult AccumulateOp::verify() {
 }
 
 LogicalResult CollectOp::verify() {
-  if (asTile(getSum()) != getType() || (getAddend() && getAddend().getType() != getType()))
+  if (asTile(getSum()) != asTile(getResult()) || (getAddend() && getAddend().getType() != getType()))
     return emitOpError("needs a sum and an addend with the result's shape and elements");
   return success();
 }
 
 LogicalResult WriteOp::verify() {
   BufferType buffer = getBuffer().getType();
-  if (getSource().getType() != RankedTensorType::get({buffer.getRows(), buffer.getColumns()}, buffer.getElementType()))
+  if (asTile(getSource()) != asTile(getBuffer()))
     return emitOpError() << "cannot fill " << buffer << " with " << getSource().getType();
   return success();
 }
 
-void MultiplyOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  for (OpOperand &operand : getOperation()->getOpOperands())
-    if (isa<BufferType>(operand.get().getType()))
-      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+void MultiplyOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) { readBuffers(*this, effects); }
+
+void StartMultiplyOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  readBuffers(*this, effects);
 }
 
 } // namespace tilec

@@ -1,4 +1,4 @@
-// The buffer level: on-chip memory, and stages that hand it to each other.
+// The buffer level: on-chip memory, and roles that hand it to each other.
 
 def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
   let mnemonic = "buffer";
@@ -26,17 +26,22 @@ def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
   }];
 }
 
-def Tile_Channel : TypeDef<Tile_Dialect, "Channel"> {
-  let mnemonic = "channel";
-  let summary = "ring of slots between two stages";
+def Tile_Ring : TypeDef<Tile_Dialect, "Ring"> {
+  let mnemonic = "ring";
+  let summary = "ring of slots between two roles";
 }
 
 def Tile_Engine : Tile_Enum<"Engine", [["Load", "load"], ["Compute", "compute"], ["Matrix", "matrix"]]>;
 
-def Tile_StageOp : Tile_Op<"stage", [NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects,
+def Tile_RoleOp : Tile_Op<"role", [NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects,
                                      HasParent<"LaunchOp">]> {
-  let summary = "Part of a core's work, which runs on one engine alongside the other stages";
-  let arguments = (ins Tile_Engine:$engine);
+  let summary = "Part of a core's work, which runs on one engine alongside the other roles";
+  let description = [{
+    At the GPU level it has `threads`, each with `registers` (0 leaves those as the block started). With several
+    `groups`, each has that many threads and runs the whole body, and slot s of each ring belongs to group s % `groups`.
+  }];
+  let arguments = (ins Tile_Engine:$engine, DefaultValuedAttr<I64Attr, "0">:$threads,
+                   DefaultValuedAttr<I64Attr, "1">:$groups, DefaultValuedAttr<I64Attr, "0">:$registers);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$engine attr-dict-with-keyword $region";
 }
@@ -48,20 +53,33 @@ def Tile_BufferOp : Tile_Op<"buffer", [Pure]> {
   let assemblyFormat = "$address attr-dict `:` qualified(type($result))";
 }
 
-def Tile_ChannelOp : Tile_Op<"channel", [HasParent<"LaunchOp">]> {
-  let summary = "A ring of `depth` slots of on-chip memory, from one stage to another";
+def Tile_SubviewOp : Tile_Op<"subview", [Pure]> {
+  let summary = "The part of a buffer that starts at a row and a column";
+  let arguments = (ins Tile_Buffer:$source, DenseI64ArrayAttr:$offsets);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "$source $offsets attr-dict `:` qualified(type($source)) `->` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def Tile_Token : TypeDef<Tile_Dialect, "Token"> {
+  let mnemonic = "token";
+  let summary = "stands for the end of an asynchronous copy or multiply";
+}
+
+def Tile_RingOp : Tile_Op<"ring", [HasParent<"LaunchOp">]> {
+  let summary = "A ring of `depth` slots of on-chip memory, from one role to another";
   let description = [{
     The producer acquires a slot, fills it and commits it. The consumer waits for it, reads it and releases it. Both take
     the slots in order, and see the same buffers in each, one after another from the slot's start.
 
     It runs from the `load` engine to the `compute` engine unless it says otherwise. One from the `matrix` engine holds
-    sums, and its address is in that engine's own memory. Where a launch has no `matrix` stage, the `compute` stage
+    sums, and its address is in that engine's own memory. Where a launch has no `matrix` role, the `compute` role
     plays that part too.
   }];
   let arguments = (ins I64Attr:$address, I64Attr:$slot_bytes, I64Attr:$depth,
                    DefaultValuedAttr<Tile_Engine, "::tilec::Engine::Load">:$producer,
                    DefaultValuedAttr<Tile_Engine, "::tilec::Engine::Compute">:$consumer);
-  let results = (outs Tile_Channel:$result);
+  let results = (outs Tile_Ring:$result);
   let assemblyFormat = [{
     $depth `slots` `of` $slot_bytes `at` $address (`from` $producer^)? (`to` $consumer^)? attr-dict
   }];
@@ -69,27 +87,32 @@ def Tile_ChannelOp : Tile_Op<"channel", [HasParent<"LaunchOp">]> {
 }
 
 class Tile_TakeSlotOp<string mnemonic> : Tile_Op<mnemonic> {
-  let arguments = (ins Tile_Channel:$channel);
+  let arguments = (ins Tile_Ring:$ring);
   let results = (outs Variadic<Tile_Buffer>:$buffers);
-  let assemblyFormat = "$channel attr-dict `:` type($buffers)";
-}
-class Tile_GiveSlotOp<string mnemonic> : Tile_Op<mnemonic> {
-  let arguments = (ins Tile_Channel:$channel);
-  let assemblyFormat = "$channel attr-dict";
+  let assemblyFormat = "$ring attr-dict `:` type($buffers)";
 }
 
 def Tile_AcquireOp : Tile_TakeSlotOp<"acquire"> { let summary = "Waits until the next slot is free"; }
-def Tile_CommitOp : Tile_GiveSlotOp<"commit"> {
+
+def Tile_CommitOp : Tile_Op<"commit"> {
   let summary = "Hands over the slot that was acquired last, once its copies have landed";
+  let arguments = (ins Tile_Ring:$ring, Variadic<Tile_Token>:$copies);
+  let assemblyFormat = "$ring (`after` $copies^)? attr-dict";
 }
+
 def Tile_WaitOp : Tile_TakeSlotOp<"wait"> { let summary = "Waits until the next slot is full"; }
-def Tile_ReleaseOp : Tile_GiveSlotOp<"release"> { let summary = "Frees the oldest slot that the consumer holds"; }
+
+def Tile_ReleaseOp : Tile_Op<"release"> {
+  let summary = "Frees the oldest slot that the consumer holds, unless a condition is false";
+  let arguments = (ins Tile_Ring:$ring, Optional<I1>:$condition);
+  let builders = [OpBuilder<(ins "Value":$ring), [{ build($_builder, $_state, ring, Value()); }]>];
+  let assemblyFormat = "$ring (`if` $condition^)? attr-dict";
+}
 
 def Tile_WriteOp : Tile_Op<"write"> {
   let summary = "Fills a buffer with a tile";
   let description = [{
-    In a load stage the tile is the result of a `load`, and the two are one copy: a bulk copy, a gather of rows, or
-    plain loads and stores, as the target finds possible.
+    In a `load` role the tile is the result of a `load`, and the two become one `copy` at the GPU level.
   }];
   let arguments = (ins Tile_Tile:$source, Arg<Tile_Buffer, "", [MemWrite]>:$buffer);
   let assemblyFormat = "$source `,` $buffer attr-dict `:` type($source) `,` qualified(type($buffer))";
@@ -104,22 +127,20 @@ def Tile_FetchOp : Tile_Op<"fetch"> {
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
 }
 
-def Tile_MultiplyOp : Tile_Op<"multiply", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
-                                           AttrSizedOperandSegments]> {
-  let summary = "A `matmul` whose right operand, its scales, and perhaps its left operand are in buffers";
+class Tile_MultiplyBase<string mnemonic>
+    : Tile_Op<mnemonic, [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let arguments = (ins AnyTypeOf<[Tile_Buffer, Tile_Tile]>:$a, Tile_Buffer:$b, Optional<Tile_Tile>:$accumulator,
-                   Optional<Tile_Buffer>:$scale_a, Optional<Tile_Buffer>:$scale_b, UnitAttr:$a_trans,
-                   UnitAttr:$b_trans);
-  let results = (outs Tile_Tile:$result);
-  let builders = [OpBuilder<(ins "Type":$type, "Value":$a, "Value":$b, "Value":$accumulator, "bool":$aTrans,
-                                 "bool":$bTrans), [{
-    build($_builder, $_state, type, a, b, accumulator, Value(), Value(), aTrans, bTrans);
-  }]>];
+                   UnitAttr:$a_trans, UnitAttr:$b_trans, UnitAttr:$tf32);
   let assemblyFormat = [{
-    $a (`scaled` $scale_a^ `:` qualified(type($scale_a)))? `,` $b (`scaled` $scale_b^ `:` qualified(type($scale_b)))?
-    (`into` $accumulator^ `:` type($accumulator))? attr-dict `:` type($a) `,` qualified(type($b)) `->` type($result)
+    $a `,` $b (`into` $accumulator^ `:` type($accumulator))? attr-dict `:` type($a) `,` qualified(type($b)) `->`
+    type($result)
   }];
   let hasVerifier = 1;
+}
+
+def Tile_MultiplyOp : Tile_MultiplyBase<"multiply"> {
+  let summary = "A `matmul` whose right operand, and perhaps its left one, are in buffers";
+  let results = (outs Tile_Tile:$result);
 }
 
 def Tile_AccumulateOp : Tile_Op<"accumulate", [AttrSizedOperandSegments]> {
@@ -154,6 +175,6 @@ def Tile_CollectOp : Tile_Op<"collect"> {
 }
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {
-  let summary = "Orders what a stage did to memory before it with what the stage does after";
+  let summary = "Orders what a role did to memory before it with what the role does after";
   let assemblyFormat = "attr-dict";
 }

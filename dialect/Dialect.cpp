@@ -7,12 +7,34 @@
 #include "dialect/Enums.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialect/Types.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialect/Attributes.cpp.inc"
 #define GET_OP_CLASSES
 #include "dialect/Ops.cpp.inc"
 
 namespace tilec {
 
+namespace {
+
+struct Aliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attribute, raw_ostream &stream) const override {
+    if (!isa<LayoutAttr>(attribute))
+      return AliasResult::NoAlias;
+    stream << "layout";
+    return AliasResult::FinalAlias;
+  }
+};
+
+} // namespace
+
 void TileDialect::initialize() {
+  addInterfaces<Aliases>();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialect/Attributes.cpp.inc"
+      >();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "dialect/Types.cpp.inc"

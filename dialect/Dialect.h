@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialect/Layout.h"
 #include "tile/dtype.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -29,6 +30,19 @@ constexpr llvm::StringLiteral kNotesAttr = "tile.notes";
 /// An attribute of tile.load; see tile.launch.
 constexpr llvm::StringLiteral kSharedAttr = "tile.shared";
 
+/// Attributes of tile.write and tile.copy. No other core will want the source, so it need not stay in the cache; and
+/// the buffer is one of a multiply's scales.
+constexpr llvm::StringLiteral kStreamedAttr = "tile.streamed", kScalesAttr = "tile.scales";
+
+/// An attribute of tile.store at the GPU level: the tile leaves through shared memory and TMA.
+constexpr llvm::StringLiteral kByTmaAttr = "tile.by_tma";
+
+/// An attribute of matmuls, reductions and loops: which of the call's schedules applies to it.
+constexpr llvm::StringLiteral kScheduleAttr = "tile.schedule";
+
+/// An attribute of tile.temporary: it holds zeros when a launch starts, and must do so when the launch ends.
+constexpr llvm::StringLiteral kCountersAttr = "tile.counters";
+
 Type typeOf(MLIRContext *context, tile::DType type);
 /// Nothing, for a type that is no element type.
 std::optional<tile::DType> dtypeOf(Type type);
@@ -41,6 +55,12 @@ inline RankedTensorType tileType(Value tile) { return cast<RankedTensorType>(til
 /// Of a tile or a tensor.
 ArrayRef<int64_t> shapeOf(Value value);
 Type elementOf(Value value);
+
+/// Tiles have layouts at the GPU level alone.
+bool hasLayout(Value tile);
+Layout layoutOf(Value tile);
+RankedTensorType withLayout(RankedTensorType type, const Layout &layout);
+llvm::hash_code hash_value(const Layout &layout); // NOLINT(readability-identifier-naming): LLVM's name.
 
 /// The sizes that a tensor was declared with.
 ValueRange sizesOf(Value tensor);
@@ -64,6 +84,8 @@ template <typename ConcreteType> struct Pointwise : OpTrait::TraitBase<ConcreteT
 #include "dialect/Enums.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialect/Types.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialect/Attributes.h.inc"
 #define GET_OP_CLASSES
 #include "dialect/Ops.h.inc"
 
@@ -80,6 +102,14 @@ struct MatmulAxes {
     bDepth = op.getBTrans() ? last : last - 1;
     bColumn = op.getBTrans() ? last - 1 : last;
   }
+};
+
+/// A buffer as a part of the whole one that it is a subview of, or is.
+struct BufferPart {
+  explicit BufferPart(Value buffer);
+
+  TypedValue<BufferType> whole;
+  std::array<int64_t, 2> offsets{};
 };
 
 /// The value that leaves a reduction unchanged.

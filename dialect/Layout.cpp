@@ -90,7 +90,17 @@ Layout Layout::rearranged(std::span<const int64_t> sourceAxes) const {
   return result;
 }
 
-std::vector<int64_t> Layout::registersIn(const Layout &source, std::span<const int64_t> sourceShape) const {
+Layout Layout::repeated(int64_t axis, int64_t size, int64_t count) const {
+  std::vector<Digit> more = registers;
+  if (!more.empty() && more.back().axis == axis && more.back().size * more.back().stride == size)
+    more.back().size *= count;
+  else
+    more.push_back({count, axis, size});
+  return {axisCount, more, threads};
+}
+
+std::vector<int64_t> Layout::registersIn(const Layout &source, std::span<const int64_t> sourceShape,
+                                         std::span<const int64_t> offsets) const {
   auto project = [&](Point point) {
     point.resize(sourceShape.size());
     for (size_t axis = 0; axis < point.size(); ++axis)
@@ -106,7 +116,9 @@ std::vector<int64_t> Layout::registersIn(const Layout &source, std::span<const i
     held[source.ofRegister(number)] = number;
   std::vector<int64_t> numbers;
   for (int64_t number = 0; number < registerCount(); ++number) {
-    auto found = held.find(project(ofRegister(number)));
+    Point point = ofRegister(number);
+    std::ranges::transform(offsets, point, point.begin(), std::plus());
+    auto found = held.find(project(point));
     if (found == held.end())
       return {};
     numbers.push_back(found->second);

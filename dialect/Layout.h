@@ -42,6 +42,7 @@ public:
   static Layout blocked(std::span<const int64_t> shape, int64_t threads, int64_t fastAxis, int64_t run);
 
   int64_t rank() const { return axisCount; }
+  const std::vector<Digit> &registerDigits() const { return registers; }
   const std::vector<Digit> &threadDigits() const { return threads; }
   int64_t registerCount() const;
 
@@ -57,9 +58,13 @@ public:
   /// The same registers, as a tile whose axis `i` is this one's `sourceAxes[i]`, or has size 1 if that is kNoAxis.
   Layout rearranged(std::span<const int64_t> sourceAxes) const;
 
+  /// The layout of `count` such tiles end to end along an axis, on which each has this size.
+  Layout repeated(int64_t axis, int64_t size, int64_t count) const;
+
   /// For each register, the one of `source` that holds its element in the same thread; empty if there is not always
-  /// one. Axes along which the source has size 1 are ignored.
-  std::vector<int64_t> registersIn(const Layout &source, std::span<const int64_t> sourceShape) const;
+  /// one. Axes along which the source has size 1 are ignored. This tile starts at `offsets` in the source.
+  std::vector<int64_t> registersIn(const Layout &source, std::span<const int64_t> sourceShape,
+                                   std::span<const int64_t> offsets = {}) const;
 
   auto operator<=>(const Layout &) const = default;
 

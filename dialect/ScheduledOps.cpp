@@ -48,12 +48,12 @@ template <typename OpType> void copyMapping(Access &access, OpType op) {
   access.indexedAxis = op.getIndexedAxis();
 }
 
-LogicalResult verifyAccess(Operation *op, const Access &access, Value tile) {
+LogicalResult verifyAccess(Operation *op, const Access &access, ArrayRef<int64_t> shape, Type element) {
   int64_t rank = shapeOf(access.tensor).size();
   if (failed(verifyCount(op, "offsets", access.offsets.size(), rank)) ||
       failed(verifyCount(op, "extents", access.extents.size(), rank)) ||
-      failed(verifyCount(op, "axes", access.axes.size(), shapeOf(tile).size())) ||
-      failed(verifyCount(op, "repeats", access.repeats.size(), shapeOf(tile).size())))
+      failed(verifyCount(op, "axes", access.axes.size(), shape.size())) ||
+      failed(verifyCount(op, "repeats", access.repeats.size(), shape.size())))
     return failure();
   SmallVector<int64_t> used = llvm::to_vector(llvm::concat<const int64_t>(access.axes, ArrayRef(access.indexedAxis)));
   for (int64_t axis : used)
@@ -67,9 +67,9 @@ LogicalResult verifyAccess(Operation *op, const Access &access, Value tile) {
   if (access.indices && failed(verifyIndices(op, access.indices)))
     return failure();
   if (bool(access.indices) != (access.indexedAxis >= 0) ||
-      (access.indices && !broadcastsTo(shapeOf(access.indices), shapeOf(tile))))
+      (access.indices && !broadcastsTo(shapeOf(access.indices), shape)))
     return op->emitOpError("needs indices that broadcast to the tile exactly when it has an indexed axis");
-  return verifyElement(op, "the tile", elementOf(tile), elementOf(access.tensor));
+  return verifyElement(op, "the tile", element, elementOf(access.tensor));
 }
 
 } // namespace
@@ -81,6 +81,8 @@ Access::Access(LoadOp op) : zeroedAxes(op.getZeroed()) {
 }
 
 Access::Access(StoreOp op) { copyMapping(*this, op); }
+
+Access::Access(CopyOp op) : zeroedAxes(op.getZeroed()) { copyMapping(*this, op); }
 
 int64_t Access::tileAxisOf(int64_t tensorAxis) const {
   const auto *found = llvm::find(axes, tensorAxis);
@@ -101,6 +103,12 @@ StoreOp Access::store(OpBuilder &builder, Location loc, Value tile, bool add) co
                          clipping.axes, add, nullptr);
 }
 
+CopyOp Access::copy(OpBuilder &builder, Location loc, CopyKind kind, Value buffer) const {
+  Clipping clipping(starts);
+  return CopyOp::create(builder, loc, kind, tensor, offsets, clipping.starts, extents, indices, axes, indexedAxis,
+                        clipping.axes, zeroedAxes, buffer);
+}
+
 void MaskOp::build(OpBuilder &builder, OperationState &state, Value source, ValueRange extents, TypedAttr value,
                    ArrayRef<Value> starts) {
   Clipping clipping(starts);
@@ -118,14 +126,25 @@ OpFoldResult GuardOp::fold(FoldAdaptor adaptor) {
 }
 
 LogicalResult LoadOp::verify() {
-  if (failed(verifyStarts(*this)) || failed(verifyAccess(*this, Access(*this), getResult())))
+  if (failed(verifyStarts(*this)) ||
+      failed(verifyAccess(*this, Access(*this), shapeOf(getResult()), elementOf(getResult()))))
     return failure();
   return verifyDynamicSizes(*this, getSizes());
 }
 
 LogicalResult StoreOp::verify() {
-  return failed(verifyStarts(*this)) ? failure() : verifyAccess(*this, Access(*this), getSource());
+  return failed(verifyStarts(*this)) ? failure()
+                                     : verifyAccess(*this, Access(*this), shapeOf(getSource()), elementOf(getSource()));
 }
+
+LogicalResult CopyOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  return failed(verifyStarts(*this))
+             ? failure()
+             : verifyAccess(*this, Access(*this), {buffer.getRows(), buffer.getColumns()}, buffer.getElementType());
+}
+
+LogicalResult SliceOp::verify() { return verifyPart(*this, getSource().getType(), getOffsets(), getType()); }
 
 LogicalResult MaskOp::verify() {
   if (failed(verifyCount(*this, "extents", getExtents().size(), getType().getRank())) || failed(verifyStarts(*this)))

@@ -77,6 +77,24 @@ def Tile_MaskOp : Tile_Op<"mask", [Pure, AttrSizedOperandSegments, AllTypesMatch
   let hasFolder = 1;
 }
 
+def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
+  let summary = "The part of a tile that starts at a constant position";
+  let arguments = (ins Tile_Tile:$source, DenseI64ArrayAttr:$offsets);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source $offsets attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ArriveOp : Tile_Op<"arrive"> {
+  let summary = "Counts this core among `parts`, and says whether it is the last of them";
+  let description = [{
+    No core waits. The last sees all that the others wrote before they arrived, and sets the counter back to 0.
+  }];
+  let arguments = (ins Arg<Tile_Tensor, "", [MemRead, MemWrite]>:$counters, I64:$index, I64:$parts);
+  let results = (outs I1:$is_last);
+  let assemblyFormat = "$counters `[` $index `]` `of` $parts attr-dict `:` qualified(type($counters))";
+}
+
 def Tile_LaunchOp : Tile_Op<"launch", [NoTerminator, SingleBlock, RecursiveMemoryEffects, HasParent<"KernelOp">]> {
   let summary = "Runs its body once on each of a number of cores";
   let description = [{
@@ -85,9 +103,10 @@ def Tile_LaunchOp : Tile_Op<"launch", [NoTerminator, SingleBlock, RecursiveMemor
     arguments, and indices computed from named sizes and constants, as `cores` is.
 
     Each run of `cluster` cores takes the same path through the body, and its loads that are marked `tile.shared` read
-    the same elements, so a target may make one copy for all of them.
+    the same elements, so a target may make one copy for all of them. `schedule` is the launch's own, as the argument
+    of that name spells it.
   }];
-  let arguments = (ins I64:$cores, DefaultValuedAttr<I64Attr, "1">:$cluster);
+  let arguments = (ins I64:$cores, DefaultValuedAttr<I64Attr, "1">:$cluster, DefaultValuedStrAttr<StrAttr, "default">:$schedule);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$cores attr-dict-with-keyword $region";
   let hasVerifier = 1;

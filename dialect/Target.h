@@ -52,6 +52,9 @@ struct Target {
   int64_t rowMultiple = 1, columnMultiple = 1, maxRows = 1, maxColumns = 1;
   /// How many accumulator elements a core can hold at once.
   int64_t accumulatorElements = 1;
+  /// Where each `rowMultiple` rows are multiplied by a group of threads, the bytes of all tiles that the registers of
+  /// one group can hold. Groups that are not needed for rows can share a tile by columns. Otherwise 0.
+  int64_t groupRegisterBytes = 0;
   /// The bytes of an operand's row that one step along K takes.
   int64_t depthBytes = 128;
   /// The elements of a hardware tile that no matmul touches, and the least size of its last axis, unless that is 1.
@@ -68,27 +71,32 @@ struct Target {
 
   /// The on-chip memory that matmuls read their operands from, in bytes; 0 if the target has no buffer level.
   int64_t bufferBytes = 0;
-  /// The most buffers in a channel. With 1, nothing overlaps and one stage does all the work.
-  int64_t maxChannelDepth = 1;
+  /// How much more they may take if they could not otherwise be double-buffered, at the cost of slower stores.
+  int64_t spareBufferBytes = 0;
+  /// The most buffers in a ring. With 1, nothing overlaps and one role does all the work.
+  int64_t maxRingDepth = 1;
   /// The most cores that can share one copy into their buffers.
   int64_t maxClusterSize = 1;
   /// Whether a cluster is instead a pair of cores that make one multiply, each with half of the right operand.
   bool pairsCores = false;
   /// The memory of the matrix unit's own in which it keeps sums, in bytes; 0 if it leaves them in registers. With it,
-  /// multiplies have a stage of their own. A launch with scaled ones leaves `scaleBytes` of it for their scales.
+  /// multiplies have a role of their own. A launch with scaled ones leaves `scaleBytes` of it for their scales.
   int64_t sumBytes = 0, scaleBytes = 0;
 
   /// How many shares of a launch's work to make for each core, when the launch has no matmul and when it has one. More
   /// than 1 lets the device balance them.
   int64_t vectorSharesPerCore = 1, matrixSharesPerCore = 1;
 
-  /// Whether a left operand that is decoded in registers can be fetched from a channel in its stored form.
+  /// Whether a core can learn that it is the last of several to reach a point, and then see what the others wrote.
+  bool countsArrivals = false;
+
+  /// Whether a left operand that is decoded in registers can be fetched from a ring in its stored form.
   bool fetchesTiles = false;
 
   /// The built-in profile at whose rates the cost model ranks schedules. With none, only `vectorRows` leads to another.
   std::string profile;
 
-  /// What has been chosen for the kernel at hand.
+  /// What has been chosen for the kernel at hand; see passes/analysis/Schedules.h.
   tile::core::Schedule schedule;
 
   const MatrixInstruction *instructionFor(tile::DType operand) const;

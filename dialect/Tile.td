@@ -7,5 +7,6 @@ include "dialect/TileOps.td"
 include "dialect/ProgramOps.td"
 include "dialect/ScheduledOps.td"
 include "dialect/BufferOps.td"
+include "dialect/GpuOps.td"
 
 #endif

@@ -37,6 +37,9 @@ LogicalResult verifyPointwise(Operation *op) {
   if (isa<BroadcastOp>(op))
     llvm::transform(shape, wanted.begin(), [](int64_t size) { return ShapedType::isDynamic(size) ? 1 : size; });
   for (Value operand : op->getOperands()) {
+    if (hasLayout(op->getResult(0)) &&
+        (!hasLayout(operand) || layoutOf(operand) != layoutOf(op->getResult(0)).collapsedTo(shapeOf(operand))))
+      return op->emitOpError("needs operands in the layout of its result");
     if (shapeOf(operand).empty())
       continue;
     if (!broadcastsTo(shapeOf(operand), shape))

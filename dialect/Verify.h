@@ -57,6 +57,19 @@ inline LogicalResult verifyShape(Operation *op, ArrayRef<int64_t> wanted) {
   return success();
 }
 
+inline LogicalResult verifyPart(Operation *op, RankedTensorType whole, ArrayRef<int64_t> offsets,
+                                RankedTensorType part) {
+  auto isInside = [](auto axis) {
+    auto [size, offset, length] = axis;
+    return offset >= 0 && length > 0 && offset <= size - length;
+  };
+  if (whole.getElementType() != part.getElementType() || whole.getRank() != part.getRank() ||
+      whole.getRank() != std::ssize(offsets) ||
+      !llvm::all_of(llvm::zip(whole.getShape(), offsets, part.getShape()), isInside))
+    return op->emitOpError("needs a result that lies inside its source");
+  return success();
+}
+
 /// There must be one size, known to the host, for each `?` of the result.
 inline LogicalResult verifyDynamicSizes(Operation *op, ValueRange sizes) {
   if (!llvm::all_of(sizes, isHostIndex))

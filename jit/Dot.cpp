@@ -68,7 +68,7 @@ private:
   /// A carried tile is one node, which its first and its later values flow into.
   void drawRegions(Operation *op) {
     std::string name = op->getName().stripDialect().str();
-    if (auto stage = dyn_cast<StageOp>(op))
+    if (auto stage = dyn_cast<RoleOp>(op))
       name += " " + stringifyEngine(stage.getEngine()).str();
     out << "subgraph cluster" << count++
         << " {\nlabel=" << quoted((op->hasAttr(kParallelAttr) ? "parallel " : "") + name + " " + placeOf(op)) << ";\n";
@@ -120,7 +120,7 @@ private:
       nodes[first] = addNode(argument.getArgumentName().str() + " " + describe(first), kDevice);
     } else if (isa<TemporaryOp>(op)) {
       nodes[first] = addNode(describe(first) + "\n" + placeOf(op), kWorkspace);
-    } else if (auto channel = dyn_cast<ChannelOp>(op)) {
+    } else if (auto channel = dyn_cast<RingOp>(op)) {
       nodes[first] =
           addNode(llvm::formatv("ring of {0} slots of {1} bytes", channel.getDepth(), channel.getSlotBytes()), kOnChip);
     } else {

@@ -23,7 +23,7 @@ int optMain(int argc, char **argv) try {
   DialectRegistry registry;
   registry.insert<TileDialect, arith::ArithDialect, scf::SCFDialect, emitc::EmitCDialect, math::MathDialect,
                   vector::VectorDialect, LLVM::LLVMDialect, NVVM::NVVMDialect>();
-  registerPasses(targetNamed);
+  registerPasses();
   registerCSEPass();
   auto [input, output] = registerAndParseCLIOptions(argc, argv, "Runs Tile's passes on a file of IR\n", registry);
   std::string text = tile::core::readText(input == "-" ? "/dev/stdin" : input), result;

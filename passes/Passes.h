@@ -17,6 +17,9 @@ LogicalResult expandPagedGathers(KernelOp kernel, const Target &target);
 /// from. Sizes that must agree become requirements.
 LogicalResult resolveExtents(KernelOp kernel, const Target &target);
 
+/// Marks the matmuls, reductions and loops of each statement with its number; see passes/analysis/Schedules.h.
+LogicalResult numberStatements(KernelOp kernel, const Target &target);
+
 /// Cuts K as the hint `split_k` or the schedule says, for the products that allow it; see passes/matmul/SplitDepth.h.
 LogicalResult splitDepth(KernelOp kernel, const Target &target);
 
@@ -42,21 +45,24 @@ LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target);
 /// operands are decoded in registers, a gather that only spreads scales over their blocks becomes a plain load.
 LogicalResult foldLoads(KernelOp kernel, const Target &target);
 
+/// Has a load that feeds matmuls take its elements from an earlier one of the same place.
+LogicalResult shareLoads(KernelOp kernel, const Target &target);
+
 /// Rewrites each loop whose index could pass the greatest index and wrap.
 LogicalResult keepLoopsFromWrapping(KernelOp kernel, const Target &target);
 
-/// Splits a loop of matmuls in two: the trips in which masks and comparisons of positions change nothing, which go
+/// Splits a loop of matmuls in two: the iterations in which masks and comparisons of positions change nothing, which go
 /// without them, and the rest.
 LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target);
 
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);
 
-/// Puts the operands of matmuls in buffers. Those that are plain loads come through channels from a stage of their own,
-/// which runs ahead as far as on-chip memory allows. Where the matrix unit keeps its sums, it is a stage too.
-LogicalResult formStages(KernelOp kernel, const Target &target);
+/// Puts the operands of matmuls in buffers. Those that are plain loads come through rings from a role of their own,
+/// which runs ahead as far as on-chip memory allows. Where the matrix unit keeps its sums, it is a role too.
+LogicalResult formRoles(KernelOp kernel, const Target &target);
 
-/// Orders the accesses that different threads of a stage may make to the same buffer or tensor.
+/// Orders the accesses that different threads of a role may make to the same buffer or tensor.
 LogicalResult placeBarriers(KernelOp kernel, const Target &target);
 
 /// Removes each op and carried value of a region that no wanted op depends on.

@@ -12,18 +12,12 @@
 namespace tilec {
 namespace {
 
-struct Step {
-  llvm::StringLiteral name;
-  LogicalResult (*run)(KernelOp, const Target &);
-  /// The first level that needs it.
-  Level level;
-};
-
 /// Every shared pass, in order.
 constexpr std::array steps{
     Step{"tile-simplify-indices", simplifyIndices, Level::Scheduled},
     Step{"tile-expand-paged-gathers", expandPagedGathers, Level::Scheduled},
     Step{"tile-resolve-extents", resolveExtents, Level::Scheduled},
+    Step{"tile-number-statements", numberStatements, Level::Scheduled},
     Step{"tile-split-depth", splitDepth, Level::Scheduled},
     Step{"tile-legalize-matmuls", legalizeMatmuls, Level::Scheduled},
     Step{"tile-isolate-snapshots", isolateSnapshots, Level::Scheduled},
@@ -31,11 +25,12 @@ constexpr std::array steps{
     Step{"tile-tile-and-fuse", tileAndFuse, Level::Scheduled},
     Step{"tile-fuse-sibling-loops", fuseSiblingLoops, Level::Scheduled},
     Step{"tile-fold-loads", foldLoads, Level::Scheduled},
+    Step{"tile-share-loads", shareLoads, Level::Scheduled},
     Step{"tile-keep-loops-from-wrapping", keepLoopsFromWrapping, Level::Scheduled},
     Step{"tile-split-masked-loops", splitMaskedLoops, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
 
-    Step{"tile-form-stages", formStages, Level::Buffers},
+    Step{"tile-form-roles", formRoles, Level::Buffers},
     Step{"tile-place-barriers", placeBarriers, Level::Buffers},
 };
 
@@ -43,11 +38,8 @@ constexpr std::array steps{
 class KernelPass : public PassWrapper<KernelPass, OperationPass<ModuleOp>> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(KernelPass)
-  using Action = std::function<LogicalResult(KernelOp, const Target &)>;
 
-  using LookUp = Target (*)(std::string_view);
-
-  KernelPass(StringRef name, Action action, LookUp targetNamed)
+  KernelPass(StringRef name, KernelAction action, TargetLookUp targetNamed)
       : name(name), action(std::move(action)), targetNamed(targetNamed) {}
   KernelPass(const KernelPass &other)
       : PassWrapper(other), name(other.name), action(other.action), targetNamed(other.targetNamed) {}
@@ -71,8 +63,8 @@ public:
 
 private:
   StringRef name;
-  Action action;
-  LookUp targetNamed;
+  KernelAction action;
+  TargetLookUp targetNamed;
   Option<std::string> targetName{*this, "target", llvm::cl::desc("The target to describe"), llvm::cl::init("sm_90a")};
   Option<std::string> schedule{*this, "schedule", llvm::cl::desc("See core/Schedule.h")};
 };
@@ -98,7 +90,7 @@ std::vector<int> loopScalarsOf(KernelOp kernel) {
 } // namespace
 
 LogicalResult resolveProgram(KernelOp kernel) {
-  for (auto *pass : {simplifyIndices, expandPagedGathers, resolveExtents})
+  for (auto *pass : {simplifyIndices, expandPagedGathers, resolveExtents, numberStatements})
     if (failed(pass(kernel, {})))
       return failure();
   return success();
@@ -146,9 +138,13 @@ void specialize(KernelOp kernel, const tile::core::Variant &variant) {
 }
 
 LogicalResult lower(KernelOp kernel, const Target &target, Level level, function_ref<void(StringRef)> afterPass) {
-  for (const Step &step : steps) {
-    if (step.level > level)
-      break;
+  return runSteps(kernel, target, ArrayRef(steps).take_while([&](const Step &step) { return step.level <= level; }),
+                  afterPass);
+}
+
+LogicalResult runSteps(KernelOp kernel, const Target &target, ArrayRef<Step> chosen,
+                       function_ref<void(StringRef)> afterPass) {
+  for (const Step &step : chosen) {
     if (failed(step.run(kernel, target)))
       return failure();
     // LLVM is built without assertions, so this is all that stands between a faulty pass and a wrong answer.
@@ -160,16 +156,18 @@ LogicalResult lower(KernelOp kernel, const Target &target, Level level, function
   return success();
 }
 
-void registerPasses(Target (*targetNamed)(std::string_view)) {
-  auto add = [=](StringRef name, const KernelPass::Action &action) {
-    registerPass([=] { return std::make_unique<KernelPass>(name, action, targetNamed); });
-  };
+void registerKernelPass(StringRef name, const KernelAction &action, TargetLookUp targetNamed) {
+  registerPass([=] { return std::make_unique<KernelPass>(name, action, targetNamed); });
+}
+
+void registerSharedPasses(TargetLookUp targetNamed) {
   for (const Step &step : steps)
-    add(step.name, step.run);
-  add("tile-lower-to-scheduled",
-      [](KernelOp kernel, const Target &target) { return lower(kernel, target, Level::Scheduled); });
-  add("tile-lower-to-buffers",
-      [](KernelOp kernel, const Target &target) { return lower(kernel, target, Level::Buffers); });
+    registerKernelPass(step.name, step.run, targetNamed);
+  for (auto [name, level] :
+       {std::pair("tile-lower-to-scheduled", Level::Scheduled), {"tile-lower-to-buffers", Level::Buffers}})
+    registerKernelPass(
+        name, [level = level](KernelOp kernel, const Target &target) { return lower(kernel, target, level); },
+        targetNamed);
 }
 
 } // namespace tilec

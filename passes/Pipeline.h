@@ -6,8 +6,15 @@
 
 namespace tilec {
 
-/// The levels that the shared passes lower through.
-enum class Level : uint8_t { Program, Scheduled, Buffers };
+/// The shared passes lower as far as buffers. The GPU level belongs to the back ends that have one.
+enum class Level : uint8_t { Program, Scheduled, Buffers, Gpu };
+
+struct Step {
+  llvm::StringLiteral name;
+  LogicalResult (*run)(KernelOp, const Target &);
+  /// The first level that needs it.
+  Level level = Level::Gpu;
+};
 
 /// Every function here reports failure through the context's diagnostics.
 
@@ -25,7 +32,14 @@ void specialize(KernelOp kernel, const tile::core::Variant &variant);
 LogicalResult lower(KernelOp kernel, const Target &target, Level level,
                     function_ref<void(StringRef)> afterPass = nullptr);
 
-/// Makes each pass, and the pipeline, available to `tilec opt`.
-void registerPasses(Target (*targetNamed)(std::string_view));
+/// Runs passes in order, and verifies the kernel after each.
+LogicalResult runSteps(KernelOp kernel, const Target &target, ArrayRef<Step> chosen,
+                       function_ref<void(StringRef)> afterPass = nullptr);
+
+/// These make passes available to `tilec opt`.
+using KernelAction = std::function<LogicalResult(KernelOp, const Target &)>;
+using TargetLookUp = Target (*)(std::string_view);
+void registerKernelPass(StringRef name, const KernelAction &action, TargetLookUp targetNamed);
+void registerSharedPasses(TargetLookUp targetNamed);
 
 } // namespace tilec

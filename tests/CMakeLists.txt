@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_library(tile_private_cache OBJECT support/PrivateCache.cpp)
-link_libraries(tile_private_cache)
+link_libraries(tile_private_cache tile_fmt)
 
 # These folders mirror the library's, and make one program. The suites at the end of this file each need their own.
 set(patterns core runtime io dialect passes cost codegen codegen/cpu codegen/nvidia schedule jit aot frontend kernels tools)

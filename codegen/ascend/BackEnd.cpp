@@ -19,7 +19,7 @@ Target ascendA2() {
           .vectorElements = 4096,
           .decodesAhead = true,
           .bufferBytes = 512 * 1024,
-          .maxChannelDepth = 2,
+          .maxRingDepth = 2,
           // Each cube core has two vector cores.
           .vectorSharesPerCore = 2};
 }
@@ -39,6 +39,6 @@ Target ascendA5() {
 
 } // namespace
 
-BackEnd ascendBackEnd() { return {{ascendA2(), ascendA5()}, compileForAscend}; }
+BackEnd ascendBackEnd() { return {{ascendA2(), ascendA5()}, compileForAscend, ".cpp"}; }
 
 } // namespace tilec

@@ -43,10 +43,11 @@ Target shrunk(Target target, KernelOp kernel, Shrinking shrinking) {
   target.depthBytes = limits.depthBytes;
   int halvings = std::max(shrinking.vector, shrinking.matrix - 2);
   target.vectorElements >>= halvings;
-  if (halvings > 0)
-    target.schedule.vector = 0;
-  if (shrinking.matrix > 0)
-    target.schedule.depth = 0;
+  for (tile::core::Schedule &schedule :
+       llvm::concat<tile::core::Schedule>(MutableArrayRef(target.schedule), target.schedule.later)) {
+    schedule.vector = halvings > 0 ? 0 : schedule.vector;
+    schedule.depth = shrinking.matrix > 0 ? 0 : schedule.depth;
+  }
   return target;
 }
 

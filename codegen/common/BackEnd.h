@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/Artifact.h"
-#include "dialect/Dialect.h"
-#include "dialect/Target.h"
+#include "passes/Pipeline.h"
 
 namespace tilec {
 
@@ -16,6 +15,12 @@ using Compile = FailureOr<tile::core::Artifact>(KernelOp kernel, const Target &t
 struct BackEnd {
   std::vector<Target> targets;
   Compile *compile;
+  /// That of a file which holds its assembly, such as ".ptx".
+  std::string_view extension;
+  /// Whatever else shapes its code, such as the host's processor, as a part of the cache's key; or null.
+  std::string (*environment)() = nullptr;
+  /// The passes that take a kernel from buffers to the GPU level, if it has one.
+  ArrayRef<Step> gpuSteps = {};
 };
 
 /// Adds the dialects and the translations that the back ends use.

@@ -21,10 +21,11 @@ template <typename OpType> tile::MultiplyReport describe(OpType op, int64_t core
                               .rows = cores * sizeOfOperand(op.getA(), op.getATrans()),
                               .columns = cores * sizeOfOperand(op.getB(), !op.getBTrans()),
                               .depth = sizeOfOperand(op.getB(), op.getBTrans())};
-  if (op.getScaleA()) {
-    report.scale = typeOfOperand(op.getScaleA());
-    report.block = report.depth / sizeOfOperand(op.getScaleA(), 1);
-  }
+  if constexpr (!std::is_same_v<OpType, MultiplyOp>)
+    if (op.getScaleA()) {
+      report.scale = typeOfOperand(op.getScaleA());
+      report.block = report.depth / sizeOfOperand(op.getScaleA(), 1);
+    }
   return report;
 }
 
@@ -39,7 +40,7 @@ bool sharesLeft(LaunchOp launch) {
     auto slot = dyn_cast<AcquireOp>(buffer.getOwner());
     launch.walk([&](MultiplyOp multiply) {
       auto wait = multiply.getA().getDefiningOp<WaitOp>();
-      shares |= slot && wait && wait.getChannel() == slot.getChannel() &&
+      shares |= slot && wait && wait.getRing() == slot.getRing() &&
                 cast<OpResult>(multiply.getA()).getResultNumber() == buffer.getResultNumber();
     });
   });
@@ -60,8 +61,8 @@ tile::LaunchReport reportOn(LaunchOp launch, function_ref<std::string(Operation 
     llvm::TypeSwitch<Operation *>(each)
         .Case<MatmulOp, MultiplyOp>([&](auto op) { add(op, describe(op, 1)); })
         .Case([&](AccumulateOp op) { add(op, describe(op, op.getPaired() ? 2 : 1)); })
-        .Case([&](StageOp op) { report.engines.push_back(stringifyEngine(op.getEngine()).str()); })
-        .Case([&](ChannelOp op) {
+        .Case([&](RoleOp op) { report.engines.push_back(stringifyEngine(op.getEngine()).str()); })
+        .Case([&](RingOp op) {
           int64_t &most = op.getProducer() == Engine::Matrix ? report.accumulator_stages : report.stages;
           most = std::max(most, static_cast<int64_t>(op.getDepth()));
         });

@@ -1,5 +1,7 @@
 #include "codegen/cpu/BackEnd.h"
 
+#include "codegen/cpu/Processor.h"
+
 namespace tilec {
 namespace {
 
@@ -21,8 +23,14 @@ Target cpuTarget() {
           .matrixSharesPerCore = 16};
 }
 
+std::string describeHost() {
+  // If this fails, so will the compilation, and it says why.
+  cpu::Processor host = cpu::hostProcessor([] { return InFlightDiagnostic(); }).value_or(cpu::Processor());
+  return host.name + host.features;
+}
+
 } // namespace
 
-BackEnd cpuBackEnd() { return {{cpuTarget()}, compileForCpu}; }
+BackEnd cpuBackEnd() { return {{cpuTarget()}, compileForCpu, ".s", describeHost}; }
 
 } // namespace tilec

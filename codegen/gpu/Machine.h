@@ -11,7 +11,7 @@ using Fragment = SmallVector<Value>;
 /// Elements as they lie in memory: `i32` words, or one `i16` for 16 bits or fewer.
 using Words = SmallVector<Value, 4>;
 
-/// What the threads of one stage need of a GPU. Tensor addresses are `i64`, on-chip addresses `i32`, both in bytes.
+/// What the threads of one role need of a GPU. Tensor addresses are `i64`, on-chip addresses `i32`, both in bytes.
 class Machine {
 public:
   Machine(ImplicitLocOpBuilder &b, int64_t threads) : b(b), threads(threads) {}
@@ -23,7 +23,7 @@ public:
   Number i32(int64_t value) const { return {b, arith::ConstantIntOp::create(b, value, 32)}; }
   Number boolean(bool value) const { return {b, arith::ConstantIntOp::create(b, value, 1)}; }
 
-  /// This thread's number in its stage, an `i32`.
+  /// This thread's number in its role, an `i32`.
   virtual Number thread() = 0;
   virtual Value readSlot(int slot) = 0;
   virtual void barrier() = 0;
@@ -44,8 +44,6 @@ public:
   /// The most that `scratch` may be asked for, a power of two.
   int64_t scratchLimit = 32 * 1024;
 
-  /// Where a multiply leaves its result.
-  virtual Layout accumulatorLayout(int64_t rows, int64_t columns) const = 0;
   /// A pointwise op's result by the machine's own instructions, or nothing to leave it to the shared rules.
   virtual Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) = 0;
 };

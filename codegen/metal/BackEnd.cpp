@@ -1,5 +1,9 @@
 #include "codegen/metal/BackEnd.h"
 
+#include "codegen/gpu/Roles.h"
+#include "codegen/metal/Layouts.h"
+#include "codegen/metal/SkipEmptyWork.h"
+
 namespace tilec {
 namespace {
 
@@ -28,8 +32,29 @@ Target metalTarget() {
           .matrixSharesPerCore = kManyShares};
 }
 
+/// A threadgroup has as many threads as have 16 elements each of the largest tile, up to four SIMD groups.
+LogicalResult assignWarps(KernelOp kernel, const Target &) {
+  for (RoleOp role : rolesOf(kernel, Engine::Compute))
+    role.setThreads(threadsForLargestTile(role, 4 * Layout::kWarpSize));
+  return success();
+}
+
+LogicalResult skipEmptyWork(KernelOp kernel, const Target &) {
+  llvm::for_each(rolesOf(kernel, Engine::Compute), metal::skipEmptyWork);
+  return success();
+}
+
+LogicalResult assignLayouts(KernelOp kernel, const Target &) {
+  for (RoleOp role : rolesOf(kernel, Engine::Compute))
+    assignLayouts(role, metal::MetalLayouts(role));
+  return success();
+}
+
+constexpr std::array kGpuSteps{Step{"tile-assign-warps", assignWarps}, Step{"tile-skip-empty-work", skipEmptyWork},
+                               Step{"tile-assign-layouts", assignLayouts}};
+
 } // namespace
 
-BackEnd metalBackEnd() { return {{metalTarget()}, compileForMetal}; }
+BackEnd metalBackEnd() { return {{metalTarget()}, compileForMetal, ".metal", nullptr, kGpuSteps}; }
 
 } // namespace tilec

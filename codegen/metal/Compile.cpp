@@ -4,9 +4,8 @@
 #include "codegen/common/emitc/Statements.h"
 #include "codegen/metal/BackEnd.h"
 #include "codegen/metal/Helpers.h"
-#include "codegen/metal/MetalStage.h"
+#include "codegen/metal/MetalRole.h"
 #include "codegen/metal/Msl.h"
-#include "codegen/metal/SkipEmptyWork.h"
 #include "passes/Pipeline.h"
 #include "passes/analysis/Signature.h"
 
@@ -17,16 +16,6 @@
 namespace tilec {
 namespace metal {
 namespace {
-
-/// As many as have 16 elements each of the largest tile, up to four SIMD groups.
-int threadsOf(StageOp stage) {
-  int64_t elements = 1;
-  stage.walk([&](Operation *op) {
-    for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
-      elements = std::max(elements, tileType(tile).getNumElements());
-  });
-  return static_cast<int>(std::clamp<int64_t>(llvm::PowerOf2Ceil(elements) / 16, Layout::kWarpSize, 128));
-}
 
 /// `pack` makes a word of two 16-bit floats through a vector, for the sake of LLVM.
 void replacePairs(emitc::FuncOp function) {
@@ -40,23 +29,22 @@ void replacePairs(emitc::FuncOp function) {
 
 /// Adds a function of thread code to the module.
 FailureOr<tile::core::Launch> emitLaunch(ModuleOp module, LaunchOp launch, const Interface &interface, size_t number) {
-  StageOp stage = *launch.getOps<StageOp>().begin();
-  tile::core::Launch plan{
-      .entry = interface.entryName(number), .cores = hostExprOf(launch.getCores()), .threads = threadsOf(stage)};
+  RoleOp role = *launch.getOps<RoleOp>().begin();
+  tile::core::Launch plan{.entry = interface.entryName(number),
+                          .cores = hostExprOf(launch.getCores()),
+                          .threads = static_cast<int>(role.getThreads())};
   auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), module.getBody());
   auto function = emitc::FuncOp::create(b, plan.entry, b.getFunctionType({}, {}));
   b.setInsertionPointToEnd(function.addEntryBlock());
 
-  MetalMachine machine(b, interface, stage, plan);
-  // The machine has judged which stores need barriers as the shared pass did, before any is put in a branch.
-  skipEmptyWork(stage);
+  MetalMachine machine(b, interface, role, plan);
   IRMapping scalars;
   scalars.map(launch.getBody()->getArgument(0),
               Number(b, named(b, b.getI32Type(), kThreadgroupName)).resize(64, false).get());
   for (Operation &op : *launch->getBlock())
     if (op.isBeforeInBlock(launch))
       emitScalarOp(machine, &op, scalars, /*readOnly=*/true);
-  MetalStage(machine, stage, scalars).run();
+  MetalRole(machine, role, scalars).run();
   emitc::ReturnOp::create(b, Value());
 
   if (machine.lostAddress)
@@ -78,7 +66,7 @@ FailureOr<tile::core::Launch> emitLaunch(ModuleOp module, LaunchOp launch, const
 } // namespace metal
 
 FailureOr<tile::core::Artifact> compileForMetal(KernelOp kernel, const Target &target, Output output) {
-  if (failed(lower(kernel, target, Level::Buffers)))
+  if (failed(lower(kernel, target, Level::Buffers)) || failed(runSteps(kernel, target, metalBackEnd().gpuSteps)))
     return failure();
   kernel.getContext()->loadDialect<emitc::EmitCDialect>();
   tile::core::Artifact artifact = planArtifact(kernel);

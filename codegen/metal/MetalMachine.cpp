@@ -6,8 +6,6 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
-#include <numeric>
-
 namespace tilec::metal {
 namespace {
 
@@ -110,14 +108,13 @@ std::optional<Number> ownForm(BinaryOp op, Number lhs, Number rhs) {
 
 } // namespace
 
-MetalMachine::MetalMachine(ImplicitLocOpBuilder &b, const Interface &interface, StageOp stage, tile::core::Launch &plan)
+MetalMachine::MetalMachine(ImplicitLocOpBuilder &b, const Interface &interface, RoleOp role, tile::core::Launch &plan)
     : Machine(b, plan.threads), interface(interface), plan(plan) {
-  stage.walk([&](Operation *op) {
+  role.walk([&](Operation *op) {
     if (auto buffer = dyn_cast<BufferOp>(op))
       scratchOffset = std::max<int64_t>(scratchOffset, buffer.getAddress() + buffer.getType().getBytes());
     else if (auto store = dyn_cast<StoreOp>(op))
       fencesDevice |= !isIsolated(store);
-    keepsRowsWhole |= isa<ReduceOp>(op) || (isa<MultiplyOp>(op) && isTile(op->getOperand(0)));
   });
   plan.sharedBytes = static_cast<int>(scratchOffset);
   scratchLimit = static_cast<int64_t>(llvm::bit_floor<uint64_t>(kThreadgroupBytes - scratchOffset));
@@ -197,38 +194,6 @@ void MetalMachine::storeShared(Value address, int64_t bits, ValueRange words, Va
 Number MetalMachine::scratch(int64_t bytes) {
   plan.sharedBytes = std::max(plan.sharedBytes, static_cast<int>(scratchOffset + bytes));
   return i32(scratchOffset);
-}
-
-Deal MetalMachine::dealOf(int64_t rows, int64_t columns) const {
-  int64_t groups = threads / Layout::kWarpSize, down = rows / kBlock, across = columns / kBlock;
-  // First the least work for each group, and then the fewest blocks to read for it.
-  auto cost = [&](Deal deal) {
-    return std::pair(-deal.rows * deal.columns,
-                     keepsRowsWhole ? deal.columns : down / deal.rows + across / deal.columns);
-  };
-  Deal best;
-  for (int64_t ways = std::gcd(groups, down); ways > 0; ways /= 2)
-    if (Deal deal{ways, std::gcd(groups / ways, across)}; cost(deal) < cost(best))
-      best = deal;
-  return best;
-}
-
-Layout MetalMachine::blockLayout(int64_t rows, int64_t columns, Deal deal) const {
-  int64_t down = kBlock * deal.rows, across = kBlock * deal.columns;
-  // Apple leaves the lanes' places unspecified. These are the ones that MLX relies on.
-  return {2,
-          {{2, 1, 1}, {columns / across, 1, across}, {rows / down, 0, down}},
-          {{2, 1, 2},
-           {4, 0, 1},
-           {2, 1, 4},
-           {2, 0, 4},
-           {deal.rows, 0, kBlock},
-           {deal.columns, 1, kBlock},
-           {threads / Layout::kWarpSize / deal.rows / deal.columns, Layout::kNoAxis, 0}}};
-}
-
-Layout MetalMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
-  return blockLayout(rows, columns, dealOf(rows, columns));
 }
 
 Fragment MetalMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands) {

@@ -6,20 +6,12 @@
 namespace tilec::metal {
 
 constexpr int64_t kThreadgroupBytes = 32 * 1024;
-/// The rows and the columns of a `simdgroup_matrix`.
-constexpr int64_t kBlock = 8;
-
-/// How the blocks of a product are dealt out to a threadgroup's SIMD groups: in turn, along both axes. Any groups that
-/// are left over repeat the others' work.
-struct Deal {
-  int64_t rows = 1, columns = 1;
-};
 
 /// One threadgroup. A tensor's address is an offset in its buffer, and an on-chip address one in `on_chip`.
 class MetalMachine final : public Machine {
 public:
   /// Adds to the plan each buffer and all the threadgroup memory that the code comes to use.
-  MetalMachine(ImplicitLocOpBuilder &b, const Interface &interface, StageOp stage, tile::core::Launch &plan);
+  MetalMachine(ImplicitLocOpBuilder &b, const Interface &interface, RoleOp role, tile::core::Launch &plan);
 
   Number thread() override;
   Value readSlot(int slot) override;
@@ -35,12 +27,8 @@ public:
   Number scratch(int64_t bytes) override;
   void doneWithScratch() override {}
 
-  Layout accumulatorLayout(int64_t rows, int64_t columns) const override;
   Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) override;
 
-  Deal dealOf(int64_t rows, int64_t columns) const;
-  /// Each pair of registers is a lane's part of one block. A thread's blocks come row by row.
-  Layout blockLayout(int64_t rows, int64_t columns, Deal deal) const;
   Value onChip();
 
   /// Set if an address came from no tensor, which is a fault of the compiler.
@@ -57,8 +45,6 @@ private:
   int64_t scratchOffset = 0;
   /// Whether a barrier may have to order accesses to a tensor.
   bool fencesDevice = false;
-  /// Whether products are reduced or multiplied again, for which each row is best kept within a SIMD group.
-  bool keepsRowsWhole = false;
   DenseMap<Value, int> buffersBySlotValue;
 };
 

@@ -44,9 +44,9 @@ void guardBody(scf::ForOp loop, const llvm::SetVector<Operation *> &sources) {
 
 } // namespace
 
-void skipEmptyWork(StageOp stage) {
+void skipEmptyWork(RoleOp role) {
   SmallVector<scf::ForOp> loops;
-  stage.walk([&](scf::ForOp loop) {
+  role.walk([&](scf::ForOp loop) {
     bool multiplies = loop.walk([](MultiplyOp) { return WalkResult::interrupt(); }).wasInterrupted();
     bool storesDeeper =
         llvm::any_of(*loop.getBody(), [](Operation &op) { return op.getNumRegions() && isStatement(&op); });

@@ -6,6 +6,6 @@ namespace tilec::metal {
 
 /// Has a threadgroup pass over each item of work that multiplies and then stores nothing. A view of 128 rows is four
 /// tiles here, and three of them are empty when a sequence or a group is short.
-void skipEmptyWork(StageOp stage);
+void skipEmptyWork(RoleOp role);
 
 } // namespace tilec::metal

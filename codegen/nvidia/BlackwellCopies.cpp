@@ -1,13 +1,12 @@
-// The copies of a loading stage that only Blackwell has: gathers by the copy engine, padded FP4, and scales.
+// The copies of a producer that only Blackwell has: gathers by TMA, padded FP4, and scales.
 //
-// The engine can make the last two only from places and sizes that are more aligned than a variant tells. So the stage
+// The engine can make the last two only from places and sizes that are more aligned than a variant tells. So the role
 // looks at each piece as it comes, and has its threads copy one that is not.
-#include "codegen/nvidia/Bulk.h"
-#include "codegen/nvidia/Stages.h"
+#include "codegen/nvidia/Layouts.h"
+#include "codegen/nvidia/Roles.h"
+#include "codegen/nvidia/Tma.h"
 
 #include "llvm/Support/FormatVariadic.h"
-
-#include <numeric>
 
 namespace tilec::ptx {
 using tile::core::Expr;
@@ -26,20 +25,19 @@ bool liesInChunks(const Access &access) {
 
 } // namespace
 
-void LoadStage::gatherInBulk(WriteOp op) {
+void Producer::gatherByTma(CopyOp op) {
   SharedMatrix matrix(op.getBuffer().getType());
-  Access access(loadOf(op));
+  Access access(op);
   // Every thread looks up rows, and the first of each four asks for its neighbours' too.
-  int64_t across = 1 - matrix.contiguousAxis, down = std::gcd(matrix.lines, gpu.threads);
-  Layout layout(2, {{matrix.lines / down, across, down}},
-                {{down, across, 1}, {gpu.threads / down, Layout::kNoAxis, 0}});
+  int64_t across = 1 - matrix.contiguousAxis;
+  Layout layout = layoutOfCopy(op, gpu.threads);
   Number offset = scalar(access.offsets[access.indexedAxis]), extent = scalar(access.extents[access.indexedAxis]);
   Value start = access.starts[access.indexedAxis];
   Number first = start ? scalar(start).atLeast(0) : Number::index(b, 0);
-  BulkAccess bulk(gpu, access, [&](Value value) { return scalar(value); }, matrix, 1);
+  TmaAccess tma(gpu, access, [&](Value value) { return scalar(value); }, matrix, 1);
   Number destination = scalar(op.getBuffer()) + threadCoordinates(gpu, layout)[across] * matrix.width;
   Number asks = isFirstHolder(gpu, layout) & (gpu.thread() & (kGatheredRows - 1)).equals(0);
-  for (auto [number, looked] : llvm::enumerate(getBroadcast(access.indices, layout))) {
+  for (auto [number, looked] : llvm::enumerate(broadcastOf(access.indices, layout))) {
     Number index(b, looked);
     Fragment rows{gpu.i32(kOutside).unless((index >= first) & (index < extent), (offset + index).resize(32))};
     for (int64_t neighbour = 1; neighbour < kGatheredRows; ++neighbour)
@@ -57,28 +55,18 @@ void LoadStage::gatherInBulk(WriteOp op) {
   }
 }
 
-void LoadStage::inBulkIf(WriteOp op, Number condition, function_ref<void()> inBulk, function_ref<void()> otherwise) {
-  BufferType type = op.getBuffer().getType();
-  int64_t bytes = type.getRows() * type.getColumns() * storageBits(type.getElementType()) / 8;
-  auto announced = [&] {
-    gpu.execute(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$0], {0};", bytes), fullBarrierOf(op).get());
-    inBulk();
-  };
-  emitIf(b, condition, [&] { once(announced); }, otherwise);
-}
-
-void LoadStage::copyPadded(WriteOp op) {
-  Access access(loadOf(op));
-  if (!isBulkLoadable(op))
+void Producer::copyPadded(CopyOp op) {
+  Access access(op);
+  if (!isTmaLoadable(access, op.getBuffer().getType()))
     return copyPlainly(op);
   Number allowed(b, emitExpr(b, allowsPaddedFp4(access), [&](int slot) { return gpu.readSlot(slot); }));
   Number along = scalar(access.offsets[TensorAddress(access.tensor).contiguousAxis()]);
-  inBulkIf(
-      op, allowed.differs(0) & (along & (kPaddedBox - 1)).equals(0), [&] { copyInBulk(op); }, [&] { copyPlainly(op); });
+  byTmaIf(
+      op, allowed.differs(0) & (along & (kPaddedBox - 1)).equals(0), [&] { copyByTma(op); }, [&] { copyPlainly(op); });
 }
 
-void LoadStage::copyScales(WriteOp op) {
-  Access access(loadOf(op));
+void Producer::copyScales(CopyOp op) {
+  Access access(op);
   if (!liesInChunks(access))
     return rearrangeScales(op);
   ScaleChunks chunks{op.getBuffer().getType().getRows(), op.getBuffer().getType().getColumns()};
@@ -92,7 +80,7 @@ void LoadStage::copyScales(WriteOp op) {
   Number stored = Number(b, emitExpr(b, across, [&](int slot) { return gpu.readSlot(slot); })) * ScaleChunks::kBlocks;
   Number isWhole = (row & (ScaleChunks::kRows - 1)).equals(0) & (block & (ScaleChunks::kBlocks - 1)).equals(0) &
                    (block >= 0) & (scalar(access.extents[1]) >= (stored - block).atMost(chunks.blocks));
-  auto inBulk = [&] {
+  auto byTma = [&] {
     constexpr int words = ScaleChunks::kBytes / 4;
     Value map = gpu.entry.addTensorMap(
         b, {.address = tensor.base(),
@@ -108,25 +96,25 @@ void LoadStage::copyScales(WriteOp op) {
         {scalar(op.getBuffer()), map, gpu.i32(0), coordinate(row, ScaleChunks::kRows),
          coordinate(block, ScaleChunks::kBlocks), fullBarrierOf(op)});
   };
-  inBulkIf(op, isWhole, inBulk, [&] { rearrangeScales(op); });
+  byTmaIf(op, isWhole, byTma, [&] { rearrangeScales(op); });
 }
 
 /// Four neighbours along K stay together in a chunk, so where they are a word in the tensor too, they need no register.
-void LoadStage::rearrangeScales(WriteOp op) {
+void Producer::rearrangeScales(CopyOp op) {
   BufferType type = op.getBuffer().getType();
   ScaleChunks chunks{type.getRows(), type.getColumns()};
   constexpr int64_t word = ScaleChunks::kBlocks;
   // Neighbouring threads write neighbouring words.
   int64_t pass = gpu.threads / 4;
-  bool isAsync = copyKindOf(op) == CopyKind::Async;
-  int64_t width = isAsync && TensorAddress(loadOf(op).getTensor()).isStrided() ? chunks.blocks : word;
+  bool isAsync = op.getKind() == CopyKind::Async;
+  int64_t width = isAsync && TensorAddress(op.getTensor()).isStrided() ? chunks.blocks : word;
   Layout layout(2, {{word, 1, 1}, {width / word, 1, word}, {32 / pass, 0, pass}}, {{4, 0, 32}, {pass, 0, 1}});
   emitLoop(b, gpu.i32(0), chunks.rows, ScaleChunks::kRows, {}, [&](Number row, ValueRange) {
     return emitLoop(b, gpu.i32(0), chunks.blocks, width, {}, [&](Number block, ValueRange) {
-      ThreadAccess source = threadAccess(Access(loadOf(op)), layout, /*isStore=*/false, {row, block});
+      ThreadAccess source = threadAccess(Access(op), layout, /*isStore=*/false, {row, block});
       Number address = scalar(op.getBuffer()) + chunks.offsetOf(row, block);
       if (!isAsync) {
-        writeScales(gpu, type, address, layout, source.load(isReadOnly(loadOf(op).getTensor())));
+        writeScales(gpu, type, address, layout, source.load(isReadOnly(op.getTensor())));
         return Fragment();
       }
       SmallVector<Number> origin = threadCoordinates(gpu, layout);

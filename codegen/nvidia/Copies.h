@@ -1,28 +1,22 @@
 // How tiles get from tensors to buffers.
 #pragma once
 
-#include "dialect/Dialect.h"
+#include "dialect/Access.h"
 
 namespace tilec::ptx {
 
-enum class CopyKind : uint8_t {
-  Bulk,   ///< By the copy engine, asked by one thread.
-  Gather, ///< By the copy engine, asked for each kGatheredRows rows.
-  Async,  ///< 16 bytes at a time, or 4 of scales, from any rows, without passing through registers.
-  Plain,  ///< By loads and stores, whatever the strides.
-};
+/// The rows that one instruction of a `gather` copy takes.
 constexpr int64_t kGatheredRows = 4;
 
-/// These are for the writes of a loading stage.
-inline LoadOp loadOf(WriteOp op) { return op.getSource().getDefiningOp<LoadOp>(); }
-/// Scales and padded FP4 may turn out to go in bulk instead; see BlackwellCopies.cpp.
-CopyKind copyKindOf(WriteOp op);
-/// Whether a tensor map describes the load, leaving aside what padding asks for.
-bool isBulkLoadable(WriteOp op);
+/// Whether a tensor map describes a copy, leaving aside what padding asks for.
+bool isTmaLoadable(const Access &access, BufferType buffer);
+/// The tensor axes along which a copy needs zeros that TMA, which knows only the ends of the tensor, would not give.
+SmallVector<int64_t> axesZeroedInside(const Access &access, BufferType buffer);
 
-/// Whether a launch's loading stage has work for more than one thread.
+/// Whether a launch's producer has work for more than one thread.
 bool loadsWithThreads(LaunchOp launch);
-/// Whether it has copies that are Async, which the tensor cores see only after a fence.
+/// Whether `cp.async` may fill a buffer, which the tensor cores then see only after a fence.
+inline bool mayUseCpAsync(CopyOp op) { return op.getKind() == CopyKind::Async || op.getKind() == CopyKind::TmaIfWhole; }
 bool copiesAsynchronously(LaunchOp launch);
 
 } // namespace tilec::ptx

@@ -1,16 +1,11 @@
-// A multiply whose sum is in registers. Those of f32, which no tensor core has, are the same on every chip.
-#include "codegen/nvidia/Stages.h"
+// Multiplies of f32, which no tensor core has. They are the same on every chip.
+#include "codegen/nvidia/Roles.h"
 
 namespace tilec::ptx {
 
-void ComputeStage::multiply(MultiplyOp op) {
-  Layout layout = layouts.naturalLayoutOf(op);
-  Fragment sum = op.getAccumulator() ? get(op.getAccumulator(), layout) : Fragment();
-  define(op, layout,
-         op.getB().getType().getElementType().isF32() ? multiplyPlainly(op, layout, sum) : multiplyByWgmma(op, sum));
-}
-
-Fragment ComputeStage::multiplyPlainly(MultiplyOp op, const Layout &layout, Fragment sum) {
+void Consumer::multiplyPlainly(MultiplyOp op) {
+  Layout layout = layoutOf(op);
+  Fragment sum = op.getAccumulator() ? fragmentOf(op.getAccumulator()) : Fragment();
   if (sum.empty())
     sum.assign(layout.registerCount(), arith::ConstantOp::create(b, b.getF32FloatAttr(0)));
   SmallVector<Number> origin = threadCoordinates(gpu, layout);
@@ -22,10 +17,12 @@ Fragment ComputeStage::multiplyPlainly(MultiplyOp op, const Layout &layout, Frag
                      Value buffer = op->getOperand(side);
                      bool depthFirst = side == 0 ? op.getATrans() : !op.getBTrans();
                      if (!value) {
-                       SharedMatrix matrix(cast<BufferType>(buffer.getType()));
+                       SharedMatrix matrix(BufferPart(buffer).whole.getType());
                        Number other = origin[side] + position;
-                       Number offset = depthFirst ? matrix.offsetOf({k, other}) : matrix.offsetOf({other, k});
-                       value = Number(b, gpu.loadShared(scalar(buffer) + offset, 32)[0]).asF32();
+                       auto [row, column] = BufferPart(buffer).offsets;
+                       Number offset = depthFirst ? matrix.offsetOf({k + row, other + column})
+                                                  : matrix.offsetOf({other + row, k + column});
+                       value = Number(b, gpu.loadShared(addressOf(buffer) + offset, 32)[0]).asF32();
                      }
                      return Number(b, value);
                    };
@@ -39,7 +36,7 @@ Fragment ComputeStage::multiplyPlainly(MultiplyOp op, const Layout &layout, Frag
                  });
   // One thread frees the buffers for its whole warp.
   gpu.syncWarp();
-  return sum;
+  define(op, sum);
 }
 
 } // namespace tilec::ptx

@@ -97,11 +97,11 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
     std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
     if (isa<Float8E8M0FNUType>(from) && to.isBF16()) {
       result.append(unpack(b, decodeScales(pack(b, pair, from)[0]), to, 2));
-    } else if (entry.isBlackwell && isa<Float4E2M1FNType>(from) && to.isF16()) {
+    } else if (entry.convertsFp4 && isa<Float4E2M1FNType>(from) && to.isF16()) {
       auto halves = evaluate("{\n.reg .b8 codes, rest;\nmov.b16 {codes, rest}, $1;\ncvt.rn.f16x2.e2m1x2 $0, codes;\n}",
                              pack(b, pair, from), b.getI32Type());
       result.append(unpack(b, halves, to, 2));
-    } else if (entry.isBlackwell && roundsWide && isa<Float4E2M1FNType>(to)) {
+    } else if (entry.convertsFp4 && roundsWide && isa<Float4E2M1FNType>(to)) {
       auto codes = evaluate("{\n.reg .b8 codes;\ncvt.rn.satfinite.e2m1x2.f32 codes, $1, $2;\ncvt.u16.u8 $0, codes;\n}",
                             {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
       result.append(unpack(b, codes, to, 2));

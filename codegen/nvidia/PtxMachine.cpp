@@ -1,5 +1,6 @@
 #include "codegen/nvidia/PtxMachine.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -55,17 +56,18 @@ Value Entry::addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map) {
 }
 
 PtxMachine::PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThread, int64_t threads, int barrierId,
-                       int64_t teams)
-    : Machine(b, threads), entry(entry), teams(teams), barrierId(barrierId),
+                       int64_t groups)
+    : Machine(b, threads), entry(entry), groups(groups), barrierId(barrierId),
       ownThread(Number(b, entry.thread) - firstThread) {
-  ownWarp = evaluate("shfl.sync.idx.b32 $0, $1, 0, 31, 0xffffffff;", (thread() >> 5).get(), b.getI32Type())[0];
-  if (teams == 1)
+  ownWarp = uniform(thread() >> 5);
+  scratchLimit = entry.block.scratchBytes();
+  if (groups == 1)
     return;
   int64_t warps = threads / Layout::kWarpSize;
-  ownTeam = warp() >> llvm::Log2_64(warps);
+  ownGroup = warp() >> llvm::Log2_64(warps);
   ownWarp = warp() & (warps - 1);
   ownThread = thread() & (threads - 1);
-  scratchLimit /= static_cast<int64_t>(llvm::PowerOf2Ceil(teams));
+  scratchLimit /= static_cast<int64_t>(llvm::PowerOf2Ceil(groups));
 }
 
 SmallVector<Value> PtxMachine::assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied,
@@ -105,12 +107,29 @@ SmallVector<Value> PtxMachine::evaluate(const Twine &text, ValueRange operands, 
   return assemble(text, operands, results, 0, /*hasEffects=*/false);
 }
 
-Value PtxMachine::variable(Type type) {
+Value PtxMachine::variable(Value initial) {
   // Only what is allocated in the first block goes to registers.
   auto top = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &entry.function.front());
-  return LLVM::AllocaOp::create(top, LLVM::LLVMPointerType::get(b.getContext()), type,
-                                arith::ConstantIntOp::create(top, 1, 32));
+  Value variable = LLVM::AllocaOp::create(top, LLVM::LLVMPointerType::get(b.getContext()), b.getI32Type(),
+                                          arith::ConstantIntOp::create(top, 1, 32));
+  assign(variable, initial);
+  return variable;
 }
+
+Number PtxMachine::uniform(Value word) {
+  return {b, NVVM::ShflOp::create(b, word.getType(), i32(-1), word, i32(0), i32(31), NVVM::ShflKind::idx, nullptr)};
+}
+
+Number PtxMachine::elect() { return {b, NVVM::ElectSyncOp::create(b, b.getI1Type(), Value())}; }
+
+void PtxMachine::syncWarp() { NVVM::SyncWarpOp::create(b, i32(-1)); }
+
+void PtxMachine::fenceForAsyncReads() {
+  NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_shared,
+                             NVVM::SharedSpaceAttr::get(b.getContext(), NVVM::SharedSpace::shared_cta));
+}
+
+void PtxMachine::awaitStoresRead(int pending) { NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, b.getUnitAttr()); }
 
 Value PtxMachine::readSlot(int slot) {
   Value &value = entry.slots[slot];
@@ -123,17 +142,21 @@ Value PtxMachine::readSlot(int slot) {
   return value;
 }
 
-void PtxMachine::barrier() {
-  if (teams == 1)
-    barrierOfAllTeams();
-  else
-    execute(formatv("bar.sync $0, {0};", threads), (team() + kFirstTeamBarrier).get());
+Value PtxMachine::ownBarrier() { return groups == 1 ? i32(barrierId) : group() + kFirstGroupBarrier; }
+
+void PtxMachine::barrier() { NVVM::BarrierOp::create(b, Type(), ownBarrier(), i32(threads), nullptr, nullptr); }
+
+void PtxMachine::barrierOfAllGroups() {
+  NVVM::BarrierOp::create(b, Type(), i32(barrierId), i32(threads * groups), nullptr, nullptr);
 }
 
-void PtxMachine::barrierOfAllTeams() { execute(formatv("bar.sync {0}, {1};", barrierId, threads * teams)); }
+/// NVVM's op reduces only over a whole block.
+Value PtxMachine::barrierWithAny(Value condition) {
+  return execute(formatv("bar.red.or.pred $0, $1, {0}, $2;", threads), {ownBarrier(), condition}, b.getI1Type())[0];
+}
 
 Value PtxMachine::shuffleXor(Value word, int64_t mask) {
-  return execute(formatv("shfl.sync.bfly.b32 $0, $1, {0}, 31, 0xffffffff;", mask), word, word.getType())[0];
+  return NVVM::ShflOp::create(b, word.getType(), i32(-1), word, i32(mask), i32(31), NVVM::ShflKind::bfly, nullptr);
 }
 
 Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) {
@@ -184,29 +207,21 @@ Words PtxMachine::loadShared(Value address, int64_t bits) {
 }
 
 Number PtxMachine::scratch(int64_t bytes) {
-  entry.scratchBytes = std::max(entry.scratchBytes, (teams - 1) * scratchLimit + bytes);
-  if (entry.storesInBulk)
-    execute("cp.async.bulk.wait_group.read 0;");
-  return teams == 1 ? sharedAt(entry.scratchOffset) : sharedAt(entry.scratchOffset) + team() * scratchLimit;
+  entry.scratchBytes = std::max(entry.scratchBytes, (groups - 1) * scratchLimit + bytes);
+  if (entry.storesByTma)
+    awaitStoresRead(0);
+  return groups == 1 ? sharedAt(entry.block.scratchOffset)
+                     : sharedAt(entry.block.scratchOffset) + group() * scratchLimit;
 }
 
 void PtxMachine::doneWithScratch() {
-  // A warp stages its bulk stores there without asking the others.
-  if (entry.storesInBulk)
+  // A warp stages its TMA stores there without asking the others.
+  if (entry.storesByTma)
     barrier();
 }
 
-Number PtxMachine::firstRowOfWarp() { return entry.isBlackwell ? (warp() & 3) * 32 + (warp() >> 2) * 16 : warp() * 16; }
-
-Layout PtxMachine::accumulatorLayout(int64_t rows, int64_t columns) const {
-  // A warp reaches only the quarter of tensor memory that its place in its warpgroup gives, so two share each quarter.
-  if (entry.isBlackwell)
-    return {2, {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}}, {{4, 1, 2}, {8, 0, 1}, {4, 0, 32}, {2, 0, 16}}};
-  int64_t warpgroups = rows / 64;
-  return {
-      2,
-      {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}},
-      {{4, 1, 2}, {8, 0, 1}, {4, 0, 16}, {warpgroups, 0, 64}, {threads / kWarpgroup / warpgroups, Layout::kNoAxis, 0}}};
+Number PtxMachine::firstRowOfWarp() {
+  return entry.hasTensorMemory ? (warp() & 3) * 32 + (warp() >> 2) * 16 : warp() * 16;
 }
 
 } // namespace tilec::ptx

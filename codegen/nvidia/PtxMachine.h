@@ -1,46 +1,48 @@
 #pragma once
 
 #include "codegen/gpu/Machine.h"
+#include "codegen/nvidia/Block.h"
 #include "core/Artifact.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace tilec::ptx {
 
-constexpr int64_t kWarpgroup = 128;
-
-/// What the stages of one kernel function share. It grows as they are written.
+/// What the roles of one kernel function share. It grows as they are written.
 struct Entry {
-  bool isBlackwell = false;
+  ThreadBlock block;
+  bool hasTensorMemory = false, convertsFp4 = false;
   LLVM::LLVMFuncOp function;
   tile::core::Launch plan;
   /// Values at the top of the function.
   Value thread, shared, clusterRank, tensorMemory;
   DenseMap<int, Value> slots;
-  /// Shared memory holds the buffers, then the barriers, then the scratch memory.
-  int64_t barrierOffset = 0, scratchOffset = 0, scratchBytes = 0;
-  /// Whether a bulk store may still be reading the scratch memory.
-  bool storesInBulk = false;
+  /// The most that has been asked for.
+  int64_t scratchBytes = 0;
+  /// Whether a TMA store may still be reading the scratch memory.
+  bool storesByTma = false;
 
   /// Adds a parameter, and gives its address.
   Value addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map);
 };
 
-/// The threads of one stage on an NVIDIA GPU.
+/// The threads of one role on an NVIDIA GPU.
 class PtxMachine final : public Machine {
 public:
-  /// The stage's threads start at `firstThread`. `barrierId` is the named barrier that is theirs. Each of several teams
-  /// (see Teams.h) has so many threads, a share of the scratch memory, and one of the barriers from kFirstTeamBarrier.
+  /// The role's threads start at `firstThread`. `barrierId` is the named barrier that is theirs. Each of several groups
+  /// has so many threads, a share of the scratch memory, and one of the barriers from kFirstGroupBarrier.
   PtxMachine(ImplicitLocOpBuilder &b, Entry &entry, int64_t firstThread, int64_t threads, int barrierId,
-             int64_t teams = 1);
+             int64_t groups = 1);
 
   Entry &entry;
-  const int64_t teams;
+  const int64_t groups;
   /// Whether loaded lines are the last to leave the cache, so that written ones are the first. Memory then serves a
   /// stream of loads and stores about 4% faster, though none of the loaded lines is wanted again.
   bool holdsInputs = false;
-  Number team() { return {b, ownTeam}; }
-  void barrierOfAllTeams();
+  Number group() { return {b, ownGroup}; }
+  void barrierOfAllGroups();
+  /// A barrier that tells every thread whether a condition holds in any.
+  Value barrierWithAny(Value condition);
 
   /// Inline PTX, in which $0 and on are the results and then the operands. The first `tied` operands are the results'
   /// values on entry, and have no number of their own. It stays in order with all other such PTX.
@@ -48,19 +50,26 @@ public:
   /// PTX with no effect, which may be moved, merged or dropped.
   SmallVector<Value> evaluate(const Twine &text, ValueRange operands, TypeRange results);
 
-  /// A pointer to a value that LLVM will keep in a register.
-  Value variable(Type type);
+  /// An `i32` variable, which LLVM will keep in a register.
+  Value variable(Value initial);
+  Number valueOf(Value variable) { return {b, LLVM::LoadOp::create(b, b.getI32Type(), variable)}; }
+  void assign(Value variable, Value value) { LLVM::StoreOp::create(b, value, variable); }
+  /// The first lane's `i32`, in a way that lets the assembler keep it in a uniform register.
+  Number uniform(Value word);
 
   Number lane() { return thread() & 31; }
-  /// This thread's warp within the stage, in a way that lets the assembler keep it in a uniform register.
+  /// This thread's warp and warpgroup within its group, both uniform.
   Number warp() { return {b, ownWarp}; }
+  Number warpgroup() { return warp() >> 2; }
   /// The first of the 16 rows that this warp has of an accumulator.
   Number firstRowOfWarp();
   /// True in one thread of a converged warp, the same one each time.
-  Number elect() { return {b, execute("elect.sync _|$0, 0xffffffff;", {}, b.getI1Type())[0]}; }
-  void syncWarp() { execute("bar.warp.sync 0xffffffff;"); }
-  /// Makes this thread's writes to shared memory visible to the tensor cores and the copy engine.
-  void fenceForAsyncReads() { execute("fence.proxy.async.shared::cta;"); }
+  Number elect();
+  void syncWarp();
+  /// Makes this thread's writes to shared memory visible to the tensor cores and TMA.
+  void fenceForAsyncReads();
+  /// Waits until all but so many of this thread's TMA stores have read their shared memory.
+  void awaitStoresRead(int pending);
   Number sharedAt(int64_t offset) { return Number(b, entry.shared) + offset; }
 
   Number thread() override { return {b, ownThread}; }
@@ -74,7 +83,6 @@ public:
   void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) override;
   Number scratch(int64_t bytes) override;
   void doneWithScratch() override;
-  Layout accumulatorLayout(int64_t rows, int64_t columns) const override;
   Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) override;
 
 private:
@@ -89,9 +97,11 @@ private:
   /// From two 4-bit codes in a byte.
   Value decodeNibbles(Value byte, Type from, Type to);
 
-  static constexpr int kFirstTeamBarrier = 8;
+  Value ownBarrier();
+
+  static constexpr int kFirstGroupBarrier = 8;
   int barrierId;
-  Value ownThread, ownWarp, ownTeam;
+  Value ownThread, ownWarp, ownGroup;
 };
 
 /// "{$first, ..., $(first + count - 1)}"

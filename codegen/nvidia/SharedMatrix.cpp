@@ -77,7 +77,7 @@ void writeScales(Machine &machine, BufferType type, Number address, const Layout
 }
 
 Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
-                    ArrayRef<int64_t> repeats) {
+                    ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets) {
   SmallVector<Number> thread = threadCoordinates(machine, layout);
   Layout::Point last = layout.ofThread(machine.threads - 1);
   int64_t along = matrix.contiguousAxis;
@@ -92,7 +92,7 @@ Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address
       // What is left over matters only if it can take some thread into the next element.
       if (int64_t rest = point[axis] % repeats[axis]; rest + last[axis] >= repeats[axis])
         carried[axis] = rest;
-      point[axis] /= repeats[axis];
+      point[axis] = point[axis] / repeats[axis] + offsets[axis];
     }
     int64_t count = carried[along] == 0 ? std::max(run, piece) : run, within = point[along] % count;
     point[along] -= within;

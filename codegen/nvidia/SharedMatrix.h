@@ -5,7 +5,7 @@
 
 namespace tilec::ptx {
 
-/// How a matrix lies in shared memory, so that both the copy engine and the tensor cores can use it.
+/// How a matrix lies in shared memory, so that both TMA and the tensor cores can use it.
 ///
 /// A **line** is a run along the contiguous axis. Lines are cut into **slabs** as wide as the swizzle: the widest of
 /// 128, 64, 32 and 16 bytes that divides them. The slabs follow one another, and within each, 16-byte pieces of a line
@@ -41,8 +41,9 @@ void writeShared(Machine &machine, const SharedMatrix &matrix, Number address, T
 /// The same for a multiply's scales, which lie in chunks.
 void writeScales(Machine &machine, BufferType type, Number address, const Layout &layout, ArrayRef<Value> fragment);
 
-/// Reads a thread's elements. Each element of the matrix stands for `repeats` of the tile along an axis.
+/// Reads a thread's elements. Each element of the matrix stands for `repeats` of the tile along an axis, and
+/// the tile starts at `offsets` in the matrix.
 Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
-                    ArrayRef<int64_t> repeats);
+                    ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets);
 
 } // namespace tilec::ptx

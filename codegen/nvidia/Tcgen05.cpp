@@ -11,9 +11,9 @@ namespace {
 
 using llvm::formatv;
 
-/// The last 16 bytes of the room for barriers, which no channel reaches.
-Number lastSignal(PtxMachine &gpu) { return gpu.sharedAt(gpu.entry.scratchOffset - 16); }
-Number allocationSlot(PtxMachine &gpu) { return gpu.sharedAt(gpu.entry.scratchOffset - 8); }
+/// The last 16 bytes of the room for barriers, which no ring reaches.
+Number lastSignal(PtxMachine &gpu) { return gpu.sharedAt(gpu.entry.block.scratchOffset - 16); }
+Number allocationSlot(PtxMachine &gpu) { return gpu.sharedAt(gpu.entry.block.scratchOffset - 8); }
 
 MmaType mmaTypeOf(Value buffer) {
   switch (*dtypeOf(cast<BufferType>(buffer.getType()).getElementType())) {
@@ -59,9 +59,9 @@ ScaleChunks chunksOf(Value scales) {
 } // namespace
 
 TensorMemoryPlan::TensorMemoryPlan(LaunchOp launch) {
-  for (ChannelOp channel : launch.getOps<ChannelOp>())
-    if (channel.getProducer() == Engine::Matrix)
-      firstScaleColumn += static_cast<int64_t>(channel.getDepth() * channel.getSlotBytes()) / kColumnBytes;
+  for (RingOp ring : launch.getOps<RingOp>())
+    if (ring.getProducer() == Engine::Matrix)
+      firstScaleColumn += static_cast<int64_t>(ring.getDepth() * ring.getSlotBytes()) / kColumnBytes;
   launch.walk([&](AccumulateOp op) {
     int64_t chunks = op.getScaleA() ? chunksOf(op.getScaleA()).count() + chunksOf(op.getScaleB()).count() : 0;
     auto needed = static_cast<int64_t>(llvm::PowerOf2Ceil(firstScaleColumn + chunks * ScaleChunks::kColumns));
@@ -83,16 +83,14 @@ void allocateTensorMemory(PtxMachine &all, LaunchOp launch) {
 
 void findTensorMemory(PtxMachine &all) {
   all.execute(kFenceAfter);
-  // As a warp's number is, so that the assembler may keep it in a uniform register.
-  all.entry.tensorMemory = all.evaluate("shfl.sync.idx.b32 $0, $1, 0, 31, 0xffffffff;",
-                                        all.loadShared(allocationSlot(all), 32), all.b.getI32Type())[0];
+  all.entry.tensorMemory = all.uniform(all.loadShared(allocationSlot(all), 32)[0]);
 }
 
 void freeTensorMemory(PtxMachine &all, LaunchOp launch, function_ref<void()> barrier) {
   all.syncWarp();
   all.execute(kFenceBefore);
   barrier();
-  // The warp's number and the address are found again, so that no stage holds a register for them.
+  // The warp's number and the address are found again, so that no role holds a register for them.
   Number thread(all.b, all.execute("mov.u32 $0, %tid.x;", {}, all.b.getI32Type())[0]);
   emitIf(all.b, (thread >> 5).equals(1), [&] {
     all.execute(formatv("{0}\ntcgen05.dealloc.cta_group::{1}.sync.aligned.b32 $0, {2};", kFenceAfter,
@@ -135,10 +133,10 @@ bool MatrixEngine::emit(Operation *op) {
   }
   if (!isa<AcquireOp, CommitOp, WaitOp, ReleaseOp>(op))
     return false;
-  auto channel = op->getOperand(0).getDefiningOp<ChannelOp>();
-  if ((isa<AcquireOp, CommitOp>(op) ? channel.getProducer() : channel.getConsumer()) != Engine::Matrix)
+  auto ring = op->getOperand(0).getDefiningOp<RingOp>();
+  if ((isa<AcquireOp, CommitOp>(op) ? ring.getProducer() : ring.getConsumer()) != Engine::Matrix)
     return false;
-  const Cursor &cursor = (isa<AcquireOp, WaitOp>(op) ? taken : given).at(channel);
+  const Cursor &cursor = (isa<AcquireOp, WaitOp>(op) ? taken : given).at(ring);
   if (isa<WaitOp>(op)) {
     inOneThread([&] { awaitOperands(cursor); });
   } else if (isa<AcquireOp>(op)) {

@@ -6,7 +6,7 @@
 // the same with and without a pair, whatever mix of copies fills a slot.
 #pragma once
 
-#include "codegen/nvidia/Channels.h"
+#include "codegen/nvidia/Rings.h"
 
 namespace tilec::ptx {
 
@@ -38,7 +38,7 @@ std::string instructionOf(AccumulateOp op);
 /// Writes the ops of the matrix engine.
 class MatrixEngine {
 public:
-  /// With `hasOwnThread`, the code runs in one thread; otherwise in a whole stage, which picks one for each op.
+  /// With `hasOwnThread`, the code runs in one thread; otherwise in a whole role, which picks one for each op.
   MatrixEngine(PtxMachine &machine, LaunchOp launch, IRMapping &scalars, bool hasOwnThread);
 
   /// Returns false for an op of another engine.

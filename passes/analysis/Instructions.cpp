@@ -1,6 +1,19 @@
 #include "passes/analysis/Instructions.h"
 
+#include "passes/analysis/Liveness.h"
+
+#include "llvm/ADT/SetVector.h"
+
 namespace tilec {
+namespace {
+
+const MatrixInstruction *unscaledInstructionFor(const Target &target, Type element, bool allowsTf32) {
+  if (allowsTf32 && element.isF32() && target.tf32Instruction)
+    return &*target.tf32Instruction;
+  return target.instructionFor(*dtypeOf(element));
+}
+
+} // namespace
 
 const ScaledInstruction *scaledInstructionFor(const Target &target, Value a, Value b, Value scaleA, Value scaleB) {
   if (!scaleA || !scaleB || elementOf(scaleA) != elementOf(scaleB))
@@ -15,9 +28,41 @@ const ScaledInstruction *scaledInstructionFor(const Target &target, Value a, Val
 const MatrixInstruction *instructionOf(MatmulOp op, const Target &target) {
   if (op.getScaleA())
     return scaledInstructionFor(target, op.getA(), op.getB(), op.getScaleA(), op.getScaleB());
-  if (op.getTf32() && elementOf(op.getA()).isF32() && target.tf32Instruction)
-    return &*target.tf32Instruction;
-  return target.instructionFor(*dtypeOf(elementOf(op.getA())));
+  return unscaledInstructionFor(target, elementOf(op.getA()), op.getTf32());
+}
+
+const MatrixInstruction *instructionOf(MultiplyOp op, const Target &target) {
+  return unscaledInstructionFor(target, op.getB().getType().getElementType(), op.getTf32());
+}
+
+bool comesFromProduct(Value tile) {
+  llvm::SetVector<Value> sources;
+  sources.insert(tile);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (!op || op->getNumRegions() || isa<MatmulOp, MultiplyOp, CollectOp>(op))
+      return true;
+    sources.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+  }
+  return false;
+}
+
+int64_t matrixGroupsOf(Block &body, const Target &target) {
+  int64_t groups = 0, most = target.maxRows / target.rowMultiple;
+  body.walk([&](Operation *op) {
+    if (isa<MatmulOp, MultiplyOp, CollectOp>(op)) {
+      ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
+      groups = std::max(groups, shape[1] > target.maxColumns ? most : shape[0] / target.rowMultiple);
+    }
+  });
+  if (groups == 0 || groups == most || !target.groupRegisterBytes)
+    return groups;
+  Pressure bytes{[](Value value) -> int64_t {
+    return isTile(value) && comesFromProduct(value)
+               ? tileType(value).getNumElements() * storageBits(elementOf(value)) / 8
+               : 0;
+  }};
+  return bytes.peakIn(body) > groups * target.groupRegisterBytes ? most : groups;
 }
 
 } // namespace tilec

@@ -21,6 +21,13 @@ const ScaledInstruction *scaledInstructionFor(const Target &target, Value a, Val
 
 /// Null for a matmul that is left to plain multiplications.
 const MatrixInstruction *instructionOf(MatmulOp op, const Target &target);
+const MatrixInstruction *instructionOf(MultiplyOp op, const Target &target);
+
+/// Whether a tile is computed from the result of a matmul, or comes from a loop or a branch, which may well carry one.
+bool comesFromProduct(Value tile);
+
+/// How many groups of threads share the multiplies of a launch or a role; see Target::groupRegisterBytes.
+int64_t matrixGroupsOf(Block &body, const Target &target);
 
 /// The scale of the left (0) or right (1) operand, be it a tile or by now a buffer; or null.
 inline Value scaleOf(MatmulOp op, int side) {

@@ -8,10 +8,6 @@
 
 namespace tilec {
 
-/// An attribute of tile.write: no other core will want the source, so it need not stay in the cache.
-constexpr llvm::StringLiteral kStreamedAttr = "tile.streamed";
-/// An attribute of tile.write: the buffer is one of a multiply's scales.
-constexpr llvm::StringLiteral kScalesAttr = "tile.scales";
 /// Attributes of tile.temporary, whose equal values pair a host with those overlaid on it. These may lie in the host's
 /// memory, since nothing that they hold is wanted once the host has been written, nor are they written after that.
 constexpr llvm::StringLiteral kHostAttr = "tile.host", kOverlaidAttr = "tile.overlaid";

@@ -7,6 +7,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
 #include "passes/launch/WorkOrder.h"
 
 namespace tilec {
@@ -91,7 +92,8 @@ scf::ForOp onlyInnerLoop(scf::ForOp loop) {
 class LaunchFormer {
 public:
   LaunchFormer(KernelOp kernel, const Target &target, ArrayRef<Operation *> statements)
-      : target(target), statements(statements), indices(kernel), b(statements[0]->getLoc(), statements.back()) {}
+      : target(target), schedule(scheduleOf(statements[0], target)), statements(statements), indices(kernel),
+        b(statements[0]->getLoc(), statements.back()) {}
 
   LogicalResult form() {
     if (statements.size() == 1 && statements[0]->hasAttr(kParallelAttr))
@@ -103,7 +105,7 @@ public:
     cores = chooseCores();
     SmallVector<Operation *> slice = sliceOf(statements, std::not_fn(isDeclaration));
     b.setInsertionPointAfter(statements.back());
-    auto launch = LaunchOp::create(b, cores, order.cluster);
+    auto launch = LaunchOp::create(b, cores, order.cluster, schedule.str());
     Block &body = launch.getRegion().emplaceBlock();
     Value core = body.addArgument(b.getI64Type(), b.getLoc());
     b.setInsertionPointToEnd(&body);
@@ -163,7 +165,7 @@ private:
       return serialCores();
     bool hasTemporaries = nest[0].walk([](TemporaryOp) { return WalkResult::interrupt(); }).wasInterrupted();
     bool multiplies = nest[0].walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted();
-    order = WorkOrder(ArrayRef(nest).drop_front(walked), multiplies, target);
+    order = WorkOrder(ArrayRef(nest).drop_front(walked), multiplies, target, schedule);
     order.alternates &= walked == 0;
     int64_t shares = multiplies ? target.matrixSharesPerCore : target.vectorSharesPerCore;
     bool hostCounts = walked == 0 && llvm::all_of(nest, [](scf::ForOp loop) {
@@ -340,6 +342,7 @@ private:
   }
 
   const Target &target;
+  tile::core::Schedule schedule;
   ArrayRef<Operation *> statements;
   IndexBuilder indices;
   ImplicitLocOpBuilder b;

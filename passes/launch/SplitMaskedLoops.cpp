@@ -113,6 +113,8 @@ public:
       for (const Linear &margin : each.margins)
         trips = unlessWrapping(indices.min(trips, tripsWithin(margin)), margin);
     Value middle = indices.add(first, indices.mul(indices.max(trips, indices.constant(0)), step));
+    if (middle == first)
+      return;
 
     IRMapping mapping;
     auto quick = cast<scf::ForOp>(OpBuilder(loop).clone(*loop, mapping));
@@ -170,7 +172,7 @@ private:
 
 LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target) {
   // It doubles the loop's code, which pays only where the matrix unit is fast enough to wait for the masks.
-  if (target.maxChannelDepth == 1)
+  if (target.maxRingDepth == 1)
     return success();
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {

@@ -3,6 +3,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
 
 namespace tilec {
 namespace {
@@ -43,20 +44,21 @@ bool steersControl(scf::ForOp loop, scf::ForOp innermost) {
 
 bool canCluster(scf::ForOp innermost, const Target &target) {
   Footprint footprint(innermost);
-  return target.maxClusterSize >= 2 && target.cores % 2 == 0 && target.schedule.stages != 1 &&
+  return target.maxClusterSize >= 2 && target.cores % 2 == 0 && scheduleOf(innermost, target).stages != 1 &&
          llvm::none_of(footprint.reads, [&](Value tensor) { return footprint.writes.contains(tensor); });
 }
 
 } // namespace
 
-WorkOrder::WorkOrder(ArrayRef<scf::ForOp> box, bool multiplies, const Target &target) {
+WorkOrder::WorkOrder(ArrayRef<scf::ForOp> box, bool multiplies, const Target &target, tile::core::Schedule chosen)
+    : schedule(std::move(chosen)) {
   if (!multiplies || box.empty())
     return;
   alternates = target.matrixSharesPerCore == 1 && steersControl(box.back(), box.back());
   if (alternates)
     return;
   if (box.size() >= 2)
-    band = target.schedule.band ? target.schedule.band : kBandRows;
+    band = schedule.band ? schedule.band : kBandRows;
   if (target.pairsCores)
     choosePair(box, target);
   else
@@ -66,7 +68,7 @@ WorkOrder::WorkOrder(ArrayRef<scf::ForOp> box, bool multiplies, const Target &ta
 /// A pair lies along a loop on which no right operand depends, and each of its cores loads half of those.
 void WorkOrder::choosePair(ArrayRef<scf::ForOp> box, const Target &target) {
   scf::ForOp innermost = box.back();
-  int64_t asked = target.schedule.cluster;
+  int64_t asked = schedule.cluster;
   SmallVector<LoadOp> loads;
   bool possible = canCluster(innermost, target), onlyLoads = true;
   innermost.walk([&](MatmulOp op) {
@@ -96,7 +98,7 @@ void WorkOrder::choosePair(ArrayRef<scf::ForOp> box, const Target &target) {
 }
 
 void WorkOrder::chooseCluster(ArrayRef<scf::ForOp> box, const Target &target) {
-  int64_t wanted = target.schedule.cluster ? target.schedule.cluster : box.size() >= 2 ? 2 : 1;
+  int64_t wanted = schedule.cluster ? schedule.cluster : box.size() >= 2 ? 2 : 1;
   if (wanted < 2 || !canCluster(box.back(), target))
     return;
   int64_t most = 0;

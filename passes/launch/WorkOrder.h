@@ -10,7 +10,7 @@ class WorkOrder {
 public:
   WorkOrder() = default;
   /// `box` is the innermost loops of a nest, whose bounds do not depend on each other.
-  WorkOrder(ArrayRef<scf::ForOp> box, bool multiplies, const Target &target);
+  WorkOrder(ArrayRef<scf::ForOp> box, bool multiplies, const Target &target, tile::core::Schedule chosen);
 
   /// How many cores take neighbours along one loop, and share the loads that do not depend on it.
   int64_t cluster = 1;
@@ -34,6 +34,7 @@ private:
   void chooseCluster(ArrayRef<scf::ForOp> box, const Target &target);
   void choosePair(ArrayRef<scf::ForOp> box, const Target &target);
 
+  tile::core::Schedule schedule;
   /// The last two loops go in bands of this many rows, so that cores that run together share operands in the cache.
   int64_t band = 0;
 };

@@ -2,6 +2,7 @@
 
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
 
 namespace tilec {
 namespace {
@@ -155,8 +156,11 @@ private:
       access.tensor = side.*decoded;
       return access.load(b, b.getLoc(), shapeOf(side.elements), side.elements.getSizes());
     });
-    return MatmulOp::create(b, op.getType(), operands[0], operands[1], nullptr, op.getDepth(), /*a_trans=*/false,
-                            /*b_trans=*/true, /*tf32=*/false, op.getHintAttr());
+    auto product =
+        MatmulOp::create(b, op.getType(), operands[0], operands[1], nullptr, op.getDepth(), /*a_trans=*/false,
+                         /*b_trans=*/true, /*tf32=*/false, op.getHintAttr());
+    inheritStatement(op, product);
+    return product;
   }
 
   /// What an operand's rows were divided by, along that axis of the product.
@@ -190,9 +194,10 @@ bool canRebaseFp4(ScaledMatmulOp op, const Target &target) {
 }
 
 bool rebaseFp4(ScaledMatmulOp op, const Target &target) {
-  if (target.schedule.rebase && !op.getFp8Sums())
+  tile::core::Schedule schedule = scheduleOf(op, target);
+  if (schedule.rebase && !op.getFp8Sums())
     emitRemark(op.getLoc()) << "the schedule's rebase=1 has no effect, since this product does not allow fp8_sums";
-  if (!target.schedule.rebase || target.schedule.swap || !canRebaseFp4(op, target))
+  if (!schedule.rebase || schedule.swap || !canRebaseFp4(op, target))
     return false;
   Rebaser(op).run();
   return true;

@@ -4,6 +4,7 @@
 
 #include "passes/Passes.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
 #include "passes/analysis/Slices.h"
 
 namespace tilec {
@@ -100,7 +101,7 @@ LogicalResult splitDepth(KernelOp kernel, const Target &target) {
   IndexBuilder indices(kernel);
   for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
     llvm::TypeSwitch<Operation *>(&op).Case<MatmulOp, ScaledMatmulOp>(
-        [&](auto product) { split(product, target.schedule, indices); });
+        [&](auto product) { split(product, scheduleOf(product, target), indices); });
   return success();
 }
 

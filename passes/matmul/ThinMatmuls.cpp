@@ -1,5 +1,7 @@
 #include "passes/matmul/ThinMatmuls.h"
 
+#include "passes/analysis/Schedules.h"
+
 namespace tilec {
 namespace {
 
@@ -8,7 +10,7 @@ template <typename Op> int64_t rowsAtOnce(Op op, const Target &target) {
   if (op.getType().getRank() != 2 ||
       llvm::any_of(op.getHint().value_or(ArrayRef<int64_t>()), [](int64_t hint) { return hint != 0; }))
     return 0;
-  int64_t rows = target.schedule.rows ? target.schedule.rows : op.getType().getDimSize(0);
+  int64_t scheduled = scheduleOf(op, target).rows, rows = scheduled ? scheduled : op.getType().getDimSize(0);
   return ShapedType::isStatic(rows) && rows <= target.vectorRows ? rows : 0;
 }
 

@@ -19,7 +19,7 @@ LogicalResult placeBarriers(KernelOp kernel, const Target &) {
   kernel.walk([&](Operation *op) {
     auto store = dyn_cast<StoreOp>(op);
     auto write = dyn_cast<WriteOp>(op);
-    // A channel orders the accesses to its own buffers.
+    // A ring orders the accesses to its own buffers.
     if ((store && !isIsolated(store)) || (write && write.getBuffer().getDefiningOp<BufferOp>()))
       writers.push_back(op);
   });

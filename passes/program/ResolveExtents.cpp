@@ -20,8 +20,13 @@ namespace {
 using tile::core::kMaxElements;
 
 bool isOfTheProgramLevel(Operation *op) {
-  return !isa<LoadOp, StoreOp, MaskOp, LaunchOp, BarrierOp>(op) &&
-         llvm::none_of(op->getResultTypes(), llvm::IsaPred<BufferType, ChannelType>);
+  auto isOfTheProgram = [](Type type) {
+    auto tile = dyn_cast<RankedTensorType>(type);
+    return tile ? !tile.getEncoding() : !isa<BufferType, RingType, TokenType>(type);
+  };
+  return !isa<LoadOp, StoreOp, MaskOp, SliceOp, ArriveOp, LaunchOp, BarrierOp, ConvertLayoutOp, JoinOp, PinOp,
+              TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp>(op) &&
+         llvm::all_of(op->getResultTypes(), isOfTheProgram);
 }
 
 class ExtentResolver {

@@ -157,6 +157,11 @@ SmallVector<Axis *> Axes::splitOf(Value tile) const {
   return llvm::filter_to_vector<6>(of(tile), [](Axis *axis) { return axis->isSplit(); });
 }
 
+std::array<Axis *, 3> Axes::ofMatmul(MatmulOp op) const {
+  MatmulAxes positions(op);
+  return {at(op.getA(), positions.aRow), at(op.getA(), positions.aDepth), at(op.getB(), positions.bColumn)};
+}
+
 RankedTensorType Axes::hardwareType(Value tile) const {
   auto shape = llvm::map_to_vector(byTile.find(tile)->second, [](Axis *axis) { return axis ? axis->tile : 1; });
   return tileType(tile).clone(shape);

@@ -44,6 +44,8 @@ public:
   /// A tile's axes, those of size 1 left out.
   SmallVector<Axis *> of(Value tile) const;
   SmallVector<Axis *> splitOf(Value tile) const;
+  /// Rows, depth and columns. The first and the last are null where the target takes a size of 1.
+  std::array<Axis *, 3> ofMatmul(MatmulOp op) const;
   RankedTensorType hardwareType(Value tile) const;
 
   /// Every tile of the kernel, in order.
@@ -56,6 +58,8 @@ private:
   DenseMap<Value, SmallVector<Axis *, 4>> byTile;
 };
 
+/// Gives the axes of matmuls the largest hardware sizes at which the tiles that are live together fit a core.
+void chooseMatmulTiles(KernelOp kernel, Axes &axes, const Target &target);
 /// Gives each axis its hardware size. With `remark`, says where a hint could not be followed.
 void chooseTiles(KernelOp kernel, Axes &axes, const Target &target, bool remark);
 

@@ -3,63 +3,13 @@
 #include "passes/matmul/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
 
-#include <numeric>
-
 namespace tilec {
 namespace {
-
-/// What the matmuls on an axis allow of its hardware size, and what the user asked for.
-struct Limits {
-  int64_t multiple = 1, most = kUnlimited, preferred = kUnlimited, hinted = 0;
-
-  void narrow(int64_t multipleOf, int64_t atMost, int64_t hint) {
-    multiple = std::lcm(multiple, multipleOf);
-    most = std::min(most, atMost);
-    hinted = hint ? hint : hinted;
-  }
-};
 
 class TileChooser {
 public:
   TileChooser(KernelOp kernel, Axes &axes, const Target &target) : kernel(kernel), axes(axes), target(target) {
     kernel.walk([&](MatmulOp op) { matmuls.push_back(op); });
-  }
-
-  void chooseForMatmuls() {
-    DenseMap<int, int64_t> accumulators = countAccumulators();
-    DenseMap<Axis *, Limits> limits;
-    DenseMap<Axis *, int64_t> heldColumns;
-    for (MatmulOp op : matmuls) {
-      const MatrixInstruction *instruction = instructionOf(op, target);
-      auto [rows, depth, columns] = axesOf(op);
-      int64_t bits = std::max(storageBits(elementOf(op.getA())), storageBits(elementOf(op.getB())));
-      int64_t step = std::max<int64_t>(target.depthBytes * 8 / bits, 1);
-      const tile::core::Schedule &schedule = target.schedule;
-      auto wanted = [&](int first, int64_t scheduled) { return hintOf(op, first) ? hintOf(op, first) : scheduled; };
-      // Plain multiplies keep their operands in registers too.
-      int64_t room =
-          target.accumulatorElements / target.maxRows / (instruction ? 1 : 4) / accumulators[depth->component];
-      limits[rows].narrow(target.rowMultiple, target.maxRows, wanted(0, schedule.rows));
-      limits[columns].narrow(std::lcm(target.columnMultiple, instruction ? instruction->columnMultiple : 1),
-                             std::min<int64_t>(target.maxColumns, llvm::bit_floor<uint64_t>(room)),
-                             wanted(4, schedule.columns));
-      heldColumns[columns] = std::min(room, target.maxColumns);
-      limits[depth].narrow(instruction ? instruction->depthMultiple : target.columnMultiple,
-                           instruction && instruction->promoteEvery
-                               ? instruction->promoteEvery
-                               : std::max(2 * step, schedule.swap ? schedule.depth : 0),
-                           wanted(2, schedule.depth));
-      if (depth->uses == Axis::Depth)
-        limits[depth].preferred = step;
-    }
-    for (Axis &axis : axes.all())
-      if (axis.inMatmul())
-        axis.tile = sizeWithin(axis, limits[&axis]);
-      else if (axis.uses & Axis::Batch)
-        axis.tile = 1;
-    for (auto [axis, most] : heldColumns)
-      if (axis && axis->isStatic && (axis->uses & Axis::Depth))
-        axis->keepsPieces = axis->bound <= std::min(most, kMostKeptPieces * axis->tile);
   }
 
   /// The other axes share a budget of elements. Inner ones choose first, since memory is contiguous along them.
@@ -121,7 +71,7 @@ public:
   void remarkOnHints() {
     for (MatmulOp op : matmuls) {
       static constexpr std::array names{"M", "K", "N"};
-      for (auto [index, axis] : llvm::enumerate(axesOf(op))) {
+      for (auto [index, axis] : llvm::enumerate(axes.ofMatmul(op))) {
         int64_t hint = hintOf(op, 2 * index),
                 taken = axis ? axis->tile * (index == 0 && asksForPair(op, target) ? 2 : 1) : hint;
         if (hint && hint != taken)
@@ -146,13 +96,6 @@ private:
     return sumsParts && target.partSumElements ? target.partSumElements : target.vectorElements;
   }
 
-  /// Rows, depth and columns. The first and the last are null where the target takes a size of 1.
-  std::array<Axis *, 3> axesOf(MatmulOp op) const {
-    MatmulAxes positions(op);
-    return {axes.at(op.getA(), positions.aRow), axes.at(op.getA(), positions.aDepth),
-            axes.at(op.getB(), positions.bColumn)};
-  }
-
   void forEachVectorHint(function_ref<void(StoreOp, Axis *, int64_t)> visit) {
     kernel.walk([&](StoreOp op) {
       int64_t position = shapeOf(op.getSource()).size();
@@ -164,50 +107,6 @@ private:
     });
   }
 
-  /// For each component, how many tiles of an accumulator's size may be live at once.
-  DenseMap<int, int64_t> countAccumulators() {
-    DenseMap<int, int64_t> counts;
-    for (MatmulOp op : matmuls)
-      ++counts[axesOf(op)[1]->component];
-    // The arms of a branch take turns.
-    kernel.walk([&](scf::IfOp branch) {
-      if (branch.elseBlock())
-        for (auto [first, second] :
-             llvm::zip(branch.thenBlock()->getOps<MatmulOp>(), branch.elseBlock()->getOps<MatmulOp>()))
-          if (int component = axesOf(first)[1]->component; component == axesOf(second)[1]->component)
-            --counts[component];
-    });
-    kernel.walk([&](scf::ForOp loop) {
-      for (Value carried : llvm::make_filter_range(loop.getYieldedValues(), isTile)) {
-        SmallVector<Axis *> own = axes.of(carried);
-        auto sum = carried.getDefiningOp<BinaryOp>();
-        bool isAccumulator =
-            sum && sum.getKind() == BinaryKind::Add &&
-            llvm::any_of(sum->getOperands(), [](Value term) { return term.getDefiningOp<MatmulOp>() != nullptr; });
-        if (!isAccumulator && llvm::count_if(own, [](Axis *axis) { return axis->inMatmul(); }) > 1)
-          ++counts[own.front()->component];
-      }
-    });
-    return counts;
-  }
-
-  static int64_t sizeWithin(const Axis &axis, const Limits &limits) {
-    auto roundUp = [](int64_t size, int64_t multiple) { return static_cast<int64_t>(llvm::alignTo(size, multiple)); };
-    int64_t step = std::lcm(limits.multiple, axis.stepMultiple), most = std::max(limits.most / step, int64_t(1)) * step;
-    if (limits.hinted)
-      most = std::min(most, roundUp(std::min(limits.hinted, most), step));
-    if (axis.bound <= most)
-      return roundUp(axis.bound, limits.multiple);
-    if (!limits.hinted)
-      most = std::min(most, roundUp(std::min(limits.preferred, most), step));
-    // Even pieces waste the least.
-    return axis.isStatic && !limits.hinted
-               ? roundUp(llvm::divideCeil(axis.bound, llvm::divideCeil(axis.bound, most)), step)
-               : most;
-  }
-
-  static constexpr int64_t kMostKeptPieces = 4;
-
   KernelOp kernel;
   Axes &axes;
   const Target &target;
@@ -218,7 +117,7 @@ private:
 
 void chooseTiles(KernelOp kernel, Axes &axes, const Target &target, bool remark) {
   TileChooser chooser(kernel, axes, target);
-  chooser.chooseForMatmuls();
+  chooseMatmulTiles(kernel, axes, target);
   chooser.chooseForTheRest();
   if (remark)
     chooser.remarkOnHints();

@@ -5,7 +5,9 @@
 // computed in the outermost scope that has all it depends on, and only once there. So a row's sum is computed before
 // the loop over the columns that uses it, and a tile that does not fit is swept twice rather than kept.
 #include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Liveness.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
 #include "passes/matmul/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
 
@@ -98,7 +100,9 @@ private:
     b.setInsertionPointToEnd(loop.getBody());
     scf::YieldOp::create(b, next ? ValueRange(next) : ValueRange());
     finish(loop, scope);
-    if (!initial)
+    if (initial)
+      inheritStatement(origin, loop);
+    else
       loop->setAttr(kParallelAttr, b.getUnitAttr());
     return initial ? loop.getResult(0) : Value();
   }
@@ -342,14 +346,8 @@ private:
   }
 
   Value emitOp(BinaryOp op, Scope &scope) {
-    for (int side : {1, 0}) {
-      auto product = op->getOperand(side).getDefiningOp<MatmulOp>();
-      Value other = op->getOperand(1 - side);
-      if (op.getKind() == BinaryKind::Add && product && product->hasOneUse() && product->getBlock() == op->getBlock() &&
-          product.getType().getRank() == 2 && axes.of(product) == axes.of(op) && axes.of(other) == axes.of(op) &&
-          shapeOf(other).size() == 2)
-        return emitOp(product, scope, other);
-    }
+    if (MatmulOp product = accumulatedBy(op))
+      return emitOp(product, scope, op->getOperand(op.getLhs() == product.getResult()));
     return emitAlike(op, scope);
   }
 
@@ -393,8 +391,10 @@ private:
       Value scaleB = emitScales(op.getScaleB(), positions.bDepth, depth, inner);
       Value sum = makeSum();
       auto b = builderIn(inner, op);
-      return MatmulOp::create(b, type, lhs, rhs, sum, nullptr, scaleA, scaleB, op.getATrans(), op.getBTrans(),
-                              op.getTf32(), op.getHintAttr());
+      auto piece = MatmulOp::create(b, type, lhs, rhs, sum, nullptr, scaleA, scaleB, op.getATrans(), op.getBTrans(),
+                                    op.getTf32(), op.getHintAttr());
+      inheritStatement(op, piece);
+      return piece;
     };
     auto first = [&] { return addend ? emit(addend, scope) : Value(); };
     Value result;

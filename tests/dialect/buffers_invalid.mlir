@@ -12,7 +12,7 @@ tile.kernel "k" {
   tile.launch %c4 {
   ^bb0(%core: i64):
     // expected-error @below {{needs a slot or more, of a byte or more, at an address that is not negative}}
-    %0 = tile.channel 0 slots of 1024 at 0
+    %0 = tile.ring 0 slots of 1024 at 0
   }
 }
 

@@ -60,7 +60,7 @@ tile.kernel "k" {
   %c8 = arith.constant 8 : i64
   %x = tile.argument input "x"[%c4, %c8] : !tile.tensor<4x8xf32>
   %c0 = arith.constant 0 : i64
-  // expected-error @below {{cannot zero or clip tensor axis 2}}
+  // expected-error @below {{cannot zero tensor axis 2}}
   %0 = tile.load %x[%c0, %c0] extents[%c4, %c8] axes [0, 1] {zeroed = array<i64: 2>} : !tile.tensor<4x8xf32> -> tensor<4x8xf32>
 }
 
@@ -146,4 +146,30 @@ tile.kernel "k" {
   tile.launch %p {
   ^bb0(%core: i64):
   }
+}
+
+// -----
+
+tile.kernel "k" {
+  %c4 = arith.constant 4 : i64
+  %ones = tile.full(1.0 : f32) : tensor<4xf32>
+  // expected-error @below {{cannot clip axis 1}}
+  %0 = tile.mask %ones starts[%c4] [%c4] (0.0 : f32) {clipped = array<i64: 1>} : tensor<4xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %c4 = arith.constant 4 : i64
+  %ones = tile.full(1.0 : f32) : tensor<4xf32>
+  // expected-error @below {{has 1 starts, but needs 0}}
+  %0 = tile.mask %ones starts[%c4] [%c4] (0.0 : f32) : tensor<4xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %ones = tile.full(1.0 : f32) : tensor<4xf32>
+  // expected-error @below {{needs a result that lies inside its source}}
+  %0 = tile.slice %ones [3] : tensor<4xf32> -> tensor<2xf32>
 }

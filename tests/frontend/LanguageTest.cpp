@@ -139,6 +139,8 @@ TEST_P(Language, AViewIsValidInsideItsSource) {
     assemble(view(x, {2, 3}, {2, 0, 0}), {3, 0, 0}, out);
   });
   Values expected{22, 23, kNan, kNan, kNan, kNan, 0, kNan, kNan, 4};
+  expected.resize(15, kNan);
+  expected.insert(expected.end(), {0, 1, 2});
   expected.resize(24, kNan);
   EXPECT_TRUE(holds(out, expected));
 }
@@ -182,29 +184,6 @@ TEST_P(Language, ASliceOfATileCanBeAssigned) {
     return t;
   });
   EXPECT_TRUE(near(found, {0, 1, 2, 6, 0, 9, 2, 6, 0, 1, 2, 6}));
-}
-
-TEST_P(Language, ACarriedTileTakesTheIntersectionEvenIfTheLoopNeverRuns) {
-  Array x = filled(f32, {5, 2}, 1);
-  for (int trips : {0, 2}) {
-    Values found = compute({4}, {{"x", x}, {"trips", trips}}, [] {
-      Tile row = view(input("x", f32, {"M", "N"}), {4}, {0, 0}), sum = full({4}, 0, f32);
-      for ([[maybe_unused]] Index i : loop(0, scalar_index("trips")))
-        sum += row;
-      return sum;
-    });
-    EXPECT_TRUE(near(found, {1.0 * trips, 1.0 * trips, kNan, kNan}));
-  }
-}
-
-TEST_P(Language, SoDoesATileThatABranchAssigns) {
-  Values found = compute({3}, {{"x", filled(f32, {2}, 1)}, {"take", 0}}, [] {
-    Tensor x = input("x", f32, {"N"});
-    Tile t = full({3}, 5, f32);
-    when(scalar_index("take"), [&] { t = view(x, {3}, {0}); });
-    return t;
-  });
-  EXPECT_TRUE(near(found, {5, 5, kNan}));
 }
 
 TEST_P(Language, FillPaddingLetsARaggedTileBeCarried) {

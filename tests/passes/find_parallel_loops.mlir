@@ -66,12 +66,13 @@ tile.kernel "a_read_of_the_last_trips_write" {
   }
 }
 
+// With no bound on their number, the sizes could add up to a start that wraps.
 // CHECK-LABEL: "segments_with_sizes_from_data"
 // CHECK: tile.parallel
 tile.kernel "segments_with_sizes_from_data" {
   %c0 = arith.constant 0 : i64
   %c8 = arith.constant 8 : i64
-  %n = tile.size "N"
+  %n = tile.size "N" {bound = 1073741824}
   %x = tile.argument inout "x"[%n] : !tile.tensor<?xf32>
   %sizes = tile.argument input "sizes"[%n] : !tile.tensor<?xi32>
   %last = scf.for %i = %c0 to %n step %c8 iter_args(%start = %c0) -> (i64) : i64 {

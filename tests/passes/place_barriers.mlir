@@ -1,6 +1,6 @@
 // RUN: tilec opt %s --tile-place-barriers | FileCheck %s
 
-// CHECK: tile.stage compute
+// CHECK: tile.role compute
 // CHECK-NOT: tile.barrier
 // CHECK: tile.store
 // CHECK-NEXT: tile.buffer
@@ -19,7 +19,7 @@ tile.kernel "only_what_is_touched_twice_is_fenced" {
   %out = tile.argument output "out"[%c8, %c8] : !tile.tensor<8x8xf16>
   tile.launch %c1 {
   ^bb0(%core: i64):
-    tile.stage compute {
+    tile.role compute {
       %0 = tile.load %x[%c0, %c0] extents[%c8, %c8] axes [0, 1] : !tile.tensor<8x8xf16> -> tensor<8x8xf16>
       tile.store %0, %out[%c0, %c0] extents[%c8, %c8] axes [0, 1] : tensor<8x8xf16>, !tile.tensor<8x8xf16>
       %buffer = tile.buffer 0 : !tile.buffer<8, 8, f16, contiguous 1>

@@ -5,7 +5,7 @@
 // CHECK: %[[X:.+]] = tile.load %{{.+}} extents[%[[EXTENT]]]
 // CHECK: %[[EXP:.+]] = tile.unary exp %[[X]]
 // CHECK: tile.reduce sum %[[EXP]] along 0 extent %[[EXTENT]]
-// CHECK: tile.mask %[[EXP]][%[[EXTENT]]] (1.0
+// CHECK: tile.mask %[[EXP]] [%[[EXTENT]]] (1.0
 // CHECK: tile.store %[[EXP]], %{{.+}} extents[%[[EXTENT]]]
 tile.kernel "a_ragged_view_gives_its_extent_to_what_consumes_it" {
   %c0 = arith.constant 0 : i64

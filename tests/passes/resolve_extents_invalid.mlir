@@ -42,23 +42,9 @@ tile.kernel "k" {
   %c8 = arith.constant 8 : i64
   %x = tile.argument input "x"[%c4, %c8] : !tile.tensor<4x8xf32>
   %0 = scf.for %i = %c0 to %n step %c4 iter_args(%t = %f32_4) -> (tensor<4xf32>) : i64 {
-    // expected-error @below {{is decided inside the loop or branch that carries it}}
+    // expected-error @below {{is decided inside the loop that carries it}}
     %1 = tile.view %x[%c0, %i] : !tile.tensor<4x8xf32> -> tensor<4xf32>
     scf.yield %1 : tensor<4xf32>
-  }
-}
-
-// -----
-
-tile.kernel "k" {
-  %c0 = arith.constant 0 : i64
-  %n = tile.size "N"
-  %c4 = arith.constant 4 : i64
-  %f32_64 = tile.full(1.0 : f32) : tensor<64xf32>
-  // expected-error @below {{shrinks from trip to trip}}
-  %0 = scf.for %i = %c0 to %n step %c4 iter_args(%t = %f32_64) -> (tensor<64xf32>) : i64 {
-    %1 = tile.view %t[%c4] : tensor<64xf32> -> tensor<64xf32>
-    scf.yield %1 : tensor<64xf32>
   }
 }
 

@@ -169,11 +169,10 @@ TEST_P(Schedules, RowsBetweenOffsetsFromDataTakeOnlyTheirOwnTiles) {
     return Arguments{
         {"x", x}, {"w", w}, {"ends", array(i32, {2}, {begin, end})}, {"out", out}, {"schedule", kSwapped[0]}};
   };
-  // A view at a negative offset is empty, so from -100 the first row that is written is 28.
-  for (auto [begin, end, firstWritten] : {std::array{5, 25, 5}, {3, 140, 3}, {-100, 50, 28}, {40, 7, 40}}) {
+  for (auto [begin, end] : {std::array{5, 25}, {3, 140}, {-100, 50}, {40, 7}}) {
     Array out = blank(f32, {150, 64});
     between(call(begin, end, out));
-    Matrix expected(150, 64, [&](int64_t i, int64_t j) { return i >= firstWritten && i < end ? product(i, j) : kNan; });
+    Matrix expected(150, 64, [&](int64_t i, int64_t j) { return i >= begin && i < end ? product(i, j) : kNan; });
     EXPECT_TRUE(holds(out, expected.values)) << begin << " to " << end;
   }
   Estimate counted = estimate(between, call(5, 25, blank(f32, {150, 64})), Profile::load("h200"));

@@ -135,7 +135,7 @@ TEST_F(Tilec, ShowsWhatTheCompilerDid) {
     EXPECT_TRUE(has(read("log"), words));
   ASSERT_EQ(tilec(scaled + "passes"), 0);
   EXPECT_LT(read("log").find("// ----- after tile-tile-and-fuse"), read("log").find("tile.launch"));
-  EXPECT_TRUE(has(read("log"), "// ----- after tile-form-stages"));
+  EXPECT_TRUE(has(read("log"), "// ----- after tile-form-roles"));
 }
 
 TEST_F(Tilec, SuggestsWhatWasMeant) {

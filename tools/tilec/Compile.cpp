@@ -1,4 +1,5 @@
 #include "aot/ObjectFile.h"
+#include "codegen/TargetNames.h"
 #include "core/Files.h"
 #include "core/Numbers.h"
 #include "core/Overwrites.h"
@@ -97,7 +98,7 @@ void writeObject(const Options &options) {
 std::string extensionOf(const std::string &stage, const std::string &target) {
   if (stage != "asm")
     return stage == "dot" ? ".dot" : ".mlir";
-  return target == "cpu" ? ".s" : target == "metal" ? ".metal" : target.starts_with("sm_") ? ".ptx" : ".cpp";
+  return std::string(tilec::assemblyExtensionOf(target));
 }
 
 } // namespace

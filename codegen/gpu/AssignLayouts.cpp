@@ -1,0 +1,166 @@
+#include "codegen/gpu/Anchors.h"
+#include "dialect/Access.h"
+#include "passes/analysis/Memory.h"
+
+#include <map>
+
+namespace tilec {
+namespace {
+
+/// Whether an op is copied for each layout that is wanted of it. Any other stays, and its results have one layout each.
+bool isMadeOnDemand(Operation *op) {
+  return op->getNumResults() == 1 && isTile(op->getResult(0)) && !op->getNumRegions() &&
+         !isa<MultiplyOp, CollectOp, ReduceOp, JoinOp, PinOp, SumGroupsOp>(op);
+}
+
+class LayoutAssigner {
+public:
+  LayoutAssigner(RoleOp role, const LayoutRules &rules) : role(role), rules(rules), anchors(rules, role) {}
+
+  void run() {
+    // All is decided before anything changes, since anchors are found through the ops as they were.
+    SmallVector<Operation *> originals;
+    role.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (!isMadeOnDemand(op))
+        return decide(op);
+      originals.push_back(op);
+      if (std::optional<Layout> layout = anchors.anchoredLayoutOf(op->getResult(0)))
+        own[op->getResult(0)] = *layout;
+    });
+    for (Value tile : fixed) {
+      tile.setType(withLayout(tileType(tile), own[tile]));
+      made[tile][own[tile]] = tile;
+    }
+    for (const auto &[use, layout] : demands)
+      use->set(get(use->get(), layout));
+    for (Operation *op : llvm::reverse(originals))
+      op->erase();
+  }
+
+private:
+  void fix(Value tile, const Layout &layout) {
+    fixed.push_back(tile);
+    own[tile] = layout;
+  }
+
+  /// An operand that broadcasts has the layout less the axes along which it does.
+  void demand(OpOperand &use, const Layout &layout) {
+    if (isTile(use.get()))
+      demands.emplace_back(&use, layout.collapsedTo(shapeOf(use.get())));
+  }
+
+  void demandOfAll(Operation *op, const Layout &layout) {
+    for (OpOperand &use : op->getOpOperands())
+      demand(use, layout);
+  }
+
+  void decide(Operation *op) {
+    if (isa<scf::ForOp, scf::IfOp>(op)) {
+      for (OpResult result : llvm::make_filter_range(op->getOpResults(), isTile))
+        decideCarried(result);
+    } else if (auto multiply = dyn_cast<MultiplyOp>(op)) {
+      fix(multiply, anchors.naturalLayoutOf(multiply));
+      if (isTile(multiply.getA()))
+        demand(multiply.getAMutable(), rules.ofLeftOperand(multiply));
+      for (OpOperand &use : multiply.getAccumulatorMutable())
+        demand(use, own[multiply]);
+    } else if (isa<ReduceOp, JoinOp, PinOp, SumGroupsOp, CollectOp>(op)) {
+      Value result = op->getResult(0);
+      Layout layout = anchors.naturalLayoutOf(isa<CollectOp>(op) ? result : op->getOperand(0));
+      demandOfAll(op, layout);
+      fix(result, isa<JoinOp>(op) ? anchors.naturalLayoutOf(result) : layout.collapsedTo(shapeOf(result)));
+    } else if (auto store = dyn_cast<StoreOp>(op)) {
+      demandOfAll(op, layoutOfStore(store));
+    } else if (auto write = dyn_cast<WriteOp>(op)) {
+      Value tile = write.getSource();
+      Layout natural = anchors.naturalLayoutOf(tile, write.getBuffer().getType().getContiguousAxis());
+      demandOfAll(op, rules.ofWrite(write, natural, anchors.anchoredLayoutOf(tile).has_value()));
+    } else if (auto copy = dyn_cast<CopyOp>(op); copy && copy.getIndices()) {
+      demandOfAll(op, *rules.ofCopy(copy));
+    }
+  }
+
+  void decideCarried(OpResult result) {
+    Layout layout = anchors.naturalLayoutOf(result);
+    fix(result, layout);
+    if (auto loop = dyn_cast<scf::ForOp>(result.getOwner())) {
+      fix(loop.getRegionIterArg(result.getResultNumber()), layout);
+      demand(*loop.getTiedLoopInit(result), layout);
+    }
+    for (Region &region : result.getOwner()->getRegions())
+      demand(region.front().getTerminator()->getOpOperand(result.getResultNumber()), layout);
+  }
+
+  Layout layoutOfStore(StoreOp op) {
+    int64_t fast = Access(op).tileAxisOf(fastAxisOf(op.getTensor()));
+    Layout layout = anchors.naturalLayoutOf(op.getSource(), fast);
+    // Half a byte takes two atomics to store, which costs more than loads that are not coalesced.
+    if (storageBits(elementOf(op.getSource())) == 4 && fast >= 0 && layout.runAlong(fast) == 1 &&
+        !anchors.anchoredLayoutOf(op.getSource()))
+      return Layout::blocked(shapeOf(op.getSource()), rules.threads, fast, 8);
+    return layout;
+  }
+
+  /// Whether a tile takes a division or a dependent load for each element.
+  bool isCostly(Value tile) {
+    Operation *op = tile.getDefiningOp();
+    if (!op || !isMadeOnDemand(op))
+      return false;
+    if (auto found = costly.find(tile); found != costly.end())
+      return found->second;
+    auto binary = dyn_cast<BinaryOp>(op);
+    bool divides = binary && (binary.getKind() == BinaryKind::Div || binary.getKind() == BinaryKind::Rem) &&
+                   !binary.getRhs().getDefiningOp<FullOp>();
+    bool result = divides || (isa<LoadOp>(op) && cast<LoadOp>(op).getIndices()) ||
+                  llvm::any_of(op->getOperands(), [&](Value each) { return isTile(each) && isCostly(each); });
+    return costly[tile] = result;
+  }
+
+  /// A row of an accumulator is held by a quarter of the threads at once, so one that is costly is better computed once
+  /// and handed round. A producer has no barrier to spare for that.
+  Layout cheapestLayoutFor(Value tile, const Layout &wanted) {
+    constexpr int64_t leastSaving = 8;
+    Layout spread = Layout::blocked(shapeOf(tile), rules.threads, -1, 1);
+    return role.getEngine() == Engine::Compute && wanted.registerCount() >= leastSaving * spread.registerCount() &&
+                   isCostly(tile)
+               ? spread
+               : wanted;
+  }
+
+  /// What is made goes where the tile was, so it stays outside the loops that it was outside.
+  Value get(Value tile, const Layout &layout) {
+    if (auto found = made[tile].find(layout); found != made[tile].end())
+      return found->second;
+    OpBuilder builder(tile.getContext());
+    RankedTensorType type = withLayout(tileType(tile), layout);
+    // An anchored tile is converted as late as can be, when it is usually narrowest.
+    if (Layout best = own.contains(tile) ? own[tile] : cheapestLayoutFor(tile, layout); best != layout) {
+      Value source = get(tile, best);
+      builder.setInsertionPointAfterValue(source);
+      return made[tile][layout] = ConvertLayoutOp::create(builder, tile.getLoc(), type, source);
+    }
+    Operation *op = tile.getDefiningOp(), *copy = op->clone();
+    for (OpOperand &use : copy->getOpOperands())
+      if (isTile(use.get()))
+        use.set(get(use.get(), isa<TransposeOp, ReshapeOp, SliceOp>(op) ? sourceLayoutOf(op, layout)
+                                                                        : layout.collapsedTo(shapeOf(use.get()))));
+    copy->getResult(0).setType(type);
+    builder.setInsertionPoint(op);
+    return made[tile][layout] = builder.insert(copy)->getResult(0);
+  }
+
+  RoleOp role;
+  const LayoutRules &rules;
+  Anchors anchors;
+  SmallVector<Value> fixed;
+  std::vector<std::pair<OpOperand *, Layout>> demands;
+  DenseMap<Value, Layout> own;
+  DenseMap<Value, bool> costly;
+  DenseMap<Value, std::map<Layout, Value>> made;
+};
+
+} // namespace
+
+void assignLayouts(RoleOp role, const LayoutRules &rules) { LayoutAssigner(role, rules).run(); }
+
+} // namespace tilec

@@ -1,0 +1,28 @@
+// The passes of the GPU level that no one chip's instructions shape. Each back end lists those that it runs, among its
+// own; docs/architecture.md shows the IR between them.
+#pragma once
+
+#include "dialect/Dialect.h"
+#include "dialect/Target.h"
+
+namespace tilec {
+
+/// Has several groups of warps take the iterations of a loop of multiplies in turn, where the multiplies have rows for
+/// only one group and their operands are computed in registers. This changes the order of summation.
+LogicalResult splitDepthInBlock(KernelOp kernel, const Target &target);
+
+/// Cuts a multiply into pieces along K, where its left operand is dequantised, so that each piece's operand can be
+/// computed while the last piece runs. Gives an instruction that keeps few bits a fresh accumulator.
+LogicalResult splitMultiplies(KernelOp kernel, const Target &target);
+
+/// Makes small loads an iteration early, as far as a role's registers allow.
+LogicalResult prefetchLoads(KernelOp kernel, const Target &target);
+
+/// Makes multiplies asynchronous. Each starts as early as its operands and the registers allow, and is awaited as late
+/// as can be, which may be in the loop's next iteration. A slot is released once its last reader has been awaited.
+LogicalResult scheduleLoops(KernelOp kernel, const Target &target);
+
+/// Has two groups of warps take turns at a long stretch of vector work, so that one multiplies meanwhile.
+LogicalResult pingPong(KernelOp kernel, const Target &target);
+
+} // namespace tilec

@@ -1,0 +1,249 @@
+#include "codegen/gpu/RoleEmitter.h"
+
+#include "codegen/common/Arithmetic.h"
+#include "codegen/gpu/Exchange.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+#include <map>
+
+namespace tilec {
+namespace {
+
+Value emitRead(Machine &machine, ReadOp op, IRMapping &scalars, bool readOnly) {
+  ImplicitLocOpBuilder &b = machine.b;
+  auto readSlot = [&](int slot) { return machine.readSlot(slot); };
+  TensorAddress tensor(op.getSource());
+  auto coordinates = llvm::map_to_vector(op.getIndices(), [&](Value index) { return scalars.lookup(index); });
+  Number inside = machine.boolean(true);
+  for (auto [coordinate, size] : llvm::zip(coordinates, tensor.sizes()))
+    inside = inside & (Number(b, coordinate) >= 0) & (Number(b, coordinate) < emitExpr(b, size, readSlot));
+  Type element = elementOf(op.getSource());
+  Value loaded = loadElements(machine, tensor.emitBase(readSlot),
+                              Number(b, tensor.emitOffset(b, coordinates, readSlot)), element, 1, inside, readOnly)[0];
+  return emitCast(b, loaded, element, b.getI64Type());
+}
+
+Fragment pick(const Fragment &fragment, const std::vector<int64_t> &numbers) {
+  return llvm::map_to_vector<6>(numbers, [&](int64_t number) { return fragment[number]; });
+}
+
+/// Whether the signs and the zero that a division must allow for provably cannot occur.
+bool isNatural(DivideOp op) {
+  return op.getKind() != Division::Ceil && provablyAtMost(1, op.getRhs()) && provablyAtMost(0, op.getLhs());
+}
+
+} // namespace
+
+bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool readOnly) {
+  ImplicitLocOpBuilder &b = machine.b;
+  Value result;
+  if (isa<arith::ArithDialect>(op->getDialect())) {
+    result = b.clone(*op, scalars)->getResult(0);
+  } else if (auto divide = dyn_cast<DivideOp>(op); divide && isNatural(divide)) {
+    Number lhs(b, scalars.lookup(divide.getLhs())), rhs(b, scalars.lookup(divide.getRhs()));
+    result = divide.getKind() == Division::Remainder ? lhs.apply<arith::RemUIOp>(rhs) : lhs.apply<arith::DivUIOp>(rhs);
+  } else if (isa<DivideOp, GuardOp>(op)) {
+    result = emitIndexOp(b, op, scalars.lookup(op->getOperand(0)), scalars.lookup(op->getOperand(1)));
+  } else if (auto read = dyn_cast<ReadOp>(op)) {
+    result = emitRead(machine, read, scalars, readOnly);
+  } else if (isa<SizeOp, ScalarOp>(op)) {
+    Number slot(b, machine.readSlot(slotOf(op)));
+    result = op->getResult(0).getType().isF32() ? slot.resize(32).asF32() : slot;
+  } else {
+    return false;
+  }
+  scalars.map(op->getResult(0), result);
+  return true;
+}
+
+RoleEmitter::RoleEmitter(Machine &machine, RoleOp role, IRMapping scalars)
+    : machine(machine), b(machine.b), role(role), scalars(std::move(scalars)),
+      written(Footprint(role->getParentOfType<KernelOp>()).writes) {}
+
+void RoleEmitter::emitBlock(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    b.setLoc(op.getLoc());
+    auto read = dyn_cast<ReadOp>(op);
+    if (emitScalarOp(machine, &op, scalars, read && isReadOnly(read.getSource())))
+      continue;
+    if (isa<scf::ForOp, scf::IfOp>(op))
+      emitControl(&op);
+    else if (emitTargetOp(&op))
+      continue;
+    else if (isa<BarrierOp>(op))
+      machine.barrier();
+    else if (auto store = dyn_cast<StoreOp>(op))
+      threadAccess(Access(store), layoutOf(store.getSource()), /*isStore=*/true)
+          .store(fragmentOf(store.getSource()), store.getAdd());
+    else
+      define(op.getResult(0), compute(&op));
+  }
+}
+
+void RoleEmitter::emitControl(Operation *op) {
+  // A token is only for the compiler, so nothing carries it.
+  auto typesOf = [](Value value) {
+    return isTile(value) ? SmallVector<Type>(layoutOf(value).registerCount(), registerTypeOf(elementOf(value)))
+                         : SmallVector<Type>(!isa<TokenType>(value.getType()), value.getType());
+  };
+  auto flatten = [&](ValueRange values) {
+    Fragment flat;
+    for (Value value : values)
+      if (!isa<TokenType>(value.getType()))
+        flat.append(isTile(value) ? fragmentOf(value) : Fragment{scalar(value)});
+    return flat;
+  };
+  auto bind = [&](ValueRange values, ValueRange flat) {
+    for (Value value : values) {
+      size_t count = typesOf(value).size();
+      if (isTile(value))
+        define(value, flat.take_front(count));
+      else if (count)
+        scalars.map(value, flat.front());
+      flat = flat.drop_front(count);
+    }
+  };
+
+  SmallVector<Type> types;
+  for (Value result : op->getResults())
+    types.append(typesOf(result));
+  auto loop = dyn_cast<scf::ForOp>(op);
+  Operation *copy;
+  if (loop)
+    copy = scf::ForOp::create(b, scalar(loop.getLowerBound()), scalar(loop.getUpperBound()), scalar(loop.getStep()),
+                              flatten(loop.getInitArgs()), [](OpBuilder &, Location, Value, ValueRange) {});
+  else
+    copy = scf::IfOp::create(b, types, scalar(op->getOperand(0)), true, !op->getRegion(1).empty());
+  for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
+    if (from.empty())
+      continue;
+    b.setInsertionPointToEnd(&to.front());
+    if (loop) {
+      scalars.map(loop.getInductionVar(), to.getArgument(0));
+      bind(loop.getRegionIterArgs(), to.getArguments().drop_front());
+      startIteration(loop);
+    }
+    emitBlock(from.front());
+    scf::YieldOp::create(b, flatten(from.front().getTerminator()->getOperands()));
+  }
+  b.setInsertionPointAfter(copy);
+  bind(op->getResults(), copy->getResults());
+}
+
+Fragment RoleEmitter::broadcastOf(Value tile, const Layout &layout) const {
+  Layout own = layoutOf(tile);
+  return own == layout ? fragmentOf(tile) : pick(fragmentOf(tile), layout.registersIn(own, shapeOf(tile)));
+}
+
+ThreadAccess RoleEmitter::threadAccess(const Access &access, const Layout &layout, bool isStore,
+                                       ArrayRef<Number> shift) {
+  return {machine,
+          access,
+          [&](Value value) { return scalars.lookup(value); },
+          layout,
+          access.indices ? broadcastOf(access.indices, layout) : Fragment(),
+          isStore,
+          shift};
+}
+
+Fragment RoleEmitter::compute(Operation *op) {
+  Layout layout = layoutOf(op->getResult(0));
+  if (auto full = dyn_cast<FullOp>(op))
+    return Fragment(layout.registerCount(), emitConstant(b, full.getValue()));
+  if (auto splat = dyn_cast<SplatOp>(op))
+    return Fragment(layout.registerCount(), scalar(splat.getValue()));
+  if (auto load = dyn_cast<LoadOp>(op))
+    return threadAccess(Access(load), layout, /*isStore=*/false).load(isReadOnly(load.getTensor()));
+  if (auto mask = dyn_cast<MaskOp>(op))
+    return computeMask(mask, layout);
+  if (isa<TransposeOp, ReshapeOp>(op))
+    return fragmentOf(op->getOperand(0));
+  if (auto slice = dyn_cast<SliceOp>(op))
+    return pick(fragmentOf(slice.getSource()),
+                layout.registersIn(layoutOf(slice.getSource()), shapeOf(slice.getSource()), slice.getOffsets()));
+  if (isa<JoinOp>(op)) {
+    Fragment all;
+    for (Value part : op->getOperands())
+      all.append(fragmentOf(part));
+    return all;
+  }
+  if (auto convert = dyn_cast<ConvertLayoutOp>(op))
+    return convertLayout(machine, convert.getType(), fragmentOf(convert.getSource()), layoutOf(convert.getSource()),
+                         layout);
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return emitReduction(machine, reduce, fragmentOf(reduce.getSource()), layoutOf(reduce.getSource()));
+  if (auto iota = dyn_cast<IotaOp>(op)) {
+    Number origin = threadCoordinates(machine, layout)[iota.getAxis()].resize(64, false);
+    Fragment positions;
+    for (int64_t number = 0; number < layout.registerCount(); ++number)
+      positions.push_back(origin + layout.ofRegister(number)[iota.getAxis()]);
+    return positions;
+  }
+  return computePointwise(op, layout);
+}
+
+Fragment RoleEmitter::computePointwise(Operation *op, const Layout &layout) {
+  auto operands =
+      llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return broadcastOf(operand, layout); });
+  Fragment result = machine.nativePointwise(op, operands);
+  // Broadcasts and block scales put one value in many registers.
+  std::map<SmallVector<void *, 3>, Value> computed;
+  while (std::ssize(result) < layout.registerCount()) {
+    auto elements = llvm::map_to_vector<3>(operands, [&](const Fragment &each) { return each[result.size()]; });
+    Value &value = computed[llvm::map_to_vector<3>(elements, [](Value each) { return each.getAsOpaquePointer(); })];
+    value = value ? value : emitPointwise(b, op, elements);
+    result.push_back(value);
+  }
+  return result;
+}
+
+Fragment RoleEmitter::computeMask(MaskOp op, const Layout &layout) {
+  Fragment source = fragmentOf(op.getSource());
+  Number whole = machine.boolean(true);
+  SmallVector<std::pair<size_t, Number>> firsts, limits;
+  for (auto [axis, start, extent, origin] :
+       llvm::enumerate(op.getStartsByAxis(), op.getExtents(), threadCoordinates(machine, layout))) {
+    int64_t size = shapeOf(op)[axis];
+    if (start) {
+      whole = whole & (scalar(start) <= 0);
+      firsts.emplace_back(axis, scalar(start).atLeast(0).atMost(size).resize(32) - origin);
+    }
+    if (getConstantIntValue(extent).value_or(0) >= size)
+      continue;
+    whole = whole & (scalar(extent) >= size);
+    limits.emplace_back(axis, scalar(extent).atLeast(0).atMost(size).resize(32) - origin);
+  }
+  auto cut = [&] {
+    Value filler = emitConstant(b, op.getValue());
+    Fragment result = source;
+    for (auto [number, element] : llvm::enumerate(result)) {
+      for (auto [axis, first] : firsts)
+        element = Number(b, element).unless(first > layout.ofRegister(number)[axis], filler);
+      for (auto [axis, limit] : limits)
+        element = Number(b, element).unless(limit <= layout.ofRegister(number)[axis], filler);
+    }
+    return result;
+  };
+  if (source.size() < 16)
+    return cut();
+  // Nearly every tile is whole, and all the threads agree on that.
+  // Pairs of 16 bits cross the branch as words, so that they stay packed.
+  Type element = elementOf(op);
+  bool paired = storageBits(element) == 16 && source.size() % 2 == 0;
+  auto carry = [&](const Fragment &fragment) { return paired ? Fragment(pack(b, fragment, element)) : fragment; };
+  Fragment uncut = carry(source);
+  auto branch = scf::IfOp::create(b, ValueRange(uncut).getTypes(), whole, true, true);
+  b.setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(b, uncut);
+  b.setInsertionPointToEnd(branch.elseBlock());
+  if (paired)
+    source = unpack(b, uncut, element, std::ssize(source));
+  scf::YieldOp::create(b, carry(cut()));
+  b.setInsertionPointAfter(branch);
+  return paired ? unpack(b, branch.getResults(), element, std::ssize(source)) : Fragment(branch.getResults());
+}
+
+} // namespace tilec

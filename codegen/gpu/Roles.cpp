@@ -1,0 +1,83 @@
+#include "codegen/gpu/Roles.h"
+
+#include "dialect/Access.h"
+
+namespace tilec {
+
+SmallVector<RoleOp> rolesOf(KernelOp kernel, Engine engine) {
+  SmallVector<RoleOp> roles;
+  for (LaunchOp launch : kernel.getOps<LaunchOp>())
+    for (RoleOp role : launch.getOps<RoleOp>())
+      if (role.getEngine() == engine)
+        roles.push_back(role);
+  return roles;
+}
+
+int64_t threadsForLargestTile(RoleOp role, int64_t most) {
+  int64_t elements = 1;
+  role.walk([&](Operation *op) {
+    for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
+      elements = std::max(elements, tileType(tile).getNumElements());
+  });
+  return std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(elements)) / 16, Layout::kWarpSize, most);
+}
+
+int64_t registersOf(Value value) {
+  if (!isTile(value) || !hasLayout(value))
+    return 0;
+  Layout layout = layoutOf(value);
+  int64_t elements = layout.registerCount();
+  // A scale stands for a block of elements, of which a thread may have only some.
+  SmallVector<int64_t> repeats;
+  if (auto load = value.getDefiningOp<LoadOp>())
+    repeats = Access(load).repeats;
+  else if (auto fetch = value.getDefiningOp<FetchOp>())
+    for (auto [axis, size] : llvm::enumerate(shapeOf(value)))
+      repeats.push_back(size / fetch.getBuffer().getType().getSize(axis));
+  for (const Layout::Digit &digit : repeats.empty() ? ArrayRef<Layout::Digit>() : layout.registerDigits())
+    elements /= std::clamp<int64_t>(repeats[digit.axis] / digit.stride, 1, digit.size);
+  return llvm::divideCeilSigned(std::max<int64_t>(elements, 1) * storageBits(elementOf(value)), 32);
+}
+
+int64_t spareRegistersOf(RoleOp role) {
+  constexpr int64_t ofConsumer = 24, ofProducer = 64;
+  return static_cast<int64_t>(role.getRegisters()) - peakRegistersOf(role) -
+         (role.getEngine() == Engine::Compute ? ofConsumer : ofProducer);
+}
+
+bool synchronizesRole(Operation *op) {
+  auto synchronizes = [](Operation *inner) {
+    if (auto convert = dyn_cast<ConvertLayoutOp>(inner))
+      return layoutOf(convert).registersIn(layoutOf(convert.getSource()), shapeOf(convert)).empty();
+    if (auto reduce = dyn_cast<ReduceOp>(inner)) {
+      Layout layout = layoutOf(reduce.getSource());
+      int64_t threads = 1;
+      return llvm::any_of(layout.threadDigits(), [&](const Layout::Digit &digit) {
+        threads *= digit.size;
+        return digit.axis == static_cast<int64_t>(reduce.getAxis()) && threads > Layout::kWarpSize;
+      });
+    }
+    return isa<BarrierOp, ArriveOp, SumGroupsOp>(inner);
+  };
+  return op
+      ->walk([&](Operation *inner) { return synchronizes(inner) ? WalkResult::interrupt() : WalkResult::advance(); })
+      .wasInterrupted();
+}
+
+void requireIteration(scf::ForOp loop) {
+  auto around = dyn_cast<scf::IfOp>(loop->getParentOp());
+  auto known = around ? around.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  if (known && loop->getBlock() == around.thenBlock() && known.getPredicate() == arith::CmpIPredicate::slt &&
+      known.getLhs() == loop.getLowerBound() && known.getRhs() == loop.getUpperBound())
+    return;
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Value runs = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
+  auto branch = scf::IfOp::create(b, loop.getResultTypes(), runs, true, true);
+  loop->replaceAllUsesWith(branch.getResults());
+  b.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(b, loop.getInitArgs());
+  b.setInsertionPointToEnd(branch.thenBlock());
+  loop->moveBefore(scf::YieldOp::create(b, loop.getResults()));
+}
+
+} // namespace tilec

@@ -1,0 +1,35 @@
+// What the passes of the GPU level ask of a role and its loops.
+#pragma once
+
+#include "passes/analysis/Liveness.h"
+
+namespace tilec {
+
+SmallVector<RoleOp> rolesOf(KernelOp kernel, Engine engine);
+
+/// As many threads as have 16 elements each of a role's largest tile: at least a warp, and at most `most`.
+int64_t threadsForLargestTile(RoleOp role, int64_t most);
+
+template <typename... OpTypes> bool holds(Operation *op) {
+  return op
+      ->walk([](Operation *inner) { return isa<OpTypes...>(inner) ? WalkResult::interrupt() : WalkResult::advance(); })
+      .wasInterrupted();
+}
+
+inline int64_t depthOfRing(Value ring) { return static_cast<int64_t>(ring.getDefiningOp<RingOp>().getDepth()); }
+
+/// The 32-bit registers that a thread needs for a tile that has a layout; 0 for any other value.
+int64_t registersOf(Value value);
+/// The most that a role's tiles need at one time.
+inline int64_t peakRegistersOf(RoleOp role) { return Pressure{registersOf}.peakIn(*role.getBody()); }
+/// What is left of its registers beyond that, and beyond those for addresses and indices. It may be negative.
+int64_t spareRegistersOf(RoleOp role);
+
+/// Whether the threads of a role meet at a barrier in an op, or in one that it holds.
+bool synchronizesRole(Operation *op);
+
+/// Puts a loop in a branch that is taken only if the loop has an iteration, unless it is in one already. What goes
+/// before or after it there may rely on that.
+void requireIteration(scf::ForOp loop);
+
+} // namespace tilec

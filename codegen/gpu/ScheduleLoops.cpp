@@ -1,0 +1,277 @@
+// The loop scheduler.
+//
+// A multiply becomes a start, which gives a token, and an await. Starts move up and awaits move down, so that whatever
+// lies between them runs while the tensor cores do. In a plain matmul nothing needs the result until the loop ends, so
+// the await crosses into the next iteration:
+//
+//     wait slot;  t = start(slot);  await t;  release slot
+//  => wait slot;  t = start(slot);  await the t of the iteration before;  release the slot of the iteration before
+//
+// Waits keep their order, and so do the releases of each ring. The producer fills slots in that same order, so it can
+// always fill the one that is being waited for, as long as the consumer does not hold all the others of that ring.
+#include "codegen/common/Number.h"
+#include "codegen/gpu/Passes.h"
+#include "codegen/gpu/Roles.h"
+#include "passes/analysis/Instructions.h"
+
+namespace tilec {
+namespace {
+
+/// The ring that an operand of a multiply comes through; null if it is in registers or in the role's own buffer.
+Value ringOf(Value operand) {
+  auto wait = isTile(operand) ? nullptr : BufferPart(operand).whole.getDefiningOp<WaitOp>();
+  return wait ? wait.getRing() : Value();
+}
+
+/// The ops of its block that an op depends on, itself included.
+llvm::SetVector<Operation *> sourcesOf(Operation *op) {
+  llvm::SetVector<Operation *> sources;
+  sources.insert(op);
+  for (size_t i = 0; i < sources.size(); ++i)
+    for (Value operand : sources[i]->getOperands())
+      if (Operation *source = operand.getDefiningOp(); source && source->getBlock() == op->getBlock())
+        sources.insert(source);
+  return sources;
+}
+
+bool needsNoVectorWork(const llvm::SetVector<Operation *> &sources) {
+  return llvm::all_of(llvm::drop_begin(sources), [](Operation *op) {
+    return isa<WaitOp, FullOp>(op) || (isPure(op) && !op->getNumRegions() && llvm::none_of(op->getResults(), isTile));
+  });
+}
+
+bool reads(StartMultiplyOp op, Value ring) { return ringOf(op.getA()) == ring || ringOf(op.getB()) == ring; }
+
+/// Whether no multiply may be running across an op, whatever it reads. The assembler cannot follow one into a branch.
+bool needsAllDone(Operation *op) { return op->getNumRegions() || isa<WriteOp, BarrierOp, StoreOp, ArriveOp>(op); }
+
+/// Whether an op needs a result to be ready. A multiply can add to one that is not, if nothing else looks at it.
+bool needsReady(Operation *op, Value result) {
+  auto start = dyn_cast<StartMultiplyOp>(op);
+  return llvm::is_contained(op->getOperands(), result) &&
+         !(start && start.getAccumulator() == result && result.hasOneUse());
+}
+
+/// Has the ops from the builder's place on take results through an await.
+void await(ImplicitLocOpBuilder &b, Value token, ArrayRef<Value> results) {
+  Block *block = b.getBlock();
+  auto isLater = [&](Operation *user) {
+    return !block->findAncestorOpInBlock(*user)->isBeforeInBlock(&*b.getInsertionPoint());
+  };
+  auto wanted = llvm::filter_to_vector(results, [&](Value result) { return llvm::any_of(result.getUsers(), isLater); });
+  auto op = AwaitOp::create(b, ValueRange(wanted).getTypes(), token, wanted);
+  for (auto [result, ready] : llvm::zip(wanted, op.getResults()))
+    result.replaceAllUsesExcept(ready, op);
+}
+
+class BlockScheduler {
+public:
+  BlockScheduler(RoleOp role, Block &block) : role(role), block(&block) {}
+
+  void run() {
+    if (isa<scf::ForOp>(block->getParentOp()))
+      for (StartMultiplyOp start : llvm::to_vector(block->getOps<StartMultiplyOp>()))
+        startEarlier(start);
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block->without_terminator())))
+      place(op);
+    if (running.empty())
+      return;
+    if (Operation *place = placeInNextIteration())
+      return awaitInNextIteration(place);
+    // A role's own block has no terminator to go before.
+    Operation *end = block->mightHaveTerminator() ? block->getTerminator() : nullptr;
+    auto b = ImplicitLocOpBuilder::atBlockEnd(running.back().getLoc(), block);
+    Operation *marker = end ? end : NoTokenOp::create(b);
+    awaitUpTo(running.back(), marker);
+    if (!end)
+      marker->erase();
+  }
+
+private:
+  /// Moves a multiply whose operands are all in buffers up, over vector work, to follow an earlier one.
+  void startEarlier(StartMultiplyOp start) {
+    llvm::SetVector<Operation *> sources = sourcesOf(start);
+    if (!needsNoVectorWork(sources))
+      return;
+    // It goes after the last of the multiplies that need no vector work either, so that those keep their order.
+    Operation *after = nullptr;
+    SmallVector<Value> awaitedRings;
+    for (Operation *op = start->getPrevNode(); op && !after && !needsAllDone(op); op = op->getPrevNode()) {
+      if (isa<WaitOp>(op) && sources.contains(op))
+        awaitedRings.push_back(op->getOperand(0));
+      else if (isa<WaitOp>(op) && !awaitedRings.empty())
+        return;
+      // The slot that this frees would still be held at the wait.
+      if (isa<ReleaseOp>(op) && llvm::is_contained(awaitedRings, op->getOperand(0)) &&
+          ++slotsCrossed[op->getOperand(0)] >= depthOfRing(op->getOperand(0)))
+        return;
+      if (isa<StartMultiplyOp>(op) && needsNoVectorWork(sourcesOf(op)))
+        after = op;
+    }
+    if (!after)
+      return;
+    SmallVector<std::pair<Operation *, Operation *>> moved;
+    for (Operation *op = after->getNextNode(), *end = start->getNextNode(); op != end; op = op->getNextNode())
+      if (sources.contains(op))
+        moved.emplace_back(op, op->getNextNode());
+    for (auto [op, next] : llvm::reverse(moved))
+      op->moveAfter(after);
+    if (spareRegistersOf(role) < 0)
+      for (auto [op, next] : llvm::reverse(moved))
+        op->moveBefore(next);
+  }
+
+  void place(Operation *op) {
+    if (auto release = dyn_cast<ReleaseOp>(op)) {
+      --held[release.getRing()];
+      for (StartMultiplyOp reader : llvm::reverse(running))
+        if (reads(reader, release.getRing())) {
+          deferred.emplace_back(release, reader);
+          return;
+        }
+    }
+    if (auto wait = dyn_cast<WaitOp>(op)) {
+      while (deferredOn(wait.getRing()) > 0 &&
+             held[wait.getRing()] + deferredOn(wait.getRing()) >= depthOfRing(wait.getRing()))
+        awaitUpTo(deferred.front().second, op);
+      ++held[wait.getRing()];
+    }
+    for (StartMultiplyOp start : llvm::reverse(running))
+      if (needsAllDone(op) || needsReady(op, start.getResult())) {
+        awaitUpTo(start, op);
+        break;
+      }
+    if (auto start = dyn_cast<StartMultiplyOp>(op))
+      running.push_back(start);
+  }
+
+  int64_t deferredOn(Value ring) const {
+    return llvm::count_if(deferred, [&](auto entry) { return entry.first.getRing() == ring; });
+  }
+
+  void awaitUpTo(StartMultiplyOp last, Operation *before) {
+    auto *end = std::next(llvm::find(running, last));
+    SmallVector<StartMultiplyOp> ended(running.begin(), end);
+    running.erase(running.begin(), end);
+    ImplicitLocOpBuilder b(last.getLoc(), before);
+    await(b, last.getToken(), llvm::map_to_vector(ended, [](StartMultiplyOp op) -> Value { return op.getResult(); }));
+    llvm::erase_if(deferred, [&](auto entry) {
+      bool isFree = llvm::is_contained(ended, entry.second);
+      if (isFree)
+        entry.first->moveBefore(before);
+      return isFree;
+    });
+  }
+
+  /// What the loop carries of the results of the multiplies that are still running.
+  SmallVector<BlockArgument> carriedResults() {
+    SmallVector<BlockArgument> carried;
+    for (OpOperand &use : block->getTerminator()->getOpOperands())
+      if (llvm::is_contained(running, use.get().getDefiningOp<StartMultiplyOp>()))
+        carried.push_back(cast<scf::ForOp>(block->getParentOp()).getRegionIterArg(use.getOperandNumber()));
+    return carried;
+  }
+
+  /// The op before which the next iteration would await the multiplies that are still running; or null if it would
+  /// have started none of its own by then.
+  Operation *placeInNextIteration() {
+    // The next iteration must not compute a left operand into the registers that are still being read.
+    auto mayRunOn = [&](StartMultiplyOp start) {
+      Operation *left = isTile(start.getA()) ? start.getA().getDefiningOp() : nullptr;
+      return start.getResult().hasOneUse() && !isa<BlockArgument>(start.getA()) &&
+             (!left || left->getBlock() != block || llvm::any_of(sourcesOf(left), llvm::IsaPred<AwaitOp>));
+    };
+    if (!isa<scf::ForOp>(block->getParentOp()) || !llvm::all_of(running, mayRunOn))
+      return nullptr;
+    SmallVector<BlockArgument> carried = carriedResults();
+    DenseMap<Value, int64_t> taken;
+    Operation *afterStart = nullptr;
+    for (Operation &op : block->without_terminator()) {
+      Value ring = isa<WaitOp, ReleaseOp>(op) ? op.getOperand(0) : Value();
+      bool needsSlot =
+          ring && deferredOn(ring) > 0 && (isa<ReleaseOp>(op) || deferredOn(ring) + taken[ring]++ >= depthOfRing(ring));
+      if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot ||
+          llvm::any_of(carried, [&](Value result) { return needsReady(&op, result); }))
+        break;
+      if (isa<StartMultiplyOp>(op))
+        afterStart = op.getNextNode();
+    }
+    return afterStart;
+  }
+
+  void awaitInNextIteration(Operation *place) {
+    auto loop = cast<scf::ForOp>(block->getParentOp());
+    // The assembler serialises the multiplies if any path joins between the last of them and the await after the loop.
+    requireIteration(loop);
+    auto numbers = llvm::map_to_vector(carriedResults(), [](BlockArgument each) { return each.getArgNumber() - 1; });
+    ImplicitLocOpBuilder b(running.back().getLoc(), loop);
+    IRRewriter rewriter(loop);
+    DictionaryAttr attributes = loop->getDiscardableAttrDictionary();
+    loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
+        rewriter, NoTokenOp::create(b).getToken(), false,
+        [&](OpBuilder &, Location, ArrayRef<BlockArgument>) { return SmallVector<Value>{running.back().getToken()}; }));
+    loop->setDiscardableAttrs(attributes);
+
+    auto finish = [&](ValueRange carried, Value condition) {
+      await(b, carried.back(), llvm::map_to_vector(numbers, [&](unsigned number) { return carried[number]; }));
+      for (auto [release, reader] : deferred)
+        ReleaseOp::create(b, release.getLoc(), release.getRing(), condition);
+    };
+    b.setInsertionPoint(place);
+    finish(loop.getRegionIterArgs(), Number(b, loop.getInductionVar()).differs(loop.getLowerBound()));
+    b.setInsertionPointAfter(loop);
+    finish(loop.getResults(), nullptr);
+    for (auto [release, reader] : deferred)
+      release.erase();
+  }
+
+  RoleOp role;
+  Block *block;
+  /// The multiplies that have started and have not been awaited, in order.
+  SmallVector<StartMultiplyOp> running;
+  /// Releases that must wait for a multiply.
+  SmallVector<std::pair<ReleaseOp, StartMultiplyOp>> deferred;
+  /// By ring: the slots that are held, not counting deferred ones.
+  DenseMap<Value, int64_t> held;
+  /// By ring: the releases that waits have been moved above, or were considered for.
+  DenseMap<Value, int64_t> slotsCrossed;
+};
+
+/// The hardware counts groups of multiplies rather than naming them, and a group ends at each token that is used.
+void countPending(AwaitOp await) {
+  int64_t pending = 0;
+  for (Operation *op = await->getPrevNode(); op && op != await.getToken().getDefiningOp(); op = op->getPrevNode())
+    if (auto start = dyn_cast<StartMultiplyOp>(op))
+      pending += !start.getToken().use_empty();
+  await.setPending(pending);
+}
+
+} // namespace
+
+LogicalResult scheduleLoops(KernelOp kernel, const Target &target) {
+  for (RoleOp role : rolesOf(kernel, Engine::Compute)) {
+    llvm::SetVector<Block *> blocks;
+    role.walk([&](MultiplyOp op) {
+      if (!instructionOf(op, target))
+        return;
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      op.replaceAllUsesWith(StartMultiplyOp::create(b, op.getType(), b.getType<TokenType>(), op.getA(), op.getB(),
+                                                    op.getAccumulator(), op.getATrans(), op.getBTrans(), op.getTf32())
+                                .getResult());
+      blocks.insert(op->getBlock());
+      op.erase();
+    });
+    // Inner loops go first, since a loop is replaced when it comes to carry a token.
+    SmallVector<Block *> ordered;
+    role.walk([&](Block *block) {
+      if (blocks.contains(block))
+        ordered.push_back(block);
+    });
+    for (Block *block : ordered)
+      BlockScheduler(role, *block).run();
+    role.walk(countPending);
+  }
+  return success();
+}
+
+} // namespace tilec

@@ -1,0 +1,119 @@
+// A multiply of 64 rows has work for one warpgroup, which is one warp for each of an SM's schedulers. If that warp also
+// dequantises the operand, nothing hides its waits. So several groups each run the whole role, and the iterations of
+// its loop over K are dealt round them. Then they add up their parts, and the first group does the rest.
+//
+// A slot always goes to the same group. Its barriers therefore count one group, and no group can miss a phase.
+#include "codegen/common/Number.h"
+#include "codegen/gpu/Passes.h"
+#include "codegen/gpu/Roles.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Memory.h"
+
+#include "mlir/IR/Matchers.h"
+
+namespace tilec {
+namespace {
+
+/// The parts of all groups pass through scratch memory of this size.
+constexpr int64_t kScratchBytes = 32 * 1024, kMostGroups = 4;
+
+/// Whether a carried tile is a sum from zero that nothing in the loop reads.
+bool isOnlySummed(scf::ForOp loop, BlockArgument carried) {
+  auto first = loop.getTiedLoopInit(carried)->get().getDefiningOp<FullOp>();
+  if (!first || !carried.hasOneUse() || !elementOf(carried).isF32() ||
+      !matchPattern(first.getValue(), m_AnyZeroFloat()))
+    return false;
+  Operation *next = *carried.user_begin();
+  auto binary = dyn_cast<BinaryOp>(next);
+  auto product = dyn_cast<MultiplyOp>(next);
+  return next->hasOneUse() && next == loop.getTiedLoopYieldedValue(carried)->get().getDefiningOp() &&
+         (binary ? binary.getKind() == BinaryKind::Add : product && product.getAccumulator() == carried);
+}
+
+bool follows(Operation *op, scf::ForOp loop) {
+  Operation *beside = loop->getBlock()->findAncestorOpInBlock(*op);
+  return beside && loop->isBeforeInBlock(beside);
+}
+
+/// The loop that has all of a role's multiplies and takes one slot of each ring in an iteration, if it can be shared.
+scf::ForOp sharedLoopOf(RoleOp role, const Target &target) {
+  scf::ForOp loop;
+  role.walk([&](FetchOp fetch) { loop = dyn_cast<scf::ForOp>(fetch->getParentOp()); });
+  if (!loop || loop.getNumResults() == 0 || !rangeOf(loop.getInductionVar()).isWithin(Wide(1) << 60) ||
+      !rangeOf(loop.getStep()).isWithin(INT32_MAX) ||
+      !llvm::all_of(loop.getRegionIterArgs(), [&](BlockArgument each) { return isOnlySummed(loop, each); }) ||
+      (loop->getBlock()->mightHaveTerminator() && loop->getBlock()->getTerminator()->getNumOperands()))
+    return nullptr;
+  llvm::SmallSetVector<Value, 4> written = Footprint(role).writes;
+  llvm::SmallDenseSet<Value> rings;
+  auto allows = [&](Operation *op) {
+    if (isa<WaitOp, ReleaseOp, MultiplyOp>(op))
+      return op->getParentOp() == loop && (!isa<WaitOp>(op) || rings.insert(op->getOperand(0)).second) &&
+             (!isa<MultiplyOp>(op) || shapeOf(op->getResult(0))[0] == target.rowMultiple);
+    // Only the first group touches what is written, so no barrier has to span them all.
+    bool touchesWritten = llvm::any_of(op->getOperands(), [&](Value each) { return written.contains(rootOf(each)); });
+    return !isa<WriteOp>(op) && (follows(op, loop) || (!isa<BarrierOp>(op) && !touchesWritten));
+  };
+  return role.walk([&](Operation *op) {
+               return allows(op) ? WalkResult::advance() : WalkResult::interrupt();
+             }).wasInterrupted()
+             ? nullptr
+             : loop;
+}
+
+int64_t groupsFor(scf::ForOp loop) {
+  int64_t bytes = 0, groups = kMostGroups;
+  for (Value sum : loop.getResults())
+    bytes += tileType(sum).getNumElements() * 4;
+  while (groups > 1 && groups * bytes > kScratchBytes)
+    groups /= 2;
+  // Each has a second slot, which fills while it works on the first.
+  for (WaitOp wait : loop.getOps<WaitOp>())
+    groups = std::clamp<int64_t>(depthOfRing(wait.getRing()) / 2, 1, groups);
+  return groups;
+}
+
+void share(RoleOp role, scf::ForOp loop, int64_t groups) {
+  role.setGroups(groups);
+  for (WaitOp wait : loop.getOps<WaitOp>())
+    wait.getRing().getDefiningOp<RingOp>().setDepth(depthOfRing(wait.getRing()) / groups * groups);
+
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Number first(b, loop.getLowerBound()), step(b, loop.getStep());
+  Value count = DivideOp::create(b, Division::Ceil, Number(b, loop.getUpperBound()).atLeast(first) - first, step);
+  loop.setLowerBound(first + Number(b, DealOp::create(b, count)) * step);
+  loop.setStep(step * groups);
+
+  Block &block = *loop->getBlock();
+  auto rest = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_range(std::next(loop->getIterator()), block.without_terminator().end())));
+  b.setInsertionPointAfter(loop);
+  for (Value part : loop.getResults()) {
+    auto sum = SumGroupsOp::create(b, part);
+    part.replaceAllUsesExcept(sum, sum);
+  }
+  auto branch = scf::IfOp::create(b, Number(b, GroupOp::create(b)).equals(0), /*withElseRegion=*/false);
+  for (Operation *op : rest)
+    op->moveBefore(branch.thenYield());
+}
+
+} // namespace
+
+LogicalResult splitDepthInBlock(KernelOp kernel, const Target &target) {
+  for (RoleOp role : rolesOf(kernel, Engine::Compute)) {
+    auto launch = cast<LaunchOp>(role->getParentOp());
+    // A producer whose threads copy needs the registers that more groups would take.
+    auto needsThreads = [](CopyOp copy) {
+      return copy.getKind() == CopyKind::Tma ? WalkResult::advance() : WalkResult::interrupt();
+    };
+    if (launch.getCluster() > 1 || launch.walk(needsThreads).wasInterrupted() ||
+        static_cast<int64_t>(role.getThreads()) > 2 * target.rowMultiple)
+      continue;
+    scf::ForOp loop = sharedLoopOf(role, target);
+    if (int64_t groups = loop ? groupsFor(loop) : 1; groups > 1)
+      share(role, loop, groups);
+  }
+  return success();
+}
+
+} // namespace tilec

@@ -1,0 +1,116 @@
+#include "codegen/gpu/Passes.h"
+#include "codegen/gpu/Roles.h"
+#include "passes/Passes.h"
+#include "passes/analysis/Instructions.h"
+
+#include <numeric>
+
+namespace tilec {
+namespace {
+
+/// A stretch along one axis of a matrix.
+struct Piece {
+  int64_t axis, first, size;
+
+  SmallVector<int64_t, 2> offsets() const {
+    return axis == 0 ? SmallVector<int64_t, 2>{first, 0} : SmallVector<int64_t, 2>{0, first};
+  }
+  RankedTensorType typeIn(Value tile) const { return RankedTensorType::Builder(tileType(tile)).setDim(axis, size); }
+
+  Value ofBuffer(ImplicitLocOpBuilder &b, Value buffer) const {
+    auto whole = cast<BufferType>(buffer.getType());
+    if (size == whole.getSize(axis))
+      return buffer;
+    auto type =
+        BufferType::get(b.getContext(), axis == 0 ? size : whole.getRows(), axis == 1 ? size : whole.getColumns(),
+                        whole.getElementType(), whole.getContiguousAxis(), whole.getPaddedBits());
+    return SubviewOp::create(b, type, buffer, offsets());
+  }
+
+  Value ofTile(ImplicitLocOpBuilder &b, Value tile) const {
+    return size == shapeOf(tile)[axis] ? tile : SliceOp::create(b, typeIn(tile), tile, offsets());
+  }
+
+  /// The same, fetched and computed just here. Scales are fetched whole, since one load has those of many pieces.
+  Value recomputed(ImplicitLocOpBuilder &b, Value tile, IRMapping &known) const {
+    if (shapeOf(tile).empty() || shapeOf(tile)[axis] == 1)
+      return tile;
+    if (Value piece = known.lookupOrNull(tile))
+      return piece;
+    Operation *op = tile.getDefiningOp();
+    Value piece;
+    if (auto fetch = dyn_cast_or_null<FetchOp>(op);
+        fetch && fetch.getBuffer().getType().getSize(axis) == shapeOf(tile)[axis]) {
+      piece = FetchOp::create(b, op->getLoc(), typeIn(tile), ofBuffer(b, fetch.getBuffer()));
+    } else if (op && op->hasTrait<Pointwise>() && op->getBlock() == b.getBlock()) {
+      auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) { return recomputed(b, each, known); });
+      Operation *copy = b.clone(*op);
+      copy->setOperands(operands);
+      piece = copy->getResult(0);
+      piece.setType(typeIn(tile));
+    } else {
+      piece = ofTile(b, tile);
+    }
+    known.map(tile, piece);
+    return piece;
+  }
+};
+
+bool isFetched(Value tile) {
+  llvm::SetVector<Value> sources;
+  sources.insert(tile);
+  for (size_t i = 0; i < sources.size(); ++i)
+    if (Operation *op = sources[i].getDefiningOp(); op && op->hasTrait<Pointwise>())
+      sources.insert_range(op->getOperands());
+  return llvm::any_of(sources, [](Value source) { return source.getDefiningOp<FetchOp>() != nullptr; });
+}
+
+Value splitAlongDepth(ImplicitLocOpBuilder &b, MultiplyOp op) {
+  constexpr int64_t longestPiece = 64;
+  int64_t depth = op.getB().getType().getSize(op.getBTrans()), size = std::gcd(depth, longestPiece);
+  Value sum = op.getAccumulator();
+  for (int64_t first = 0; first < depth; first += size) {
+    IRMapping known;
+    Value left = Piece{!op.getATrans(), first, size}.recomputed(b, op.getA(), known);
+    Value right = Piece{op.getBTrans(), first, size}.ofBuffer(b, op.getB());
+    sum = MultiplyOp::create(b, op.getType(), left, right, sum, op.getATrans(), op.getBTrans(), op.getTf32());
+  }
+  return sum;
+}
+
+/// A second accumulator as wide as the first might not fit, so a wide one is made by halves.
+Value promote(ImplicitLocOpBuilder &b, MultiplyOp op, bool byHalves) {
+  int64_t columns = shapeOf(op)[1], width = byHalves ? columns / 2 : columns;
+  SmallVector<Value> parts;
+  for (int64_t first = 0; first < columns; first += width) {
+    Piece piece{1, first, width};
+    Value right = Piece{!op.getBTrans(), first, width}.ofBuffer(b, op.getB());
+    Value part = MultiplyOp::create(b, piece.typeIn(op), op.getA(), right, nullptr, op.getATrans(), op.getBTrans(),
+                                    op.getTf32());
+    Value total = BinaryOp::create(b, part.getType(), BinaryKind::Add, piece.ofTile(b, op.getAccumulator()), part);
+    parts.push_back(PinOp::create(b, total));
+  }
+  return byHalves ? JoinOp::create(b, op.getType(), parts) : parts[0];
+}
+
+} // namespace
+
+LogicalResult splitMultiplies(KernelOp kernel, const Target &target) {
+  for (RoleOp role : rolesOf(kernel, Engine::Compute)) {
+    SmallVector<MultiplyOp> multiplies;
+    role.walk([&](MultiplyOp op) { multiplies.push_back(op); });
+    for (MultiplyOp op : multiplies) {
+      const MatrixInstruction *instruction = instructionOf(op, target);
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      bool groupsHaveOwnRows = 2 * shapeOf(op)[0] == static_cast<int64_t>(role.getThreads());
+      if (instruction && instruction->promoteEvery && op.getAccumulator())
+        op.replaceAllUsesWith(promote(b, op, groupsHaveOwnRows && shapeOf(op)[1] > target.maxColumns / 2));
+      else if (instruction && isTile(op.getA()) && isFetched(op.getA()))
+        op.replaceAllUsesWith(splitAlongDepth(b, op));
+    }
+    removeUnused(role.getRegion());
+  }
+  return success();
+}
+
+} // namespace tilec

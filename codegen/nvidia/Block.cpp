@@ -1,0 +1,40 @@
+#include "codegen/nvidia/Block.h"
+
+#include "codegen/gpu/Roles.h"
+#include "codegen/nvidia/Passes.h"
+#include "passes/analysis/Instructions.h"
+
+namespace tilec::ptx {
+
+ThreadBlock::ThreadBlock(LaunchOp launch) {
+  for (RoleOp role : launch.getOps<RoleOp>())
+    (role.getEngine() == Engine::Load ? producer : role.getEngine() == Engine::Matrix ? multiplier : consumer) = role;
+  launch.walk([&](Operation *op) {
+    if (auto ring = dyn_cast<RingOp>(op); ring && ring.getProducer() != Engine::Matrix)
+      barrierOffset = std::max<int64_t>(barrierOffset, ring.getAddress() + ring.getSlotBytes() * ring.getDepth());
+    else if (auto buffer = dyn_cast<BufferOp>(op))
+      barrierOffset = std::max<int64_t>(barrierOffset, buffer.getAddress() + buffer.getType().getBytes());
+  });
+  scratchOffset = barrierOffset + (launch.getOps<RingOp>().empty() ? 0 : BufferType::kAlignment);
+}
+
+int64_t ThreadBlock::scratchBytes() const {
+  constexpr int64_t sharedBytes = 227 * 1024, most = 32 * 1024;
+  return std::min(static_cast<int64_t>(llvm::bit_floor<uint64_t>(sharedBytes - scratchOffset)), most);
+}
+
+LogicalResult assignWarps(KernelOp kernel, const Target &target) {
+  for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
+    ThreadBlock block(launch);
+    int64_t groups = matrixGroupsOf(*block.consumer.getBody(), target);
+    block.consumer.setThreads(groups ? groups * target.rowMultiple / kWarpgroupRows * kWarpgroup
+                                     : threadsForLargestTile(block.consumer, 2 * kWarpgroup));
+    if (block.producer)
+      block.producer.setThreads(block.multiplier ? kWarpgroup / 2 : kWarpgroup);
+    if (block.multiplier)
+      block.multiplier.setThreads(Layout::kWarpSize);
+  }
+  return success();
+}
+
+} // namespace tilec::ptx

@@ -1,0 +1,24 @@
+// How the roles of a launch share a thread block.
+//
+// The consumer's warpgroups come first. If the launch has other roles, they have one more warpgroup: the producer all
+// of it, or the first half if a warp of the second starts Blackwell's multiplies.
+#pragma once
+
+#include "codegen/nvidia/Layouts.h"
+
+namespace tilec::ptx {
+
+struct ThreadBlock {
+  explicit ThreadBlock(LaunchOp launch);
+
+  RoleOp consumer, producer, multiplier;
+  /// Shared memory holds the buffers, then the barriers, then scratch memory.
+  int64_t barrierOffset = 0, scratchOffset = 0;
+
+  int64_t consumerThreads() { return static_cast<int64_t>(consumer.getThreads() * consumer.getGroups()); }
+  int64_t threads() { return consumerThreads() + (producer || multiplier ? kWarpgroup : 0); }
+  /// A power of two.
+  int64_t scratchBytes() const;
+};
+
+} // namespace tilec::ptx

@@ -1,0 +1,55 @@
+// All the warps of a block start with as many registers each. Where that is too few for two warpgroups of multiplies,
+// the third warpgroup gives up what it does not need.
+#include "codegen/gpu/Roles.h"
+#include "codegen/nvidia/Block.h"
+#include "codegen/nvidia/Copies.h"
+#include "codegen/nvidia/Passes.h"
+
+namespace tilec::ptx {
+namespace {
+
+constexpr int64_t kRegistersOfSm = 64 * 1024, kMostOfThread = 255, kUnit = 8;
+/// Beyond its tiles, a consumer needs the first for addresses, and the assembler makes good use of up to the second.
+constexpr int64_t kLeastOfConsumer = 24, kAmpleOfConsumer = 88;
+constexpr int64_t kLeastOfProducer = 40;
+
+/// For its indices and tiles, and for the addresses of the copies that its threads make.
+int64_t needOf(RoleOp role) {
+  constexpr int64_t ofRings = 16, ofAddresses = 32, ofScales = 48;
+  auto sizeOf = [&](Value value) -> int64_t {
+    // Arguments and constants are read from the constant bank.
+    bool isOwnIndex = value.getType().isInteger(64) && !isHostIndex(value);
+    return isOwnIndex ? 2 : registersOf(value);
+  };
+  auto extraOf = [](Operation *op) -> int64_t {
+    auto copy = dyn_cast<CopyOp>(op);
+    return !copy || copy.getKind() == CopyKind::Tma ? 0 : op->hasAttr(kScalesAttr) ? ofScales : ofAddresses;
+  };
+  return ofRings + Pressure{sizeOf, extraOf}.peakIn(*role.getBody());
+}
+
+} // namespace
+
+LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
+  for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
+    ThreadBlock block(launch);
+    int64_t even = std::min(kRegistersOfSm / block.threads() / kUnit * kUnit, kMostOfThread), ofOthers = even;
+    int64_t ofConsumer = even;
+    if (block.threads() == 3 * kWarpgroup && block.consumer.getThreads() == 2 * kWarpgroup) {
+      auto leftBeside = [&](int64_t more) { return 3 * even - 2 * (peakRegistersOf(block.consumer) + more); };
+      // A matrix role also holds descriptors, and its places in two rings.
+      int64_t need =
+          std::max(block.producer ? needOf(block.producer) : 0, kLeastOfProducer + (block.multiplier ? 16 : 0));
+      if (loadsWithThreads(launch))
+        need = std::max(need, leftBeside(kAmpleOfConsumer));
+      need = std::clamp(std::min(need, std::max(leftBeside(kLeastOfConsumer), need / 2)), kLeastOfProducer, even);
+      ofConsumer = (3 * even - need) / 2 / kUnit * kUnit;
+      ofOthers = 3 * even - 2 * ofConsumer;
+    }
+    for (RoleOp role : launch.getOps<RoleOp>())
+      role.setRegisters(role == block.consumer ? ofConsumer : ofOthers);
+  }
+  return success();
+}
+
+} // namespace tilec::ptx

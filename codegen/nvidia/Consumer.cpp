@@ -1,0 +1,131 @@
+#include "codegen/gpu/Roles.h"
+#include "codegen/nvidia/Roles.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tilec::ptx {
+namespace {
+
+bool holdsSums(Value ring) { return ring.getDefiningOp<RingOp>().getProducer() == Engine::Matrix; }
+
+} // namespace
+
+Consumer::Consumer(PtxMachine &machine, RoleOp role, IRMapping scalars)
+    : PtxRole(machine, role, std::move(scalars)), releaseCursors(makeCursors(machine, launch())),
+      needsProxyFence(copiesAsynchronously(launch())), takesTurns(holds<TakeTurnOp>(role)) {
+  if (holds<AccumulateOp>(role))
+    engine.emplace(machine, launch(), this->scalars, /*hasOwnThread=*/false);
+  role.walk([&](StoreOp op) { gpu.entry.storesByTma |= op->hasAttr(kByTmaAttr); });
+  if (gpu.groups > 1)
+    dealtAhead = gpu.variable(gpu.group());
+  // The second warpgroup gives the first its first turn, and so the first has one left over at the end.
+  if (takesTurns)
+    emitIf(b, gpu.warpgroup().equals(1), [&] { exchangeTurn(/*passes=*/true); });
+}
+
+void Consumer::finish() {
+  if (takesTurns)
+    emitIf(b, gpu.warpgroup().equals(0), [&] { exchangeTurn(/*passes=*/false); });
+  if (engine)
+    engine->finish();
+  // Shared memory must outlive the copies that read it.
+  if (gpu.entry.storesByTma)
+    gpu.awaitStoresRead(0);
+}
+
+bool Consumer::emitTargetOp(Operation *op) {
+  if (engine && engine->emit(op))
+    return true;
+  bool isOwn = true;
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](WaitOp take) { wait(take); })
+      .Case([&](ReleaseOp give) { release(give); })
+      .Case([&](AcquireOp take) {
+        const Cursor &cursor = cursors.at(take.getRing());
+        cursor.awaitEmpty();
+        cursor.placeBuffers(op, scalars);
+      })
+      .Case([&](CommitOp give) {
+        const Cursor &cursor = cursors.at(give.getRing());
+        gpu.syncWarp();
+        gpu.execute("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {gpu.lane().equals(0), cursor.fullBarrier()});
+        cursor.advance(gpu.boolean(true));
+      })
+      .Case([&](BufferOp buffer) { scalars.map(buffer.getResult(), gpu.sharedAt(buffer.getAddress()).get()); })
+      .Case<SubviewOp, NoTokenOp>([](auto) {})
+      .Case([&](WriteOp fill) { write(fill); })
+      .Case([&](FetchOp read) { fetch(read); })
+      .Case([&](CollectOp sum) {
+        // The whole sum goes to registers at once, so the next tile's multiplies run under all that is done with it.
+        define(sum, readSum(gpu, sum.getSum().getType(), scalar(sum.getSum()), scalar(sum.getStarted()),
+                            sum.getAddend() ? fragmentOf(sum.getAddend()) : Fragment()));
+      })
+      .Case([&](MultiplyOp product) { multiplyPlainly(product); })
+      .Case([&](StartMultiplyOp product) { startMultiply(product); })
+      .Case([&](AwaitOp await) {
+        passThrough("wgmma.wait_group.sync.aligned " + Twine(await.getPending()) + ";", await.getTiles(),
+                    await.getResults());
+      })
+      .Case([&](PinOp pin) { passThrough("", pin.getSource(), pin.getResult()); })
+      .Case<TakeTurnOp, PassTurnOp>([&](auto) { exchangeTurn(isa<PassTurnOp>(op)); })
+      .Case([&](GroupOp group) { scalars.map(group.getResult(), gpu.group().resize(64, false).get()); })
+      .Case([&](DealOp iterations) { deal(iterations); })
+      .Case([&](SumGroupsOp sum) { sumGroups(sum); })
+      .Case([&](ArriveOp counted) { arrive(counted); })
+      .Default([&](Operation *) {
+        isOwn = op->hasAttr(kByTmaAttr);
+        if (isOwn)
+          storeByTma(cast<StoreOp>(op));
+      });
+  return isOwn;
+}
+
+void Consumer::wait(WaitOp op) {
+  const Cursor &cursor = cursors.at(op.getRing());
+  cursor.awaitFull();
+  if (holdsSums(op.getRing())) {
+    gpu.syncWarp();
+    gpu.execute(kFenceAfter);
+  } else if (needsProxyFence) {
+    gpu.fenceForAsyncReads();
+  }
+  cursor.placeBuffers(op, scalars);
+  cursor.advance(gpu.boolean(true));
+}
+
+void Consumer::release(ReleaseOp op) {
+  const Cursor &cursor = releaseCursors.at(op.getRing());
+  if (holdsSums(op.getRing())) {
+    gpu.execute(kFenceBefore);
+    gpu.syncWarp();
+  }
+  // Only the first block of a pair waits for room for a sum.
+  int64_t waiters = holdsSums(op.getRing()) ? 1 : launch().getCluster();
+  Number condition = op.getCondition() ? scalar(op.getCondition()) : gpu.boolean(true);
+  Number arrives = condition & (gpu.lane() < waiters);
+  if (launch().getCluster() == 1)
+    gpu.execute("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {arrives, cursor.emptyBarrier()});
+  else
+    arriveInBlock(gpu, cursor.emptyBarrier(), gpu.lane() & (waiters - 1), arrives);
+  cursor.advance(condition);
+}
+
+void Consumer::fetch(FetchOp op) {
+  BufferType type = op.getBuffer().getType();
+  BufferPart part(op.getBuffer());
+  define(op,
+         readShared(gpu, SharedMatrix(part.whole.getType()), addressOf(op.getBuffer()), type.getElementType(),
+                    layoutOf(op), {shapeOf(op)[0] / type.getRows(), shapeOf(op)[1] / type.getColumns()}, part.offsets));
+}
+
+void Consumer::write(WriteOp op) {
+  Value tile = op.getSource();
+  if (op->hasAttr(kScalesAttr))
+    writeScales(gpu, op.getBuffer().getType(), scalar(op.getBuffer()), layoutOf(tile), fragmentOf(tile));
+  else
+    writeShared(gpu, SharedMatrix(op.getBuffer().getType()), scalar(op.getBuffer()), elementOf(tile), layoutOf(tile),
+                fragmentOf(tile));
+  gpu.fenceForAsyncReads();
+}
+
+} // namespace tilec::ptx

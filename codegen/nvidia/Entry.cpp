@@ -1,0 +1,231 @@
+#include "codegen/nvidia/Entry.h"
+
+#include "codegen/nvidia/Roles.h"
+#include "passes/analysis/Signature.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace tilec::ptx {
+namespace {
+
+/// Within a factor of two, by the sizes of its tiles; and it does nothing else that takes time.
+bool writesAsMuchAsItReads(RoleOp role) {
+  int64_t read = 0, written = 0;
+  bool multiplies = false;
+  auto bitsOf = [](Value tile) { return tileType(tile).getNumElements() * storageBits(elementOf(tile)); };
+  role.walk([&](Operation *op) {
+    multiplies |= isa<MultiplyOp, StartMultiplyOp, CollectOp>(op);
+    read += isa<LoadOp>(op) ? bitsOf(op->getResult(0)) : 0;
+    written += isa<StoreOp>(op) ? bitsOf(op->getOperand(0)) : 0;
+  });
+  return !multiplies && 2 * written >= read;
+}
+
+class EntryEmitter {
+public:
+  EntryEmitter(ModuleOp module, LaunchOp launch, StringRef name, int frameSlots, const Target &target)
+      : launch(launch), b(ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), module.getBody())), frameSlots(frameSlots),
+        entry{.block = ThreadBlock(launch),
+              .hasTensorMemory = target.sumBytes > 0,
+              .convertsFp4 = !target.scaledInstructions.empty()},
+        tensorColumns(TensorMemoryPlan(launch).allocatedColumns), threaded(loadsWithThreads(launch)) {
+    auto launches = launch->getBlock()->getOps<LaunchOp>();
+    isLast = launch == llvm::to_vector(launches).back();
+    entry.plan = {.entry = name.str(),
+                  .cores = hostExprOf(launch.getCores()),
+                  .threads = static_cast<int>(block.threads()),
+                  .clusterSize = static_cast<int>(block.producer ? launch.getCluster() : 1),
+                  .startsEarly = launch != *launches.begin()};
+  }
+
+  tile::core::Launch emit() {
+    open();
+    PtxMachine all(b, entry, 0, entry.plan.threads, 0);
+    if (!rolesHaveOwnScalars())
+      emitKernelScalars(all, scalars);
+    if (hasRings())
+      initializeBarriers(all);
+    if (!isLast)
+      NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+    if (entry.plan.startsEarly)
+      NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+    if (runsAhead())
+      emitIf(b, all.warp() < block.consumerThreads() / Layout::kWarpSize, [&] { compute(); }, [&] { runAhead(all); });
+    else
+      compute();
+    // No block may leave while another can still signal it.
+    if (tensorColumns)
+      freeTensorMemory(all, launch, [&] { meet(all); });
+    else if (entry.plan.clusterSize > 1)
+      meet(all);
+    close();
+    entry.plan.report.memories = {{"shared", entry.plan.sharedBytes}};
+    if (entry.hasTensorMemory)
+      entry.plan.report.memories.push_back({"tensor", tensorColumns * kColumnBytes});
+    return std::move(entry.plan);
+  }
+
+private:
+  void open() {
+    auto pointer = LLVM::LLVMPointerType::get(b.getContext());
+    entry.function = LLVM::LLVMFuncOp::create(
+        b, entry.plan.entry, LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), pointer));
+    b.setInsertionPointToEnd(entry.function.addEntryBlock(b));
+    entry.thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
+    Number core(b, NVVM::BlockIdXOp::create(b, b.getI32Type()));
+    entry.clusterRank = core & (launch.getCluster() - 1);
+    Value shared = LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), 3), kSharedMemory);
+    entry.shared = LLVM::PtrToIntOp::create(b, b.getI32Type(), shared);
+    scalars.map(launch.getBody()->getArgument(0), core.resize(64, false).get());
+  }
+
+  bool hasRings() { return !launch.getOps<RingOp>().empty(); }
+  bool runsAhead() const { return block.producer || block.multiplier; }
+  int64_t producerThreads() const { return block.producer ? block.producer.getThreads() : 0; }
+
+  /// A barrier of the whole cluster.
+  void meet(PtxMachine &all) {
+    if (launch.getCluster() == 1)
+      return all.barrier();
+    NVVM::ClusterArriveOp::create(b, UnitAttr());
+    NVVM::ClusterWaitOp::create(b, UnitAttr());
+  }
+
+  /// As Rings.h says.
+  int64_t arrivalsOf(Engine engine, bool frees) {
+    if (engine == Engine::Compute)
+      return block.consumer.getThreads() / Layout::kWarpSize * (frees ? launch.getCluster() : 1);
+    return engine == Engine::Load && threaded ? 1 + producerThreads() : 1;
+  }
+
+  void initializeBarriers(PtxMachine &all) {
+    emitIf(b, all.thread().equals(0), [&] {
+      for (RingOp ring : launch.getOps<RingOp>())
+        for (int64_t slot = 0, depth = ring.getDepth(); slot < 2 * depth; ++slot) {
+          bool frees = slot >= depth;
+          int64_t arrivals = arrivalsOf(frees ? ring.getConsumer() : ring.getProducer(), frees);
+          Number barrier = all.sharedAt(block.barrierOffset + barrierOffsetOf(ring) + slot * kBarrierBytes);
+          if (!frees && ring.getConsumer() == Engine::Matrix && launch.getCluster() > 1)
+            all.execute("mbarrier.init.shared::cta.b64 [$0], $1;",
+                        {barrier, all.i32(arrivals + 1) - entry.clusterRank});
+          else
+            all.execute("mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";", barrier.get());
+        }
+      NVVM::FenceMbarrierInitOp::create(b);
+    });
+    // A pair allocates together, so each block must know that the other has started.
+    if (tensorColumns && launch.getCluster() > 1)
+      meet(all);
+    if (tensorColumns)
+      allocateTensorMemory(all, launch);
+    meet(all);
+    if (tensorColumns)
+      findTensorMemory(all);
+  }
+
+  bool movesRegisters() const {
+    RoleOp other = block.producer ? block.producer : block.multiplier;
+    return other && other.getRegisters() != block.consumer.getRegisters();
+  }
+
+  void setRegisters(RoleOp role) {
+    if (movesRegisters())
+      NVVM::SetMaxRegisterOp::create(b, role.getRegisters(),
+                                     role == block.consumer ? NVVM::SetMaxRegisterAction::increase
+                                                            : NVVM::SetMaxRegisterAction::decrease);
+  }
+
+  void compute() {
+    PtxMachine gpu(b, entry, 0, block.consumer.getThreads(), 1, block.consumer.getGroups());
+    setRegisters(block.consumer);
+    // An earlier launch's results are about to be read, so they should stay.
+    gpu.holdsInputs = isLast && writesAsMuchAsItReads(block.consumer);
+    Consumer role(gpu, block.consumer, scalarsFor(gpu));
+    role.run();
+    role.finish();
+  }
+
+  void emitKernelScalars(PtxMachine &gpu, IRMapping &mapping) {
+    for (Operation &op : *launch->getBlock())
+      if (op.isBeforeInBlock(launch))
+        emitScalarOp(gpu, &op, mapping, /*readOnly=*/true);
+  }
+
+  /// The assembler spills what is shared by three roles, or by two that trade registers.
+  bool rolesHaveOwnScalars() const { return block.multiplier || movesRegisters(); }
+
+  IRMapping scalarsFor(PtxMachine &gpu) {
+    if (!rolesHaveOwnScalars())
+      return scalars;
+    IRMapping own;
+    Number core(b, gpu.execute("mov.u32 $0, %ctaid.x;", {}, b.getI32Type())[0]);
+    own.map(launch.getBody()->getArgument(0), core.resize(64, false).get());
+    emitKernelScalars(gpu, own);
+    return own;
+  }
+
+  void runAhead(PtxMachine &all) {
+    if (!block.multiplier)
+      return load();
+    setRegisters(block.multiplier);
+    int64_t first = block.consumerThreads() + producerThreads();
+    emitIf(b, all.warp().equals(first / Layout::kWarpSize), [&] { multiply(first); });
+    if (block.producer)
+      emitIf(b, all.warp() < first / Layout::kWarpSize, [&] { load(); });
+  }
+
+  void multiply(int64_t firstThread) {
+    PtxMachine gpu(b, entry, firstThread, Layout::kWarpSize, 3);
+    emitIf(b, gpu.elect(), [&] {
+      MatrixRole role(gpu, block.multiplier, scalarsFor(gpu));
+      role.run();
+      role.finish();
+    });
+  }
+
+  void load() {
+    PtxMachine gpu(b, entry, block.consumerThreads(), producerThreads(), 2);
+    if (!block.multiplier)
+      setRegisters(block.producer);
+    auto run = [&] { Producer(gpu, block.producer, scalarsFor(gpu)).run(); };
+    if (!threaded)
+      return emitIf(b, gpu.warp().equals(0), [&] { emitIf(b, gpu.elect(), run); });
+    run();
+    gpu.execute("cp.async.wait_all;");
+  }
+
+  void close() {
+    LLVM::ReturnOp::create(b, ValueRange());
+    LLVM::LLVMFuncOp function = entry.function;
+    function.setFunctionType(LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                                         SmallVector<Type>(function.front().getArgumentTypes())));
+    for (unsigned i = 0; i < function.getNumArguments(); ++i) {
+      Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), i == 0 ? 8 * frameSlots : 128);
+      function.setArgAttr(i, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes));
+      function.setArgAttr(i, LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(i == 0 ? 8 : 64));
+      function.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr());
+    }
+    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
+    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr({entry.plan.threads}));
+    // Without this the assembler spills, to fit more blocks on a core.
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+    entry.plan.sharedBytes = static_cast<int>(block.scratchOffset + entry.scratchBytes);
+  }
+
+  LaunchOp launch;
+  ImplicitLocOpBuilder b;
+  int frameSlots;
+  Entry entry;
+  ThreadBlock &block = entry.block;
+  int64_t tensorColumns;
+  bool threaded, isLast;
+  IRMapping scalars;
+};
+
+} // namespace
+
+tile::core::Launch emitEntry(ModuleOp module, LaunchOp launch, StringRef name, int frameSlots, const Target &target) {
+  return EntryEmitter(module, launch, name, frameSlots, target).emit();
+}
+
+} // namespace tilec::ptx

@@ -1,0 +1,53 @@
+// The ops by which the warpgroups of a consumer, or the blocks of a launch, share work.
+#include "codegen/nvidia/Roles.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace tilec::ptx {
+
+/// Each warpgroup has a named barrier, at which it waits and the other arrives.
+void Consumer::exchangeTurn(bool passes) {
+  constexpr int firstBarrier = 12;
+  Value barrier = gpu.warpgroup() ^ (firstBarrier + passes), threads = gpu.i32(gpu.threads);
+  if (passes)
+    NVVM::BarrierArriveOp::create(b, barrier, threads);
+  else
+    NVVM::BarrierOp::create(b, Type(), barrier, threads, nullptr, nullptr);
+}
+
+void Consumer::deal(DealOp op) {
+  Number ahead = gpu.valueOf(dealtAhead), dealt = scalar(op.getCount()).apply<arith::RemUIOp>(gpu.groups).resize(32);
+  scalars.map(op.getResult(), ahead.resize(64, false).get());
+  gpu.assign(dealtAhead, (ahead + gpu.groups - dealt).apply<arith::RemUIOp>(gpu.groups));
+}
+
+void Consumer::sumGroups(SumGroupsOp op) {
+  Fragment total = fragmentOf(op.getSource());
+  int64_t pitch = gpu.threads * 4;
+  Number own = gpu.scratch(std::ssize(total) * pitch) + gpu.thread() * 4, first = own - gpu.group() * gpu.scratchLimit;
+  gpu.barrier();
+  for (auto [number, part] : llvm::enumerate(total))
+    gpu.storeShared(own + number * pitch, 32, Number(b, part).bits().get(), gpu.boolean(true));
+  gpu.barrierOfAllGroups();
+  for (auto [number, value] : llvm::enumerate(total))
+    for (int64_t group = 0; group < gpu.groups; ++group) {
+      Number part = Number(b, gpu.loadShared(first + (group * gpu.scratchLimit + number * pitch), 32)[0]).asF32();
+      value = group == 0 ? part : part + value;
+    }
+  gpu.barrierOfAllGroups();
+  define(op, total);
+}
+
+/// The barriers on both sides of one thread's atomic extend its release and its acquire to the whole role.
+void Consumer::arrive(ArriveOp op) {
+  Number counter = Number(b, TensorAddress(op.getCounters()).emitBase([&](int slot) { return gpu.readSlot(slot); })) +
+                   scalar(op.getIndex()) * 4;
+  Number last = scalar(op.getParts()).resize(32) - 1, counts = gpu.thread().equals(0);
+  gpu.barrier();
+  // It wraps to 0 after `last`.
+  Number before(b, gpu.execute("@$1 atom.acq_rel.gpu.global.inc.u32 $0, [$2], $3;",
+                               {gpu.i32(-1), counts, counter, last}, b.getI32Type(), 1)[0]);
+  scalars.map(op.getIsLast(), gpu.barrierWithAny(before.equals(last)));
+}
+
+} // namespace tilec::ptx

@@ -1,0 +1,101 @@
+#include "codegen/nvidia/Layouts.h"
+
+#include "codegen/gpu/Roles.h"
+#include "codegen/gpu/TensorAccess.h"
+#include "codegen/nvidia/Passes.h"
+#include "codegen/nvidia/SharedMatrix.h"
+#include "passes/analysis/Memory.h"
+
+#include <numeric>
+
+namespace tilec::ptx {
+namespace {
+
+/// The tile axis along which the threads of a `plain` copy lie, and how many elements each takes at once.
+std::pair<int64_t, int64_t> plainRunOf(CopyOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  Access access(op);
+  // A thread writes whole bytes.
+  int64_t fast = matrix.bits == 4 ? matrix.contiguousAxis : access.tileAxisOf(fastAxisOf(access.tensor)) == 0 ? 0 : 1;
+  return {fast, std::clamp<int64_t>(vectorRunOf(access, true), matrix.bits == 4 ? 2 : 1, 8)};
+}
+
+} // namespace
+
+Layout PtxLayouts::ofMatrix(int64_t rows, int64_t columns, bool sharesColumns) const {
+  // A warp reaches only the quarter of tensor memory that its place in its warpgroup gives, so two share each quarter.
+  if (sumsInTensorMemory)
+    return {2, {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}}, {{4, 1, 2}, {8, 0, 1}, {4, 0, 32}, {2, 0, 16}}};
+  int64_t down = rows / kWarpgroupRows, across = threads / kWarpgroup / down, width = columns / across;
+  // A warpgroup's columns must start a slab of the right operand, or lie within one; see SharedMatrix.h.
+  sharesColumns &= width % 64 == 0 || width == 32 || width == 16;
+  return {2,
+          {{2, 1, 1}, {2, 0, 8}, {(sharesColumns ? width : columns) / 8, 1, 8}},
+          {{4, 1, 2},
+           {8, 0, 1},
+           {4, 0, 16},
+           {down, 0, kWarpgroupRows},
+           sharesColumns ? Layout::Digit{across, 1, width} : Layout::Digit{across, Layout::kNoAxis, 0}}};
+}
+
+Layout PtxLayouts::ofAccumulator(int64_t rows, int64_t columns) const { return ofMatrix(rows, columns, true); }
+
+/// An accumulator's layout is also that of a left operand of 16 bits.
+Layout PtxLayouts::ofLeftOperand(MultiplyOp op) const {
+  int64_t depthAxis = op.getATrans() ? 0 : 1;
+  return ofMatrix(shapeOf(op)[0], shapeOf(op.getA())[depthAxis], false)
+      .rearranged(std::array{1 - depthAxis, depthAxis});
+}
+
+Layout PtxLayouts::ofWrite(WriteOp op, const Layout &natural, bool) const {
+  SharedMatrix matrix(op.getBuffer().getType());
+  // A thread writes whole bytes.
+  if (matrix.bits == 4 && natural.runAlong(matrix.contiguousAxis) == 1)
+    return Layout::blocked(shapeOf(op.getSource()), threads, matrix.contiguousAxis, 8);
+  return natural;
+}
+
+std::optional<Layout> PtxLayouts::ofCopy(CopyOp op) const { return layoutOfCopy(op, threads); }
+
+std::array<int64_t, 2> plainPieceOf(CopyOp op, int64_t threads) {
+  // A producer has few registers. Indices are in those, so no loop can go along them.
+  auto [fast, run] = plainRunOf(op);
+  Value indices = op.getIndices();
+  std::array<int64_t, 2> piece{};
+  for (int64_t axis : {fast, 1 - fast}) {
+    int64_t size = op.getBuffer().getType().getSize(axis);
+    piece[axis] =
+        indices && shapeOf(indices)[axis] != 1
+            ? size
+            : std::gcd(size, axis == fast
+                                 ? (indices ? 4 : 32) * run
+                                 : 8 * threads / static_cast<int64_t>(llvm::bit_floor<uint64_t>(piece[fast])) * run);
+  }
+  return piece;
+}
+
+Layout layoutOfCopy(CopyOp op, int64_t threads) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  int64_t along = matrix.contiguousAxis;
+  if (op.getKind() == CopyKind::Plain) {
+    auto [fast, run] = plainRunOf(op);
+    return Layout::blocked(plainPieceOf(op, threads), threads, fast, run);
+  }
+  if (op.getKind() == CopyKind::Gather) {
+    int64_t down = std::gcd(matrix.lines, threads);
+    return {2, {{matrix.lines / down, 1 - along, down}}, {{down, 1 - along, 1}, {threads / down, Layout::kNoAxis, 0}}};
+  }
+  int64_t run = 128 / matrix.bits, across = matrix.width / 16, down = std::gcd(matrix.lines, threads / across);
+  return {2,
+          {{run, along, 1}, {matrix.slabs(), along, matrix.slabElements()}, {matrix.lines / down, 1 - along, down}},
+          {{across, along, run}, {down, 1 - along, 1}, {threads / across / down, Layout::kNoAxis, 0}}};
+}
+
+LogicalResult assignLayouts(KernelOp kernel, const Target &target) {
+  for (Engine engine : {Engine::Load, Engine::Compute})
+    for (RoleOp role : rolesOf(kernel, engine))
+      tilec::assignLayouts(role, PtxLayouts(role, target));
+  return success();
+}
+
+} // namespace tilec::ptx

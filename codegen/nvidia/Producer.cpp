@@ -1,0 +1,187 @@
+#include "codegen/nvidia/Layouts.h"
+#include "codegen/nvidia/Roles.h"
+#include "codegen/nvidia/Tma.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace tilec::ptx {
+
+void Producer::once(function_ref<void()> body) {
+  if (threaded)
+    emitIf(b, gpu.warp().equals(0), [&] { emitIf(b, gpu.elect(), body); });
+  else
+    body();
+}
+
+bool Producer::emitTargetOp(Operation *op) {
+  if (auto take = dyn_cast<AcquireOp>(op))
+    acquire(take);
+  else if (auto give = dyn_cast<CommitOp>(op))
+    commit(give);
+  else if (auto fill = dyn_cast<CopyOp>(op))
+    copy(fill);
+  else
+    return false;
+  return true;
+}
+
+void Producer::copy(CopyOp op) {
+  if (op->hasAttr(kScalesAttr))
+    return copyScales(op);
+  if (op.getBuffer().getType().getPaddedBits())
+    return copyPadded(op);
+  switch (op.getKind()) {
+  case CopyKind::Tma:
+    return once([&] { copyByTma(op); });
+  case CopyKind::TmaIfWhole:
+    return copyByTmaIfWhole(op);
+  case CopyKind::Gather:
+    return gatherByTma(op);
+  case CopyKind::Async:
+    return copyAsync(op);
+  case CopyKind::Plain:
+    return copyPlainly(op);
+  }
+}
+
+void Producer::acquire(AcquireOp op) {
+  const Cursor &cursor = cursors.at(op.getRing());
+  cursor.awaitEmpty();
+  cursor.placeBuffers(op, scalars);
+  int64_t bytes = 0;
+  for (Operation *user : op->getUsers()) {
+    auto copy = cast<CopyOp>(user);
+    SharedMatrix matrix(copy.getBuffer().getType());
+    bytes +=
+        copy.getKind() == CopyKind::Tma || copy.getKind() == CopyKind::Gather ? matrix.lines * matrix.lineBytes : 0;
+  }
+  once([&] {
+    gpu.execute(llvm::formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes),
+                cursor.fullBarrier().get());
+  });
+}
+
+void Producer::commit(CommitOp op) {
+  const Cursor &cursor = cursors.at(op.getRing());
+  bool async = false, plain = false;
+  for (Value token : op.getCopies()) {
+    auto copy = token.getDefiningOp<CopyOp>();
+    async |= mayUseCpAsync(copy);
+    plain |= copy.getKind() == CopyKind::Plain;
+  }
+  Value barrier = cursor.fullBarrier();
+  if (async)
+    gpu.execute(llvm::formatv("cp.async.mbarrier.arrive{0}.shared::cta.b64 [$0];", plain ? "" : ".noinc"), barrier);
+  if (plain)
+    gpu.fenceForAsyncReads();
+  if (threaded && (plain || !async))
+    gpu.execute("mbarrier.arrive.shared::cta.b64 _, [$0];", barrier);
+  cursor.advance(gpu.boolean(true));
+}
+
+Number Producer::fullBarrierOf(CopyOp op) const {
+  return cursors.at(op.getBuffer().getDefiningOp<AcquireOp>().getRing()).fullBarrier();
+}
+
+Value Producer::cachePolicyOf(CopyOp op) {
+  return op->hasAttr(kStreamedAttr)
+             ? gpu.evaluate("createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", {}, b.getI64Type())[0]
+             : Value();
+}
+
+void Producer::copyByTma(CopyOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  // Each block of a cluster fetches its share of the lines, for all of them.
+  int64_t sharers = op->hasAttr(kSharedAttr) && op.getKind() != CopyKind::TmaIfWhole &&
+                            matrix.lines % (8 * launch().getCluster()) == 0
+                        ? launch().getCluster()
+                        : 1,
+          lines = matrix.lines / sharers;
+  Number firstLine = sharers > 1 ? Number(b, gpu.entry.clusterRank) * lines : gpu.i32(0);
+  TmaAccess tma(gpu, Access(op), [&](Value value) { return scalar(value); }, matrix, lines);
+  Value barrier = fullBarrierOf(op);
+  Value receivers = gpu.i32((1 << sharers) - 1).resize(16), policy = cachePolicyOf(op);
+  for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
+    SmallVector<Value> operands{scalar(op.getBuffer()) + firstLine * matrix.width + slab * matrix.slabBytes(), barrier,
+                                receivers};
+    std::string box = bulk.appendBox(operands, firstLine, slab * matrix.slabElements());
+    std::string text = llvm::formatv(
+        "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1}{2} [$0], {3}, [$1]{4}",
+        tma.rank(), sharers > 1 ? ".multicast::cluster" : "", policy ? ".L2::cache_hint" : "", box,
+        sharers > 1 ? ", $2" : "");
+    if (policy) {
+      text += ", $" + std::to_string(operands.size());
+      operands.push_back(policy);
+    }
+    gpu.execute(text + ";", operands);
+  }
+}
+
+void Producer::byTmaIf(CopyOp op, Number condition, function_ref<void()> byTma, function_ref<void()> otherwise) {
+  BufferType type = op.getBuffer().getType();
+  int64_t bytes = type.getRows() * type.getColumns() * storageBits(type.getElementType()) / 8;
+  auto announced = [&] {
+    gpu.execute(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$0], {0};", bytes), fullBarrierOf(op).get());
+    byTma();
+  };
+  emitIf(b, condition, [&] { once(announced); }, otherwise);
+}
+
+void Producer::copyByTmaIfWhole(CopyOp op) {
+  Access access(op);
+  BufferType type = op.getBuffer().getType();
+  Number isWhole = gpu.boolean(true);
+  for (int64_t axis : axesZeroedInside(access, type)) {
+    int64_t along = access.tileAxisOf(axis);
+    isWhole = isWhole & (scalar(access.extents[axis]) >= (along < 0 ? 1 : type.getSize(along)));
+    if (access.starts[axis])
+      isWhole = isWhole & (scalar(access.starts[axis]) <= 0);
+  }
+  byTmaIf(op, isWhole, [&] { copyByTma(op); }, [&] { copyAsync(op); });
+}
+
+void Producer::copyAsync(CopyOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  Access access(op);
+  int64_t run = 128 / matrix.bits;
+  Layout layout = layoutOfCopy(op, gpu.threads);
+  ThreadAccess source = threadAccess(access, layout, /*isStore=*/false);
+  // ptxas 13.0 makes an illegal instruction of a copy with a cache policy, if it can take the destination for the sum
+  // of the thread's part and a part that the warp shares. So the place within a line is put in by `xor`.
+  Number offset = matrix.offsetOf(threadCoordinates(gpu, layout));
+  Number destination(b, gpu.evaluate("xor.b32 $0, $1, $2;", {scalar(op.getBuffer()) + (offset & -128), offset & 127},
+                                     b.getI32Type())[0]);
+  Number copier = isFirstHolder(gpu, layout);
+  bool wholeRuns = source.run() == run;
+  Value policy = cachePolicyOf(op);
+  for (int64_t first = 0; first < layout.registerCount(); first += run) {
+    Layout::Point point = layout.ofRegister(first);
+    // What lies past the bytes that are read is filled with zeros.
+    Number bytes = wholeRuns ? gpu.i32(16) : source.remaining(first).atMost(run) * (matrix.bits / 8);
+    SmallVector<Value> operands{copier, destination + (matrix.bytesTo(0, point[0]) + matrix.bytesTo(1, point[1])),
+                                source.address(first), gpu.i32(0).unless(source.exists(first), bytes)};
+    if (policy)
+      operands.push_back(policy);
+    gpu.execute(policy ? "@$0 cp.async.cg.shared.global.L2::cache_hint.L2::128B [$1], [$2], 16, $3, $4;"
+                       : "@$0 cp.async.cg.shared.global.L2::256B [$1], [$2], 16, $3;",
+                operands);
+  }
+}
+
+void Producer::copyPlainly(CopyOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  Access access(op);
+  BufferType type = op.getBuffer().getType();
+  std::array<int64_t, 2> piece = plainPieceOf(op, gpu.threads);
+  Layout layout = layoutOfCopy(op, gpu.threads);
+  emitLoop(b, gpu.i32(0), type.getRows(), piece[0], {}, [&](Number row, ValueRange) {
+    return emitLoop(b, gpu.i32(0), type.getColumns(), piece[1], {}, [&](Number column, ValueRange) {
+      Fragment elements =
+          threadAccess(access, layout, /*isStore=*/false, {row, column}).load(isReadOnly(access.tensor));
+      writeShared(gpu, matrix, scalar(op.getBuffer()), type.getElementType(), layout, elements, {row, column});
+      return Fragment();
+    });
+  });
+}
+
+} // namespace tilec::ptx

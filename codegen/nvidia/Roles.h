@@ -1,0 +1,117 @@
+// The roles of a launch, each of which some warps run. Rings.h says how they signal each other.
+#pragma once
+
+#include "codegen/gpu/RoleEmitter.h"
+#include "codegen/nvidia/Copies.h"
+#include "codegen/nvidia/SharedMatrix.h"
+#include "codegen/nvidia/Tcgen05.h"
+#include "dialect/Target.h"
+
+namespace tilec::ptx {
+
+/// A role that works on tiles.
+class PtxRole : public RoleEmitter {
+protected:
+  PtxRole(PtxMachine &machine, RoleOp role, IRMapping scalars)
+      : RoleEmitter(machine, role, std::move(scalars)), gpu(machine), cursors(makeCursors(machine, launch())) {}
+
+  void startIteration(scf::ForOp loop) override {
+    // LLVM would carry a 64-bit counter for each multiple of the index, which Blackwell's roles have no room for.
+    if (Value index = loop.getInductionVar(); gpu.entry.tensorMemory)
+      scalars.map(index, gpu.evaluate("mov.b64 $0, $1;", scalars.lookup(index), index.getType())[0]);
+  }
+  LaunchOp launch() { return cast<LaunchOp>(role->getParentOp()); }
+
+  PtxMachine &gpu;
+  Cursors cursors;
+};
+
+class Producer final : public PtxRole {
+public:
+  Producer(PtxMachine &machine, RoleOp role, IRMapping scalars)
+      : PtxRole(machine, role, std::move(scalars)), threaded(loadsWithThreads(launch())) {}
+
+private:
+  bool emitTargetOp(Operation *op) override;
+  void acquire(AcquireOp op);
+  void commit(CommitOp op);
+  void copy(CopyOp op);
+  /// Null for the default.
+  Value cachePolicyOf(CopyOp op);
+  void copyByTma(CopyOp op);
+  void copyByTmaIfWhole(CopyOp op);
+  void copyAsync(CopyOp op);
+  void copyPlainly(CopyOp op);
+  void gatherByTma(CopyOp op);
+  void copyPadded(CopyOp op);
+  void copyScales(CopyOp op);
+  void rearrangeScales(CopyOp op);
+  /// Makes a copy in one of two ways, as the piece at hand allows.
+  void byTmaIf(CopyOp op, Number condition, function_ref<void()> byTma, function_ref<void()> otherwise);
+  Number fullBarrierOf(CopyOp op) const;
+  /// Runs `body` in one thread.
+  void once(function_ref<void()> body);
+
+  bool threaded;
+};
+
+/// One thread runs it.
+class MatrixRole final : public RoleEmitter {
+public:
+  MatrixRole(PtxMachine &machine, RoleOp role, IRMapping scalars)
+      : RoleEmitter(machine, role, std::move(scalars)),
+        engine(machine, cast<LaunchOp>(role->getParentOp()), this->scalars, /*hasOwnThread=*/true) {}
+
+  void finish() { engine.finish(); }
+
+private:
+  bool emitTargetOp(Operation *op) override { return engine.emit(op); }
+
+  MatrixEngine engine;
+};
+
+class Consumer final : public PtxRole {
+public:
+  Consumer(PtxMachine &machine, RoleOp role, IRMapping scalars);
+
+  /// Waits for what would outlive the block.
+  void finish();
+
+private:
+  bool emitTargetOp(Operation *op) override;
+  /// That of the whole buffer, if it is a subview.
+  Number addressOf(Value buffer) const { return scalar(BufferPart(buffer).whole); }
+
+  // Consumer.cpp
+  void wait(WaitOp op);
+  void release(ReleaseOp op);
+  void write(WriteOp op);
+  void fetch(FetchOp op);
+  // Groups.cpp
+  void exchangeTurn(bool passes);
+  void deal(DealOp op);
+  void sumGroups(SumGroupsOp op);
+  void arrive(ArriveOp op);
+  // Multiply.cpp, Wgmma.cpp
+  void multiplyPlainly(MultiplyOp op);
+  void startMultiply(StartMultiplyOp op);
+  /// Has tiles pass through PTX, so that LLVM computes them before it and uses them only after it.
+  void passThrough(const Twine &text, ValueRange tiles, ValueRange results);
+  // TmaStore.cpp
+  void storeByTma(StoreOp op);
+  void stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements);
+
+  Cursors releaseCursors;
+  /// Set where the launch has multiplies for it, but no role.
+  std::optional<MatrixEngine> engine;
+  /// Whether buffers may have been filled by asynchronous copies of ordinary threads.
+  bool needsProxyFence;
+  bool takesTurns;
+  /// A variable: how many iterations of the next deal go to other groups before one falls to this.
+  Value dealtAhead;
+};
+
+/// The opcode of a multiply whose sum is in registers, without its shape.
+std::string instructionOf(MultiplyOp op, const Target &target);
+
+} // namespace tilec::ptx

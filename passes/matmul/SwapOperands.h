@@ -1,0 +1,15 @@
+// A matmul as the transpose of its operands exchanged, which makes the right operand the one that is in registers.
+#pragma once
+
+#include "dialect/Dialect.h"
+#include "dialect/Target.h"
+
+namespace tilec {
+
+/// Whether the schedule asks for this, and the matmul has no batch axis.
+bool swapsOperands(Operation *matmul, const Target &target);
+
+/// Replaces the op, and returns the new matmul.
+MatmulOp swapOperands(MatmulOp op);
+
+} // namespace tilec

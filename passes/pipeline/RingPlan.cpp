@@ -1,0 +1,270 @@
+#include "passes/pipeline/RingPlan.h"
+
+#include "passes/analysis/Instructions.h"
+#include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
+
+namespace tilec {
+namespace {
+
+/// Each slot of a ring costs barriers, of which a target has only so many.
+constexpr int kMaxSharedRings = 6, kMaxSlots = 64;
+
+bool canPrecede(Value index, Operation *op) {
+  Operation *source = index.getDefiningOp();
+  return !source || source->getBlock() != op->getBlock() || source->isBeforeInBlock(op) ||
+         (isPure(source) && source->getNumRegions() == 0 &&
+          llvm::all_of(source->getOperands(), [&](Value operand) { return canPrecede(operand, op); }));
+}
+
+/// Whether a tile is a load that could be made before `op`, once the index arithmetic after that has moved too.
+bool isPlainLoadFrom(Value tile, Operation *op) {
+  auto load = tile.getDefiningOp<LoadOp>();
+  return load && !load.getIndices() &&
+         llvm::all_of(load->getOperands(), [&](Value index) { return canPrecede(index, op); });
+}
+
+} // namespace
+
+int64_t Handover::bytes() const {
+  return llvm::sum_of(llvm::map_range(operands, [](const Operand &operand) { return operand.type.getBytes(); })) +
+         llvm::sum_of(llvm::map_range(sums, [](const Sum &sum) { return sum.bufferType().getBytes(); }));
+}
+
+RingPlan::RingPlan(LaunchOp launch, const Target &target)
+    : schedule(scheduleOf(launch, target)), launch(launch), target(target), written(Footprint(launch).writes),
+      groups(matrixGroupsOf(*launch.getBody(), target)) {
+  launch.walk([&](ReadOp read) { canRunAhead &= !written.contains(rootOf(read.getSource())); });
+  paired = canPair();
+}
+
+LogicalResult RingPlan::make() {
+  findHandovers();
+  if (!assignRings()) {
+    holdNothing = true;
+    findHandovers();
+    if (!assignRings())
+      return emitError(launch.getLoc()) << "the operands of a matmul need " << bytesUsed() << " bytes on chip; "
+                                        << target.name << " has " << target.bufferBytes;
+  }
+  deepen();
+  return success();
+}
+
+int64_t RingPlan::maxDepth() const {
+  return schedule.stages ? std::min(schedule.stages, target.maxRingDepth) : target.maxRingDepth;
+}
+
+bool RingPlan::loadsAhead(Value tile, bool isIndex) const {
+  Operation *op = tile.getDefiningOp();
+  auto load = dyn_cast_or_null<LoadOp>(op);
+  if (load ? written.contains(rootOf(load.getTensor())) || (!isIndex && !load.getRepeats().empty())
+           : !isIndex || !op ||
+                 !(op->hasTrait<Pointwise>() || isa<FullOp, SplatOp, IotaOp, MaskOp, ReshapeOp, TransposeOp>(op)))
+    return false;
+  return llvm::all_of(op->getOperands(), [&](Value operand) { return !isTile(operand) || loadsAhead(operand, true); });
+}
+
+bool RingPlan::decodesFor(Value tile, Operation *user) {
+  Operation *op = tile.getDefiningOp();
+  return op && op->getBlock() == user->getBlock() && (op->hasTrait<Pointwise>() || isa<MaskOp>(op));
+}
+
+bool RingPlan::keepsSum(MatmulOp op) const { return target.sumBytes > 0 && instructionOf(op, target); }
+
+/// A group takes whole rows of a left operand from its own registers, which is how it has those of an earlier product
+/// only if that is neither transposed nor shared by columns.
+bool RingPlan::staysInRegisters(MatmulOp op) const {
+  const MatrixInstruction *instruction = instructionOf(op, target);
+  if (op.getA().getDefiningOp<LoadOp>() || !instruction || !instruction->leftInRegisters)
+    return false;
+  if (!comesFromProduct(op.getA()))
+    return target.fetchesTiles;
+  return !target.groupRegisterBytes || (!op.getATrans() && shapeOf(op)[0] == groups * target.rowMultiple);
+}
+
+bool RingPlan::canPair() const {
+  LaunchOp root = launch;
+  auto check = [&](MatmulOp op) {
+    return keepsSum(op) && loadsAhead(op.getB()) && op.getB().getDefiningOp()->hasAttr(kSharedAttr)
+               ? WalkResult::advance()
+               : WalkResult::interrupt();
+  };
+  return target.pairsCores && root.getCluster() == 2 && canLoadAhead() && !root.walk(check).wasInterrupted();
+}
+
+/// Adds the loads that a left operand in registers is decoded from.
+void RingPlan::addSources(std::vector<Operand> &operands, OpOperand &use, Value tile) {
+  if (decodesFor(tile, use.getOwner())) {
+    for (Value source : llvm::make_filter_range(tile.getDefiningOp()->getOperands(), isTile))
+      addSources(operands, use, source);
+    return;
+  }
+  auto load = tile.getDefiningOp<LoadOp>();
+  if (!load || load->getBlock() != use.getOwner()->getBlock() || shapeOf(tile) != shapeOf(use.get()) ||
+      written.contains(rootOf(load.getTensor())) || load.getIndices() || storageBits(elementOf(tile)) > 32 ||
+      elementOf(tile).isInteger(1) || llvm::any_of(operands, [&](const Operand &each) {
+        return each.isFetched && each.tile == tile && each.uses[0] == &use;
+      }))
+    return;
+  Access access(load);
+  int64_t contiguous = access.tileAxisOf(fastAxisOf(load.getTensor())) == 0 ? 0 : 1;
+  auto type = BufferType::get(tile.getContext(), shapeOf(tile)[0] / access.repeats[0],
+                              shapeOf(tile)[1] / access.repeats[1], elementOf(tile), contiguous);
+  // Lines are whole 16-byte pieces, and go in eights.
+  if (type.getSize(contiguous) * storageBits(elementOf(tile)) % 128 == 0 && type.getSize(1 - contiguous) % 8 == 0 &&
+      type.getRows() * access.repeats[0] == shapeOf(tile)[0] &&
+      type.getColumns() * access.repeats[1] == shapeOf(tile)[1])
+    operands.push_back({tile, type, Engine::Compute, {&use}, /*isFetched=*/true});
+}
+
+void RingPlan::addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis) {
+  auto slice = use.get().getDefiningOp<SliceOp>();
+  Value tile = slice ? slice.getSource() : use.get();
+  const MatrixInstruction *instruction = instructionOf(op, target);
+  auto load = tile.getDefiningOp<LoadOp>();
+  if (!slice && use.getOperandNumber() == 0 && staysInRegisters(op)) {
+    if (target.fetchesTiles && canLoadAhead() && !holdNothing)
+      addSources(operands, use, tile);
+    return;
+  }
+  int64_t contiguous = load && Access(load).tileAxisOf(fastAxisOf(load.getTensor())) == 0 ? 0 : 1;
+  int64_t paddedBits =
+      instruction && instruction->paddedBits > storageBits(elementOf(tile)) ? instruction->paddedBits : 0;
+  if (instruction && (!instruction->transposes || paddedBits))
+    contiguous = depthAxis;
+  SmallVector<int64_t, 2> shape(shapeOf(tile));
+  if (paired && use.getOperandNumber() == 1)
+    shape[1 - depthAxis] /= 2;
+  addBuffer(operands, op, use, tile,
+            BufferType::get(op.getContext(), shape[0], shape[1], elementOf(tile), contiguous, paddedBits));
+}
+
+void RingPlan::addBuffer(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, Value tile,
+                         BufferType type) const {
+  Engine reader = keepsSum(op) ? Engine::Matrix : Engine::Compute;
+  auto known = llvm::find_if(operands, [&](const Operand &each) {
+    // A target may lay out scales in a way of their own.
+    return !each.isFetched && each.tile == tile && each.type == type && each.reader == reader &&
+           (each.uses[0]->getOperandNumber() > 1) == (use.getOperandNumber() > 1);
+  });
+  if (known == operands.end() || holdNothing)
+    operands.push_back({tile, type, reader, {&use}});
+  else
+    known->uses.push_back(&use);
+}
+
+void RingPlan::findHandovers() {
+  std::vector<Operand> operands;
+  DenseMap<Operation *, std::pair<int, int>> spans;
+  int position = 0;
+  launch.walk([&](Operation *op, const WalkStage &stage) {
+    if (stage.isBeforeAllRegions())
+      spans[op].first = position++;
+    spans[op].second = position++;
+  });
+  launch.walk([&](MatmulOp op) {
+    addOperand(operands, op, op.getAMutable(), MatmulAxes(op).aDepth);
+    addOperand(operands, op, op.getBMutable(), MatmulAxes(op).bDepth);
+    for (OpOperand &use : op->getOpOperands().take_back(op.getScaleA() ? 2 : 0))
+      addBuffer(
+          operands, op, use, use.get(),
+          BufferType::get(op.getContext(), shapeOf(use.get())[0], shapeOf(use.get())[1], elementOf(use.get()), 1));
+  });
+
+  handovers.clear();
+  auto handoverFor = [&](Operation *first, Operation *last, Route route, Value earlyLoad) -> Handover & {
+    auto known = llvm::find_if(handovers, [&](const Handover &each) {
+      // Operands that are needed while a shared one is held anyway go in its slot, if they are known by then.
+      bool isWithin = isa<MatmulOp>(each.first) && isa<MatmulOp>(each.last) &&
+                      first->getBlock() == each.first->getBlock() && each.begin <= spans[first].first &&
+                      spans[last].second <= each.end && earlyLoad && isPlainLoadFrom(earlyLoad, each.first);
+      return each.route == route && ((each.first == first && each.last == last) || isWithin);
+    });
+    return known != handovers.end()
+               ? *known
+               : handovers.emplace_back(Handover{first, last, route, spans[first].first, spans[last].second});
+  };
+  // Those that are held longest go first, so that others can join them.
+  auto lengthOf = [&](const Operand &operand) {
+    return spans[operand.uses.back()->getOwner()].first - spans[operand.uses.front()->getOwner()].first;
+  };
+  llvm::stable_sort(operands, [&](const Operand &lhs, const Operand &rhs) { return lengthOf(lhs) > lengthOf(rhs); });
+  for (const Operand &operand : operands) {
+    Block *block = holdNothing ? operand.uses[0]->getOwner()->getBlock() : Value(operand.tile).getParentBlock();
+    bool loaded = operand.isFetched || (canLoadAhead() && loadsAhead(operand.tile));
+    handoverFor(block->findAncestorOpInBlock(*operand.uses.front()->getOwner()),
+                block->findAncestorOpInBlock(*operand.uses.back()->getOwner()),
+                {loaded ? Engine::Load : Engine::Compute, operand.reader}, loaded ? operand.tile : Value())
+        .operands.push_back(operand);
+  }
+  for (const Sum &sum : findSums(launch, [&](MatmulOp op) { return keepsSum(op); }, /*chained=*/!holdNothing))
+    handoverFor(sum.first, sum.last, {Engine::Matrix, Engine::Compute}, nullptr).sums.push_back(sum);
+  llvm::sort(handovers, [](const Handover &lhs, const Handover &rhs) {
+    return std::tuple(lhs.begin, rhs.end, rhs.route) < std::tuple(rhs.begin, lhs.end, lhs.route);
+  });
+}
+
+bool RingPlan::assignRings() {
+  rings.clear();
+  for (Handover &handover : handovers) {
+    auto *free = llvm::find_if(
+        rings, [&](const SlotRing &ring) { return ring.route == handover.route && ring.busyUntil < handover.begin; });
+    SlotRing &ring = free != rings.end() ? *free : rings.emplace_back(SlotRing{handover.route});
+    int loopDepth = 0;
+    for (Operation *op = handover.first; op != launch; op = op->getParentOp())
+      loopDepth += isa<scf::ForOp>(op->getParentOp());
+    ring.slotBytes = std::max(ring.slotBytes, handover.bytes());
+    ring.loopDepth = std::max(ring.loopDepth, loopDepth);
+    ring.busyUntil = handover.end;
+    ring.followsProduct |=
+        llvm::any_of(handover.operands, [](const Operand &each) { return comesFromProduct(each.tile); });
+    handover.ring = &ring - rings.begin();
+  }
+  auto countShared = [&](bool ofSums) {
+    return llvm::count_if(
+        rings, [&](const SlotRing &ring) { return ring.route.joinsRoles() && ring.route.holdsSums() == ofSums; });
+  };
+  return bytesUsed() <= target.bufferBytes + target.spareBufferBytes && bytesUsed(/*ofSums=*/true) <= sumBytes() &&
+         std::max(countShared(false), countShared(true)) <= kMaxSharedRings;
+}
+
+int64_t RingPlan::bytesUsed(bool ofSums) const {
+  return llvm::sum_of(llvm::map_range(
+      rings, [&](const SlotRing &ring) { return ring.route.holdsSums() == ofSums ? ring.slotBytes * ring.depth : 0; }));
+}
+
+int64_t RingPlan::sumBytes() const {
+  LaunchOp root = launch;
+  auto isScaled = [](MatmulOp op) { return op.getScaleA() ? WalkResult::interrupt() : WalkResult::advance(); };
+  return target.sumBytes - (root.walk(isScaled).wasInterrupted() ? target.scaleBytes : 0);
+}
+
+/// Shares out the memory that is left. The loaded rings of the innermost loop come first; a second slot serves the
+/// rest.
+void RingPlan::deepen() {
+  int innermost = 0;
+  for (const SlotRing &ring : rings)
+    innermost = std::max(innermost, ring.route.isLoaded() ? ring.loopDepth : 0);
+  auto wantsSlot = [&](const SlotRing &ring, int64_t round) {
+    if (ring.route.isLoaded())
+      return ring.loopDepth == innermost || round == 4;
+    return round == 2 && canRunAhead && ring.route.joinsRoles() && !ring.followsProduct;
+  };
+  auto roomFor = [&](const SlotRing &ring) {
+    bool mustOverlap = ring.route.isLoaded() && ring.loopDepth == innermost && ring.depth == 1;
+    return ring.route.holdsSums() ? sumBytes() : target.bufferBytes + (mustOverlap ? target.spareBufferBytes : 0);
+  };
+  for (int64_t round = 2; round <= maxDepth(); ++round)
+    for (SlotRing &ring : rings)
+      if (wantsSlot(ring, round) && bytesUsed(ring.route.holdsSums()) + ring.slotBytes <= roomFor(ring) &&
+          llvm::sum_of(llvm::map_range(rings, [](const SlotRing &each) { return each.depth; })) < kMaxSlots)
+        ++ring.depth;
+  std::array<int64_t, 2> ends{};
+  for (SlotRing &ring : rings) {
+    int64_t &end = ends[ring.route.holdsSums()];
+    ring.address = std::exchange(end, end + ring.slotBytes * ring.depth);
+  }
+}
+
+} // namespace tilec

@@ -1,0 +1,100 @@
+// Which buffers pass between the roles of a launch, and the rings of on-chip memory that carry them.
+//
+// Handovers between the same two engines that are never held at the same time share one ring, as the keys and values of
+// attention do. One that is held across others, as the queries are, has its own.
+#pragma once
+
+#include "dialect/Target.h"
+#include "passes/analysis/Sums.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace tilec {
+
+/// A tile that matmuls read from a buffer.
+struct Operand {
+  Value tile;
+  BufferType type;
+  Engine reader;
+  /// One may take a slice of the tile.
+  SmallVector<OpOperand *, 2> uses;
+  /// The matmul takes not this tile but one that is decoded from it, in registers.
+  bool isFetched = false;
+};
+
+struct Route {
+  Engine from, to;
+
+  bool isLoaded() const { return from == Engine::Load; }
+  bool holdsSums() const { return from == Engine::Matrix; }
+  /// Otherwise the consumer fills the buffers for itself.
+  bool joinsRoles() const { return from != to; }
+  auto operator<=>(const Route &) const = default;
+};
+
+/// Operands, or sums, of one block that are first needed, and last needed, by the same ops of it.
+struct Handover {
+  Operation *first, *last;
+  Route route;
+  /// Its place in the order of all ops.
+  int begin = 0, end = 0;
+  SmallVector<Operand, 2> operands;
+  std::vector<Sum> sums;
+  size_t ring = 0;
+
+  int64_t bytes() const;
+};
+
+/// On-chip memory that handovers use in turn.
+struct SlotRing {
+  Route route;
+  int64_t slotBytes = 0, depth = 1, address = 0;
+  int loopDepth = 0, busyUntil = -1;
+  /// Its tiles are computed from a product that comes just before, so a second slot would stay empty.
+  bool followsProduct = false;
+};
+
+class RingPlan {
+public:
+  RingPlan(LaunchOp launch, const Target &target);
+
+  /// Fails, with an error, if the operands of one matmul do not fit.
+  LogicalResult make();
+
+  /// Whether a tile is computed element by element in its user's block.
+  static bool decodesFor(Value tile, Operation *user);
+
+  tile::core::Schedule schedule;
+  std::vector<Handover> handovers;
+  SmallVector<SlotRing> rings;
+  /// Whether roles that run ahead can follow the control flow, which they cannot if it reads what the launch writes.
+  bool canRunAhead = true;
+  /// Whether the two cores of a cluster make each multiply together.
+  bool paired = false;
+
+private:
+  int64_t maxDepth() const;
+  bool canLoadAhead() const { return canRunAhead && maxDepth() > 1; }
+  bool loadsAhead(Value tile, bool isIndex = false) const;
+  bool keepsSum(MatmulOp op) const;
+  bool staysInRegisters(MatmulOp op) const;
+  bool canPair() const;
+  void addSources(std::vector<Operand> &operands, OpOperand &use, Value tile);
+  void addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis);
+  void addBuffer(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, Value tile, BufferType type) const;
+  void findHandovers();
+  /// Returns whether one slot of each ring fits.
+  bool assignRings();
+  int64_t bytesUsed(bool ofSums = false) const;
+  int64_t sumBytes() const;
+  void deepen();
+
+  LaunchOp launch;
+  const Target &target;
+  llvm::SmallSetVector<Value, 4> written;
+  int64_t groups;
+  /// Each matmul's operands are put in buffers just before it, and neither they nor its sum are kept for another.
+  bool holdNothing = false;
+};
+
+} // namespace tilec

@@ -1,0 +1,276 @@
+// Each axis of a matmul starts as large as the instruction and the schedule allow. While the tiles that are live
+// together do not fit, one axis is halved: the one whose halving repeats the least work. Halving the columns of
+// attention's result, say, has every score computed twice, and halving its rows does not.
+#include "passes/analysis/Instructions.h"
+#include "passes/analysis/Liveness.h"
+#include "passes/analysis/Schedules.h"
+#include "passes/tiling/Axes.h"
+
+#include <numeric>
+
+namespace tilec {
+namespace {
+
+/// What the matmuls on an axis allow of its hardware size, and what the user asked for.
+struct Limits {
+  int64_t multiple = 1, most = kUnlimited, preferred = kUnlimited, hinted = 0;
+  /// How much of the axis the registers are to hold at once, in one piece or several.
+  int64_t held = kUnlimited;
+
+  void narrow(int64_t multipleOf, int64_t atMost, int64_t hint) {
+    multiple = std::lcm(multiple, multipleOf);
+    most = std::min(most, atMost);
+    hinted = hint ? hint : hinted;
+  }
+};
+
+int64_t sizeWithin(const Axis &axis, const Limits &limits) {
+  auto roundUp = [](int64_t size, int64_t multiple) { return static_cast<int64_t>(llvm::alignTo(size, multiple)); };
+  int64_t step = std::lcm(limits.multiple, axis.stepMultiple);
+  int64_t most = std::max<int64_t>(std::min(limits.most, limits.held) / step, 1) * step;
+  if (limits.hinted)
+    most = std::min(most, roundUp(std::min(limits.hinted, most), step));
+  if (axis.bound <= most)
+    return roundUp(axis.bound, limits.multiple);
+  if (!limits.hinted)
+    most = std::min(most, roundUp(std::min(limits.preferred, most), step));
+  // Even pieces waste the least.
+  return axis.isStatic && !limits.hinted
+             ? roundUp(llvm::divideCeil(axis.bound, llvm::divideCeil(axis.bound, most)), step)
+             : most;
+}
+
+int64_t heldSizeOf(const Axis *axis) { return axis->keepsPieces ? axis->bound : std::max<int64_t>(axis->tile, 1); }
+
+/// Whether an operand is loaded before the innermost loop that carries the matmul's results, and so just once for it.
+bool outlastsIterations(Value operand, MatmulOp op) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  return loop && llvm::any_of(loop.getResults(), isTile) && operand.getDefiningOp<LoadOp>() &&
+         loop.isDefinedOutsideOfLoop(operand);
+}
+
+/// The matmuls of one component, whose tiles are computed together.
+class Chooser {
+public:
+  Chooser(KernelOp kernel, const Axes &axes, const Target &target, ArrayRef<MatmulOp> matmuls,
+          const DenseSet<Value> &inRegisters)
+      : kernel(kernel), axes(axes), target(target), matmuls(matmuls), inRegisters(inRegisters) {}
+
+  void run() {
+    choose(/*holdsLargeOperands=*/target.spareBufferBytes > 0);
+    if (hasLargeOperands && bufferBytes() > target.bufferBytes + target.spareBufferBytes)
+      choose(/*holdsLargeOperands=*/false);
+  }
+
+private:
+  void choose(bool holdsLargeOperands) {
+    limits.clear();
+    llvm::SmallPtrSet<Axis *, 4> wholeDepths, wideColumns;
+    for (MatmulOp op : holdsLargeOperands ? matmuls : ArrayRef<MatmulOp>()) {
+      auto [rows, depth, columns] = axes.ofMatmul(op);
+      // An operand whose K is whole stays in its buffer, where one that is cut is fetched again at each iteration.
+      if (depth->isStatic && depth->bound <= kLongestWholeDepth &&
+          (outlastsIterations(op.getA(), op) || outlastsIterations(op.getB(), op)))
+        wholeDepths.insert(depth);
+      if (columns && columns->isStatic && columns->bound > target.maxColumns && columns->bound % 128 == 0 &&
+          op->getParentOfType<scf::ForOp>() && isCostlyToCut(columns))
+        wideColumns.insert(columns);
+    }
+    hasLargeOperands = !wholeDepths.empty() || !wideColumns.empty();
+    for (MatmulOp op : matmuls) {
+      auto [rows, depth, columns] = axes.ofMatmul(op);
+      setLimits(op, wholeDepths.contains(depth), wideColumns.contains(columns));
+    }
+    applyLimits();
+    for (int64_t peak = peakBytes(); peak > registerBytes() && halveCheapestAxis(peak);)
+      peak = peakBytes();
+  }
+
+  void setLimits(MatmulOp op, bool keepsDepthWhole, bool sharesColumns) {
+    const MatrixInstruction *instruction = instructionOf(op, target);
+    tile::core::Schedule schedule = scheduleOf(op, target);
+    auto [rows, depth, columns] = axes.ofMatmul(op);
+    int64_t bits = std::max(storageBits(elementOf(op.getA())), storageBits(elementOf(op.getB())));
+    int64_t step = std::max<int64_t>(target.depthBytes * 8 / bits, 1);
+    auto wanted = [&](int first, int64_t scheduled) { return hintOf(op, first) ? hintOf(op, first) : scheduled; };
+    int64_t widest = target.maxColumns * (sharesColumns ? target.maxRows / target.rowMultiple : 1);
+    limits[rows].narrow(target.rowMultiple, target.maxRows, wanted(0, schedule.rows));
+    limits[columns].narrow(
+        std::lcm(sharesColumns ? 128 : target.columnMultiple, instruction ? instruction->columnMultiple : 1), widest,
+        wanted(4, schedule.columns));
+    limits[columns].held = std::min(limits[columns].held, widest);
+    limits[depth].narrow(instruction ? instruction->depthMultiple : target.columnMultiple,
+                         instruction && instruction->promoteEvery ? instruction->promoteEvery
+                         : keepsDepthWhole && instruction ? kLongestWholeDepth
+                                                          : std::max(2 * step, schedule.swap ? schedule.depth : 0),
+                         wanted(2, schedule.depth));
+    if (depth->uses == Axis::Depth)
+      limits[depth].preferred = step;
+    limits.erase(nullptr);
+  }
+
+  void applyLimits() {
+    for (auto &[axis, own] : limits) {
+      axis->tile = sizeWithin(*axis, own);
+      axis->keepsPieces = axis->isStatic && (axis->uses & Axis::Columns) && (axis->uses & Axis::Depth) &&
+                          axis->bound <= std::min(own.held, kMostKeptPieces * axis->tile);
+    }
+  }
+
+  /// Returns false if none can be.
+  bool halveCheapestAxis(int64_t peak) {
+    std::optional<std::tuple<bool, double, int64_t>> best;
+    std::pair<Axis *, int64_t> choice;
+    for (auto &[axis, own] : limits) {
+      bool isRows = (axis->uses & Axis::Rows) && target.groupRegisterBytes;
+      int64_t size = heldSizeOf(axis);
+      if (!isRows && !(axis->uses & Axis::Columns))
+        continue;
+      int64_t before = std::exchange(own.held, size / 2);
+      applyLimits();
+      int64_t after = peakBytes();
+      std::tuple cost(after >= peak, matrixWork() * (isRows ? kSlownessOfFewerRows : 1), after);
+      if (heldSizeOf(axis) < size && (!best || cost < *best)) {
+        best = cost;
+        choice = {axis, size / 2};
+      }
+      own.held = before;
+      applyLimits();
+    }
+    if (best)
+      limits[choice.first].held = choice.second;
+    applyLimits();
+    return best.has_value();
+  }
+
+  int64_t registerBytes() const {
+    constexpr int64_t sumBytes = 4;
+    // Plain multiplies keep their operands in registers too.
+    if (llvm::any_of(matmuls, [&](MatmulOp op) { return !instructionOf(op, target); }))
+      return target.accumulatorElements * sumBytes / 4;
+    return target.groupRegisterBytes ? target.groupRegisterBytes * (target.maxRows / target.rowMultiple)
+                                     : target.accumulatorElements * sumBytes;
+  }
+
+  int64_t bytesOf(Value tile) const {
+    return llvm::product_of(llvm::map_range(axes.of(tile), heldSizeOf), int64_t{1}) * storageBits(elementOf(tile)) / 8;
+  }
+
+  int64_t peakBytes() {
+    int component = axes.ofMatmul(matmuls[0])[1]->component;
+    auto sizeOf = [&](Value tile) {
+      return inRegisters.contains(tile) && axes.of(tile).front()->component == component ? bytesOf(tile) : 0;
+    };
+    auto extraOf = [&](Operation *op) -> int64_t {
+      auto product = dyn_cast<MatmulOp>(op);
+      if (!product || !target.groupRegisterBytes || !sizeOf(product))
+        return 0;
+      auto [rows, depth, columns] = axes.ofMatmul(product);
+      // Only groups that have no rows of their own can take the columns beyond an instruction's.
+      if (columns->tile > target.maxColumns && rows->tile > target.rowMultiple)
+        return registerBytes();
+      // The sums of an instruction that keeps few bits are added to the total, by halves if they are wide.
+      const MatrixInstruction *instruction = instructionOf(product, target);
+      if (!instruction || !instruction->promoteEvery ||
+          !(depth->isSplit() || llvm::any_of(op->getUsers(), accumulatedBy)))
+        return 0;
+      return sizeOf(product) / (columns->tile > target.maxColumns / 2 && columns->tile <= target.maxColumns ? 2 : 1);
+    };
+    return Pressure{sizeOf, extraOf}.peakIn(*kernel.getBody());
+  }
+
+  /// With two of the largest operand that changes at each iteration, so that loading it overlaps the multiplies.
+  int64_t bufferBytes() const {
+    DenseSet<Value> seen;
+    int64_t held = 0, streamed = 0;
+    for (MatmulOp op : matmuls)
+      for (Value operand : {op.getA(), op.getB()}) {
+        bool isLoaded = operand.getDefiningOp<LoadOp>() != nullptr;
+        if (isLoaded && !outlastsIterations(operand, op))
+          streamed = std::max(streamed, bytesOf(operand));
+        else if ((isLoaded || operand == op.getB() || axes.ofMatmul(op)[0]->tile < target.maxRows) &&
+                 seen.insert(operand).second)
+          held += bytesOf(operand);
+      }
+    return held + 2 * streamed;
+  }
+
+  /// The axes of later matmuls' results that a matmul lacks, and for each piece of which it is computed again.
+  const llvm::SetVector<Axis *> &repeatingAxesOf(MatmulOp op) {
+    auto [entry, isNew] = repeating.try_emplace(op);
+    if (!isNew)
+      return entry->second;
+    llvm::SetVector<Operation *> later(llvm::from_range, op->getUsers());
+    for (size_t i = 0; i < later.size(); ++i) {
+      later.insert_range((isa<scf::YieldOp>(later[i]) ? later[i]->getParentOp() : later[i])->getUsers());
+      if (auto product = dyn_cast<MatmulOp>(later[i]))
+        for (Axis *axis : axes.of(product))
+          if (!llvm::is_contained(axes.ofMatmul(op), axis))
+            entry->second.insert(axis);
+    }
+    return entry->second;
+  }
+
+  bool isCostlyToCut(Axis *axis) {
+    return llvm::any_of(matmuls, [&](MatmulOp op) { return repeatingAxesOf(op).contains(axis); });
+  }
+
+  double matrixWork() {
+    // The size of an axis that has no bound is a guess.
+    auto lengthOf = [](Axis *axis) { return axis ? static_cast<double>(std::min<int64_t>(axis->bound, 4096)) : 1; };
+    double total = 0;
+    for (MatmulOp op : matmuls) {
+      double work = llvm::product_of(llvm::map_range(axes.ofMatmul(op), lengthOf), 1.0);
+      for (Axis *axis : repeatingAxesOf(op))
+        work *= std::ceil(lengthOf(axis) / static_cast<double>(heldSizeOf(axis)));
+      // A result that is reduced along an axis that is cut is computed again for whatever uses the reduction.
+      for (Axis *axis : axes.of(op))
+        work *= (axis->uses & Axis::Reduced) && heldSizeOf(axis) < axis->bound ? 2 : 1;
+      total += work;
+    }
+    return total;
+  }
+
+  static constexpr int64_t kMostKeptPieces = 4, kLongestWholeDepth = 1024;
+  /// Groups that share a tile by columns each read all of the left operand, and must meet for every reduction.
+  static constexpr double kSlownessOfFewerRows = 1.25;
+
+  KernelOp kernel;
+  const Axes &axes;
+  const Target &target;
+  ArrayRef<MatmulOp> matmuls;
+  const DenseSet<Value> &inRegisters;
+  llvm::MapVector<Axis *, Limits> limits;
+  std::map<Operation *, llvm::SetVector<Axis *>> repeating;
+  bool hasLargeOperands = false;
+};
+
+/// The tiles of a product's size that are computed from one, or are carried. Any other can be loaded or made again.
+DenseSet<Value> tilesInRegisters(const Axes &axes) {
+  DenseSet<Value> derived, large;
+  for (Value tile : axes.tiles()) {
+    Operation *op = tile.getDefiningOp();
+    if (op && !op->getNumRegions() && !isa<MatmulOp>(op) &&
+        llvm::none_of(op->getOperands(), [&](Value operand) { return derived.contains(operand); }))
+      continue;
+    derived.insert(tile);
+    if (llvm::count_if(axes.of(tile), [](Axis *axis) { return axis->inMatmul(); }) > 1)
+      large.insert(tile);
+  }
+  return large;
+}
+
+} // namespace
+
+void chooseMatmulTiles(KernelOp kernel, Axes &axes, const Target &target) {
+  for (Axis &axis : axes.all())
+    if (!axis.inMatmul() && (axis.uses & Axis::Batch))
+      axis.tile = 1;
+  llvm::MapVector<int, SmallVector<MatmulOp>> byComponent;
+  kernel.walk([&](MatmulOp op) { byComponent[axes.ofMatmul(op)[1]->component].push_back(op); });
+  DenseSet<Value> inRegisters = byComponent.empty() ? DenseSet<Value>() : tilesInRegisters(axes);
+  for (const auto &[component, matmuls] : byComponent)
+    Chooser(kernel, axes, target, matmuls, inRegisters).run();
+}
+
+} // namespace tilec
