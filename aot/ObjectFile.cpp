@@ -76,11 +76,14 @@ std::vector<Artifact> variantsFor(const ObjectKernel &kernel, Program::Destinati
     Schedule schedule = kernel.schedule ? *kernel.schedule : program.scheduleAhead(destination, call);
     // A split of K pays only for a small result. For a large one it is slow, and its workspace is many such results.
     // Likewise a swap pays only for small groups, and sizes that are made up say nothing of those.
-    bool suitsSmallGroups = !kernel.schedule && schedule.swap && program.hasGroups(destination);
+    auto anyHas = [&](int64_t Schedule::*choice) {
+      return schedule.*choice || llvm::any_of(schedule.later, [&](const Schedule &each) { return each.*choice; });
+    };
+    bool suitsSmallGroups = !kernel.schedule && anyHas(&Schedule::swap) && program.hasGroups(destination);
     if (suitsSmallGroups && kernel.call.frame.empty())
       schedule = {};
     artifacts.push_back(program.compileAhead(destination, call.variant, schedule));
-    if (!kernel.schedule && (schedule.split > 1 || (suitsSmallGroups && schedule.swap)))
+    if (!kernel.schedule && (anyHas(&Schedule::split) || (suitsSmallGroups && anyHas(&Schedule::swap))))
       limitToSizesOf(call, artifacts.back().variant);
     Variant anySizes = ordinary;
     anySizes.parameters = call.variant.parameters;

@@ -46,6 +46,8 @@ struct Temporary {
   Expr bytes;
   /// Those that have this lie end to end over the last one before them that does not.
   bool isOverlaid = false;
+  /// It must hold zeros when the kernel starts. Each launch that uses it leaves it so.
+  bool holdsCounters = false;
 };
 
 /// A kernel compiled for one target and variant: its code, and the plan for running it.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <fmt/core.h>
 #include <vector>
 
 namespace tile::core {
@@ -23,7 +24,7 @@ constexpr std::array kFields{
     Field{"cluster", &Schedule::cluster, 2}, Field{"band", &Schedule::band, 1024},
     Field{"swap", &Schedule::swap, 1},       Field{"vector", &Schedule::vector, 16384},
     Field{"stream", &Schedule::stream, 2},   Field{"rebase", &Schedule::rebase, 1},
-    Field{"split", &Schedule::split, 256},
+    Field{"split", &Schedule::split, 256},   Field{"parts", &Schedule::parts, 1024},
 };
 
 void parseEntry(std::string_view entry, Schedule &schedule) {
@@ -34,14 +35,14 @@ void parseEntry(std::string_view entry, Schedule &schedule) {
     std::vector<std::string> known;
     for (const Field &each : kFields)
       names += (names.empty() ? "" : ", ") + known.emplace_back(each.name);
-    throw Error("the schedule has '" + std::string(entry) + "'" + suggestion(entry.substr(0, equals), known) +
-                ", but each entry must be NAME=NUMBER, with a name among " + names);
+    throw Error(fmt::format("the schedule has '{}'{}, but each entry must be NAME=NUMBER, with a name among {}", entry,
+                            suggestion(entry.substr(0, equals), known), names));
   }
   int64_t &value = schedule.*field->member;
   auto [end, error] = std::from_chars(entry.begin() + equals + 1, entry.end(), value);
   if (error != std::errc() || end != entry.end() || value < 0 || value > field->most)
-    throw Error("the schedule has '" + std::string(entry) + "', but " + std::string(field->name) +
-                " must be a number from 0 to " + std::to_string(field->most));
+    throw Error(
+        fmt::format("the schedule has '{}', but {} must be a number from 0 to {}", entry, field->name, field->most));
 }
 
 } // namespace
@@ -66,7 +67,7 @@ std::string Schedule::str() const {
   std::string text;
   for (const Field &field : kFields)
     if (this->*field.member)
-      text += (text.empty() ? "" : ",") + std::string(field.name) + "=" + std::to_string(this->*field.member);
+      text += fmt::format("{}{}={}", text.empty() ? "" : ",", field.name, this->*field.member);
   if (text.empty())
     text = "default";
   for (const Schedule &each : later)

@@ -27,8 +27,11 @@ struct Schedule {
   /// If 1, the MXFP4 operands of a product that allows `fp8_sums` go to the FP8 units, whenever the device finds that
   /// they convert exactly. Other products ignore it.
   int64_t rebase = 0;
-  /// The most parts into which a reduction is cut, each for another core. A hint comes first.
+  /// Into how many parts K is cut, for a matmul that is in no loop. A second launch adds them. A hint comes first.
   int64_t split = 0;
+  /// The most parts into which any reduction is cut, for the work items of a last wave that would leave cores idle. The
+  /// same launch joins them.
+  int64_t parts = 0;
   /// The elements of a tile that no matmul touches.
   int64_t vector = 0;
 

@@ -24,7 +24,7 @@ TILE_FIELDS(IndexFacts, bound, divisor, positive)
 TILE_FIELDS(Variant, sizes, parameters, scalars)
 TILE_FIELDS(TensorMap, address, elementBytes, sizes, byteStrides, box, swizzleBytes, spreadsNibbles)
 TILE_FIELDS(Launch, entry, cores, threads, clusterSize, sharedBytes, tensorMaps, startsEarly, buffers, report)
-TILE_FIELDS(Temporary, bytes, isOverlaid)
+TILE_FIELDS(Temporary, bytes, isOverlaid, holdsCounters)
 TILE_FIELDS(Artifact, target, signature, variant, code, temporaries, launches)
 
 /// A report is for people, and Kernel::report compiles afresh.

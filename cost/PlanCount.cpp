@@ -173,7 +173,7 @@ private:
   }
 
   void index(Operation *op, std::vector<Step> &steps) {
-    std::vector<Register> operands = useIndices(op->getOperands().drop_front(isa<ReadOp>(op)));
+    std::vector<Register> operands = useIndices(op->getOperands().drop_front(isa<ReadOp, ArriveOp>(op)));
     auto add = [&](Kind kind, std::vector<Register> inputs, IntegerOp how = IntegerOp::Add) {
       steps.push_back({.kind = kind, .result = next++, .operands = std::move(inputs), .op = how});
       return registers[op->getResult(0)] = steps.back().result;
@@ -205,6 +205,11 @@ private:
           Register holds = add(relation == eq || relation == ne ? Kind::Equal : Kind::Less, operands);
           if (llvm::is_contained({ne, sle, sge, ule, uge}, relation))
             negate(holds);
+        })
+        // The busiest core is one that arrives last.
+        .Case([&](ArriveOp) {
+          steps.push_back({.kind = Kind::Compute, .work = {.waits = 2}});
+          registers[op->getResult(0)] = host(1);
         })
         .Case([&](ReadOp read) {
           add(Kind::Read, operands);

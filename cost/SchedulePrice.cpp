@@ -17,8 +17,9 @@ constexpr double kShareOfMatrixTime = 0.58;
 constexpr double kLoneMultiplying = 1.12, kLoneDecoding = 1.2, kLonePromotingWork = 1.7;
 /// Simple operations for each factor of a sum, and for each element that goes to a buffer through registers.
 constexpr double kWorkOfFactor = 2.2, kWorkOfStaging = 28;
-/// Waits at each step, for scales that are loaded without a channel; and at each item, for teams to add their parts.
-constexpr double kWaitsForScales = 0.38, kWaitsForTeams = 1.7;
+/// Waits at each step, for scales that are loaded without a channel; and at each item, for warpgroups to add their
+/// parts.
+constexpr double kWaitsForScales = 0.38, kWaitsForGroups = 1.7;
 /// What several cores read is partly fetched from memory again, since the cache has two halves.
 constexpr double kShareReadAgain = 0.2;
 /// A cluster takes time to start and end, and saves some power.
@@ -32,6 +33,8 @@ constexpr double kWaitsForSpills = 2;
 /// share by which that mean may be off.
 constexpr double kSpareTiles = 0.38, kSpareItems = 0.3, kSpreadOfItems = 0.1;
 constexpr double kRoundsAtPowerLimit = 8;
+/// For a part to store its result and count itself.
+constexpr double kWaitsToJoin = 3;
 
 constexpr double kBytesOfSum = 4, kBlockOfSums = 128;
 
@@ -100,28 +103,28 @@ int64_t SchedulePricer::stepsInBuffers(const Schedule &schedule) const {
   int64_t bits = tile::bit_width(workload.instruction.operand);
   int64_t rowBytes = step * (weights.encodedBits ? weights.encodedBits : bits) / 8 +
                      (weights.depthOfScales ? step * bulkBytes / weights.depthOfScales : 0);
-  return target.bufferBytes / (schedule.rows * rowBytes + schedule.columns * step * bits / 8);
+  return target.bufferBytes / (schedule.rows * rowBytes * workload.products + schedule.columns * step * bits / 8);
 }
 
 bool SchedulePricer::hasAlignedScales() const {
   return !workload.right.depthOfScales || dividesDepth(workload.right.depthOfScales);
 }
 
-/// As codegen/nvidia/Teams.h forms them.
-double SchedulePricer::teamsOf(const Schedule &schedule) const {
-  if (!decodesInRegisters(schedule) || schedule.rows != target.rowMultiple || products > 1)
+/// See codegen/gpu/SplitDepthInBlock.cpp.
+double SchedulePricer::groupsInBlockOf(const Schedule &schedule) const {
+  if (!decodesInRegisters(schedule) || schedule.rows != target.rowMultiple)
     return 1;
   if (!hasAlignedScales() && schedule.depth >= workload.right.depthOfScales)
     return 1;
-  int64_t most = std::clamp<int64_t>(128 / schedule.columns, 1, 4);
+  int64_t most = std::clamp<int64_t>(128 / (schedule.columns * workload.products), 1, 4);
   return static_cast<double>(std::clamp<int64_t>(stepsInBuffers(schedule) / 2, 1, most));
 }
 
 CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
   const ProductOperand &weights = workload.right;
   auto height = static_cast<double>(schedule.rows), width = static_cast<double>(schedule.columns);
-  double bytes = bytesOfElement(schedule), partDepth = partDepthOf(schedule), teams = teamsOf(schedule);
-  bool isLone = schedule.rows < target.maxRows && teams == 1;
+  double bytes = bytesOfElement(schedule), partDepth = partDepthOf(schedule), sharing = groupsInBlockOf(schedule);
+  bool isLone = schedule.rows < target.maxRows && sharing == 1;
   double weightBytes = decodesInRegisters(schedule) ? static_cast<double>(weights.encodedBits) / 8 : bytes;
   // Each of a pair holds half of the right operand. Cores that only share a copy each receive all of it.
   double sharers = target.pairsCores ? static_cast<double>(schedule.cluster) : 1;
@@ -130,7 +133,7 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
                                                       : height * bytes + width * bytes * products / sharers),
                 .exchanged = height * width * (partDepth < depth ? kBytesOfSum : workload.resultBytes),
                 .items = 1,
-                .waits = teams > 1 ? kWaitsForTeams : 0};
+                .waits = sharing > 1 ? kWaitsForGroups : 0};
   item.matrix[schedule.rebase ? static_cast<size_t>(tile::f8e4m3) : workload.matrixType] =
       products * tile::cost::matrixWorkOf(height, width, partDepth, target.rowMultiple) * kShareOfMatrixTime *
       (isLone ? kLoneMultiplying : 1);
@@ -150,7 +153,7 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
     double steps = std::ceil(partDepth / step);
     item.vector += products * height * steps * step * weights.decodingWork * (isLone ? kLoneDecoding : 1);
     if (weights.depthOfScales && (schedule.depth < weights.depthOfScales || !hasAlignedScales()))
-      item.waits += steps * kWaitsForScales / teams;
+      item.waits += steps * kWaitsForScales / sharing;
   } else if (weights.encodedBits && !weights.isDecodedAhead) {
     item.vector += products * width * partDepth * kWorkOfStaging;
   }
@@ -203,7 +206,14 @@ double SchedulePricer::microsecondsOf(const Schedule &schedule) const {
   double share = repeats * busyGroups * down * across * parts / static_cast<double>(target.cores);
 
   tile::cost::LaunchWork work{.memoryBytes = memoryBytesOf(schedule)};
-  work.busiest.add(workOfItem(schedule), roundsOf(share));
+  double joined = partsOfLastWave(schedule);
+  work.busiest.add(workOfItem(schedule), joined > 1 ? std::floor(share) + 1 / joined : roundsOf(share));
+  // One core reads every part of its item.
+  if (joined > 1)
+    work.busiest.add(
+        {.exchanged = (joined + 1) * products * static_cast<double>(schedule.rows * schedule.columns) * kBytesOfSum,
+         .waits = kWaitsToJoin + joined},
+        1);
   double time = priceOf(work, rates).total;
   if (schedule.cluster > 1)
     time += kMicrosecondsOfCluster - time * kShareSavedByCluster;
@@ -213,10 +223,21 @@ double SchedulePricer::microsecondsOf(const Schedule &schedule) const {
   return time + microsecondsAhead(schedule);
 }
 
+double SchedulePricer::partsOfLastWave(const Schedule &schedule) const {
+  auto [down, across] = tilesOf(schedule);
+  auto cores = static_cast<double>(target.cores);
+  double inLastWave = std::fmod(repeats * down * across, cores);
+  return workload.groups || inLastWave == 0
+             ? 1
+             : std::max(std::min(std::floor(cores / inLastWave), static_cast<double>(schedule.parts)), 1.0);
+}
+
 bool SchedulePricer::hasRoomForParts(const Schedule &schedule) const {
   constexpr double leastPartDepth = 512;
   auto [down, across] = tilesOf(schedule);
-  auto parts = static_cast<double>(schedule.split);
+  auto parts = static_cast<double>(std::max(schedule.split, schedule.parts));
+  if (schedule.parts)
+    return 2 * partsOfLastWave(schedule) > parts && depth >= parts * leastPartDepth;
   return down * across * parts <= static_cast<double>(target.cores) && depth >= parts * leastPartDepth;
 }
 

@@ -46,9 +46,10 @@ private:
   double partDepthOf(const Schedule &schedule) const;
   bool decodesInRegisters(const Schedule &schedule) const;
   bool hasAlignedScales() const;
-  double teamsOf(const Schedule &schedule) const;
+  double groupsInBlockOf(const Schedule &schedule) const;
   tile::cost::CoreWork workOfItem(const Schedule &schedule) const;
   double memoryBytesOf(const Schedule &schedule) const;
+  double partsOfLastWave(const Schedule &schedule) const;
   double roundsOf(double share) const;
   double microsecondsAhead(const Schedule &schedule) const;
 

@@ -5,6 +5,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Schedules.h"
 #include "passes/analysis/Signature.h"
 #include "passes/analysis/Slices.h"
 #include "passes/matmul/RebaseFp4.h"
@@ -79,18 +80,23 @@ void measureOperand(Value tile, ProductOperand &operand) {
 }
 
 /// What legalising a kernel's products hides.
-Workload factsOfProgram(KernelOp kernel, const Target &target) {
-  Workload workload{.parts = llvm::any_of(*kernel.getBody(), canSplitDepth) ? 0 : 1};
+std::vector<Workload> factsOfProgram(KernelOp kernel, const Target &target) {
+  std::vector<Workload> workloads;
   kernel.walk([&](Operation *op) {
+    if (!op->hasAttr(kScheduleAttr))
+      return;
+    workloads.resize(std::max(workloads.size(), *statementOf(op) + 1));
     if (!isa<MatmulOp, ScaledMatmulOp>(op))
       return;
+    Workload &workload = workloads[*statementOf(op)];
+    workload.parts = canSplitDepth(*op) ? 0 : workload.parts;
     for (auto [operand, tile] : llvm::zip(std::array{&workload.left, &workload.right}, op->getOperands())) {
       auto load = tile.template getDefiningOp<LoadOp>();
       operand->isDecodedAhead = target.decodesAhead && load && !load.getIndices();
     }
     workload.canRebase = isa<ScaledMatmulOp>(op) && canRebaseFp4(cast<ScaledMatmulOp>(op), target);
   });
-  return workload;
+  return workloads;
 }
 
 bool hasHostBounds(scf::ForOp loop) { return llvm::all_of(loop->getOperands().take_front(3), isHostIndex); }
@@ -155,17 +161,8 @@ LogicalResult measureLoops(MatmulOp op, StoreOp store, Workload &workload) {
   return success();
 }
 
-} // namespace
-
-std::optional<Workload> workloadOf(KernelOp kernel, Target target) {
-  Workload workload = factsOfProgram(kernel, target);
-  target.decodesAhead = false;
-  if (failed(legalizeMatmuls(kernel, target)))
-    return std::nullopt;
-  removeRedundancy(kernel);
-
-  SmallVector<MatmulOp> products;
-  kernel.walk([&](MatmulOp op) { products.push_back(op); });
+std::optional<Workload> measure(Workload workload, MutableArrayRef<MatmulOp> products, const Target &target,
+                                IndexBuilder &indices) {
   if (products.empty() || llvm::any_of(products, [&](MatmulOp op) {
         return op->getBlock() != products[0]->getBlock() || op.getType() != products[0].getType() ||
                op.getA() != products[0].getA() || isCombinedFurther(op);
@@ -173,18 +170,20 @@ std::optional<Workload> workloadOf(KernelOp kernel, Target target) {
     return std::nullopt;
   MatmulOp op = products[0];
   const MatrixInstruction *instruction = instructionOf(op, target);
-  ArrayRef<int64_t> hints = op.getHint().value_or(ArrayRef<int64_t>());
   if (products.size() > 1)
     workload.parts = 1;
-  if (workload.parts == 0 && !hints.empty())
-    workload.parts = hints.consume_back();
-  if (!instruction || llvm::any_of(hints, [](int64_t hint) { return hint != 0; }))
+  if (workload.parts == 0 && op.getHint())
+    workload.parts = op.getHint()->back();
+  if (!instruction)
     return std::nullopt;
+  workload.forbidsParts = op.getHint() && op.getHint()->back() == 1;
+  workload.hintedRows = hintOf(op, 0);
+  workload.hintedDepth = hintOf(op, 2);
+  workload.hintedColumns = hintOf(op, 4);
   workload.products = std::ssize(products);
   workload.instruction = *instruction;
   workload.matrixType = matrixTypeOf(op, target);
 
-  IndexBuilder indices(kernel);
   auto sizeAlong = [&](Value tile, int64_t axis) { return hostExprOf(sizeOf(indices, tile, axis)); };
   int64_t rank = op.getType().getRank();
   workload.rows.view = workload.rows.span = sizeAlong(op, rank - 2);
@@ -210,12 +209,29 @@ std::optional<Workload> workloadOf(KernelOp kernel, Target target) {
   }
   workload.canRebase &= !op.getScaleA();
   if (!sourcesOf(op.getB()).empty()) {
-    workload.canSwap = rank == 2 && !op.getScaleA();
+    workload.canSwap = rank == 2 && !op.getScaleA() && !workload.hasHints();
     // Copies of gathered rows are not shared, and their threads would wait on the other core for nothing.
     workload.canCluster = llvm::none_of(sourcesOf(op.getA()), [](LoadOp load) { return !!load.getIndices(); });
     workload.columnsAreContiguous = !op.getBTrans() && instruction->transposes;
   }
   return workload;
+}
+
+} // namespace
+
+Workloads workloadsOf(KernelOp kernel, Target target) {
+  std::vector<Workload> facts = factsOfProgram(kernel, target);
+  Workloads workloads(facts.size());
+  target.decodesAhead = false;
+  if (failed(legalizeMatmuls(kernel, target)))
+    return workloads;
+  removeRedundancy(kernel);
+  std::vector<SmallVector<MatmulOp>> products(facts.size());
+  kernel.walk([&](MatmulOp op) { products[*statementOf(op)].push_back(op); });
+  IndexBuilder indices(kernel);
+  for (auto [workload, known, own] : llvm::zip(workloads, facts, products))
+    workload = measure(known, own, target, indices);
+  return workloads;
 }
 
 } // namespace tilec

@@ -27,7 +27,7 @@ struct ProductOperand {
   int64_t depthOfScales = 0;
 };
 
-/// A kernel that is, but for what it does element by element, so many products of one shape.
+/// A statement that is, but for what it does element by element, so many products of one shape.
 struct Workload {
   ProductAxis rows, columns;
   tile::core::Expr repeats = 1, depth;
@@ -45,9 +45,17 @@ struct Workload {
   bool columnsAreContiguous = false, canSwap = false, canCluster = true, canRebase = false;
   /// The parts of K that the program settles on; or 0, if the schedule may choose.
   int64_t parts = 1;
+  /// Whether a hint keeps K in one part.
+  bool forbidsParts = false;
+  /// The hardware tile that the program asks for, with 0 where it leaves the choice open.
+  int64_t hintedRows = 0, hintedDepth = 0, hintedColumns = 0;
+
+  bool hasHints() const { return hintedRows || hintedDepth || hintedColumns; }
 };
 
-/// Nothing if the kernel is not of that form. It needs explicit extents, and is spoilt by the asking.
-std::optional<Workload> workloadOf(KernelOp kernel, Target target);
+/// One for each statement (see passes/analysis/Schedules.h), or nothing for one that is not of that form. The kernel
+/// needs explicit extents, and is spoilt by the asking.
+using Workloads = std::vector<std::optional<Workload>>;
+Workloads workloadsOf(KernelOp kernel, Target target);
 
 } // namespace tilec

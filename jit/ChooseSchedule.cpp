@@ -2,7 +2,7 @@
 #include "cost/Profiles.h"
 #include "jit/Targets.h"
 #include "passes/Pipeline.h"
-#include "schedule/Candidates.h"
+#include "schedule/Choice.h"
 #include "schedule/TuningRecords.h"
 
 namespace tilec {
@@ -10,25 +10,30 @@ namespace tilec {
 using tile::core::Variant;
 using tile::runtime::Call;
 
-const Workload *Program::workloadOn(const Target &target) {
-  if (target.profile.empty() && !target.vectorRows)
-    return nullptr;
+const Workloads &Program::workloadsOn(const Target &target) {
   std::scoped_lock onlyCompiler(compiling);
-  auto [known, isNew] = workloads.try_emplace(target.name);
-  if (isNew)
-    withKernel([&, &measured = known->second](Context &, KernelOp kernel) {
+  std::shared_ptr<const Workloads> &known = workloads[target.name];
+  if (known)
+    return *known;
+  Workloads measured;
+  if (!target.profile.empty() || target.vectorRows)
+    withKernel([&](Context &, KernelOp kernel) {
       specialize(kernel, Variant::ordinary(parameters));
-      if (std::optional<Workload> workload = failed(resolveProgram(kernel)) ? std::nullopt : workloadOf(kernel, target))
-        measured = std::make_shared<Workload>(*workload);
+      if (succeeded(resolveProgram(kernel)))
+        measured = workloadsOf(kernel, target);
     });
-  return known->second.get();
+  return *(known = std::make_shared<Workloads>(std::move(measured)));
 }
 
 std::vector<Program::Schedule> Program::rank(const Target &target, const Call &call) {
-  std::vector<Schedule> schedules;
-  if (const Workload *workload = call.frame.empty() ? nullptr : workloadOn(target))
-    schedules = rankSchedules(*workload, sizesOf(call), target, builtInRates(target.profile));
-  return schedules.empty() ? std::vector<Schedule>(1) : schedules;
+  if (call.frame.empty())
+    return std::vector<Schedule>(1);
+  return chooseSchedules(workloadsOn(target), call.frame, target, builtInRates(target.profile),
+                         [&](const Schedule &schedule) { return loweredFor(target, call.variant, schedule); });
+}
+
+size_t Program::statementsOn(tile::Device device) {
+  return isInterpreted(device) ? 1 : std::max<size_t>(workloadsOn(targetOf(device)).size(), 1);
 }
 
 std::vector<Program::Schedule> Program::rankedFor(const Call &call) {
@@ -65,8 +70,8 @@ Program::Schedule Program::scheduleAhead(const Destination &destination, const C
 }
 
 bool Program::hasGroups(const Destination &destination) {
-  const Workload *workload = workloadOn(targetOf(destination));
-  return workload && workload->groups;
+  return llvm::any_of(workloadsOn(targetOf(destination)),
+                      [](const std::optional<Workload> &workload) { return workload && workload->groups; });
 }
 
 } // namespace tilec

@@ -1,35 +1,42 @@
 // Lowering a program just far enough to count a call's work.
 #include "core/Serialize.h"
-#include "cost/PlanCount.h"
 #include "jit/Targets.h"
 #include "passes/Pipeline.h"
+#include "schedule/Choice.h"
 
 namespace tilec {
 
 using tile::runtime::Call;
 
+std::shared_ptr<const Lowered> Program::loweredFor(Target target, const tile::core::Variant &variant,
+                                                   const Schedule &schedule) {
+  constexpr size_t kLoweringsKept = 64;
+  target.schedule = schedule;
+  tile::core::ByteWriter key;
+  key.text(target.name + " " + schedule.str());
+  key.number(target.cores);
+  key.variant(variant);
+  std::scoped_lock onlyCompiler(compiling);
+  if (auto known = std::ranges::find(lowerings, key.bytes, [](const auto &entry) { return entry.first; });
+      known != lowerings.end())
+    return known->second;
+  std::shared_ptr<const Lowered> lowered;
+  withKernel([&](Context &context, KernelOp kernel) {
+    specialize(kernel, variant);
+    context.check(lower(kernel, target, Level::Scheduled), parameters.kernel);
+    lowered = std::make_shared<Lowered>(kernel, target);
+  });
+  lowerings.emplace_front(key.bytes, lowered);
+  lowerings.resize(std::min(lowerings.size(), kLoweringsKept));
+  return lowered;
+}
+
 Program::Plan Program::planCount(const Destination &destination, const Call &call,
                                  const std::optional<Schedule> &schedule) {
-  constexpr size_t kPlansKept = 64;
   Target target = targetOf(destination);
-  target.schedule = schedule ? *schedule : rank(target, call).front();
-  tile::core::ByteWriter key;
-  key.text(target.name + " " + target.schedule.str());
-  key.number(target.cores);
-  key.variant(call.variant);
-  std::scoped_lock onlyCompiler(compiling);
-  if (auto known = std::ranges::find(plans, key.bytes, [](const auto &entry) { return entry.first; });
-      known != plans.end())
-    return known->second;
-  Plan plan{target.schedule};
-  withKernel([&](Context &context, KernelOp kernel) {
-    specialize(kernel, call.variant);
-    context.check(lower(kernel, target, Level::Scheduled), parameters.kernel);
-    plan.steps = std::make_shared<tile::cost::CountPlan>(tilec::planCount(kernel, target));
-  });
-  plans.emplace_front(key.bytes, plan);
-  plans.resize(std::min(plans.size(), kPlansKept));
-  return plan;
+  Schedule chosen = schedule ? *schedule : rank(target, call).front();
+  std::shared_ptr<const Lowered> lowered = loweredFor(target, call.variant, chosen);
+  return {chosen, {lowered, &lowered->plan}};
 }
 
 } // namespace tilec

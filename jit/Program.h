@@ -16,6 +16,7 @@ namespace tilec {
 class Context;
 class KernelOp;
 struct Target;
+struct Lowered;
 struct Workload;
 
 /// A checked program-level kernel, and the code compiled from it so far. It is kept as text, so that each compilation
@@ -31,6 +32,7 @@ public:
   /// The same for two programs that differ only in their source locations.
   const std::string &identity() const { return digest; }
 
+  size_t statementsOn(tile::Device device) override;
   std::vector<Schedule> rankedFor(const tile::runtime::Call &call) override;
   const tile::runtime::LoadedKernel &loadedFor(const tile::runtime::Call &call,
                                                const std::optional<Schedule> &schedule) override;
@@ -89,8 +91,10 @@ private:
     artifact.signature = parameters;
     artifact.variant = variant;
   }
-  /// Null if the cost model has no say. It lives as long as the program.
-  const Workload *workloadOn(const Target &target);
+  /// For each statement; none if the cost model has no say. They live as long as the program.
+  const std::vector<std::optional<Workload>> &workloadsOn(const Target &target);
+  std::shared_ptr<const Lowered> loweredFor(Target target, const tile::core::Variant &variant,
+                                            const Schedule &schedule);
   std::vector<Schedule> rank(const Target &target, const tile::runtime::Call &call);
   Schedule scheduleFor(const tile::runtime::Call &call);
   const tile::runtime::LoadedKernel *find(tile::Device device, const tile::core::Variant &variant,
@@ -111,10 +115,10 @@ private:
   std::set<std::string> advised;
   /// Of the program without its source locations, so that a tuning record outlives an edit elsewhere in the file.
   std::string digest;
-  /// By target; null where the cost model does not apply.
-  std::map<std::string, std::shared_ptr<const Workload>> workloads;
+  /// By target.
+  std::map<std::string, std::shared_ptr<const std::vector<std::optional<Workload>>>> workloads;
   /// By all that they depend on; only the latest few.
-  std::list<std::pair<std::string, Plan>> plans;
+  std::list<std::pair<std::string, std::shared_ptr<const Lowered>>> lowerings;
   struct Choice {
     tile::Device device;
     std::vector<int64_t> sizes;

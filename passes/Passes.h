@@ -58,6 +58,10 @@ LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target);
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);
 
+/// Cuts the reductions of a launch's last work items into as many parts as the schedule allows and idle cores can take,
+/// and joins them in the same launch. This changes the order of summation.
+LogicalResult splitReductions(KernelOp kernel, const Target &target);
+
 /// Puts the operands of matmuls in buffers. Those that are plain loads come through rings from a role of their own,
 /// which runs ahead as far as on-chip memory allows. Where the matrix unit keeps its sums, it is a role too.
 LogicalResult formRoles(KernelOp kernel, const Target &target);

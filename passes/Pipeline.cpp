@@ -29,6 +29,7 @@ constexpr std::array steps{
     Step{"tile-keep-loops-from-wrapping", keepLoopsFromWrapping, Level::Scheduled},
     Step{"tile-split-masked-loops", splitMaskedLoops, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
+    Step{"tile-split-reductions", splitReductions, Level::Scheduled},
 
     Step{"tile-form-roles", formRoles, Level::Buffers},
     Step{"tile-place-barriers", placeBarriers, Level::Buffers},

@@ -38,6 +38,8 @@ public:
   virtual void copyToDevice(void *destination, const void *source, size_t bytes) = 0;
   virtual void copyToHost(void *destination, const void *source, size_t bytes) = 0;
   virtual void fillWithZeros(void *destination, size_t bytes);
+  /// The same, in the order of a stream.
+  virtual void queueZeros(void *destination, size_t bytes, StreamHandle stream) { fillWithZeros(destination, bytes); }
   /// Whether the host may use the device's addresses as its own.
   virtual bool sharesHostMemory() const { return false; }
 

@@ -36,7 +36,7 @@ LoadedKernel::~LoadedKernel() {
 int64_t LoadedKernel::placeTemporaries(std::vector<int64_t> &frame) const {
   constexpr int64_t alignment = 256, limit = int64_t{1} << 56;
   int64_t total = 0, nextOverlaid = 0;
-  for (const auto &[size, isOverlaid] : plan.temporaries) {
+  for (const auto &[size, isOverlaid, holdsCounters] : plan.temporaries) {
     int64_t bytes = std::max<int64_t>(size.evaluate(frame), 1);
     // A size that wrapped would look small, and the kernel would write past it.
     if (bytes > limit - total || size.wraps(frame))
@@ -87,7 +87,26 @@ void LoadedKernel::run(const Call &call, const Stream &stream, const Array *work
   }
   for (size_t slot = call.frame.size(); slot < frame.size(); ++slot)
     frame[slot] += reinterpret_cast<intptr_t>(lease.address);
+
+  bool usesStreamCounters = false;
+  for (size_t slot = call.frame.size(); const core::Temporary &temporary : plan.temporaries) {
+    int64_t &address = frame[slot++];
+    if (!temporary.holdsCounters)
+      continue;
+    int64_t bytes = temporary.bytes.evaluate(frame);
+    if (lease.counters && bytes <= Workspaces::Counters::kBytes) {
+      address = reinterpret_cast<intptr_t>(lease.counters->address);
+      usesStreamCounters = true;
+    } else if (bytes > 0) {
+      backend.queueZeros(reinterpret_cast<void *>(address), bytes, stream.native_handle());
+    }
+  }
+  // A launch that fails may leave them anyhow.
+  if (usesStreamCounters && !std::exchange(lease.counters->areZero, false))
+    backend.queueZeros(lease.counters->address, Workspaces::Counters::kBytes, stream.native_handle());
   executable->run(frame, stream.native_handle());
+  if (usesStreamCounters)
+    lease.counters->areZero = true;
 }
 
 } // namespace tile::runtime

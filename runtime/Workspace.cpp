@@ -12,13 +12,18 @@ Workspaces::Lease Workspaces::acquire(StreamHandle stream, size_t bytes) {
     size_t wanted = std::max(bytes, block.bytes + block.bytes / 4);
     if (block.address)
       backend.release(std::exchange(block, {}).address);
+    auto allocate = [&](size_t size) {
+      size_t rounded = (size + 255) / 256 * 256;
+      auto *address = static_cast<std::byte *>(backend.allocate(rounded + Counters::kBytes));
+      return Block{address, size, {address + rounded}};
+    };
     try {
-      block = {backend.allocate(wanted), wanted};
+      block = allocate(wanted);
     } catch (const Error &) {
-      block = {backend.allocate(bytes), bytes};
+      block = allocate(bytes);
     }
   }
-  return {std::move(lock), block.address};
+  return {std::move(lock), block.address, &block.counters};
 }
 
 size_t Workspaces::release(StreamHandle stream) {

@@ -15,8 +15,16 @@ public:
   Ranking(const Workload &workload, const Target &target, const SchedulePricer &pricer)
       : workload(workload), target(target), pricer(pricer),
         step(target.depthBytes * 8 / tile::bit_width(workload.instruction.operand)) {
-    for (int64_t rows = target.maxRows; rows >= target.rowMultiple; rows /= 2) {
-      for (int64_t columns : {256, 224, 208, 192, 160, 128, 96, 64, 32})
+    // The passes take the nearest that they can to a hint, so no other size is worth pricing.
+    auto sizes = [](int64_t hint, int64_t multiple, int64_t most, std::vector<int64_t> otherwise) {
+      return hint ? std::vector{std::min(static_cast<int64_t>(llvm::alignTo(hint, multiple)), most)} : otherwise;
+    };
+    std::vector<int64_t> heights;
+    for (int64_t rows = target.maxRows; rows >= target.rowMultiple; rows /= 2)
+      heights.push_back(rows);
+    for (int64_t rows : sizes(workload.hintedRows, target.rowMultiple, target.maxRows, heights)) {
+      for (int64_t columns : sizes(workload.hintedColumns, target.columnMultiple, target.maxColumns,
+                                   {256, 224, 208, 192, 160, 128, 96, 64, 32}))
         if (hasRegistersFor(columns))
           considerPlain(rows, columns);
       for (int64_t columns : {16, 32, 64, 128, 256})
@@ -81,10 +89,17 @@ private:
   void consider(Schedule schedule) {
     schedule.stream = pricer.streamedOperand(schedule);
     byTime.emplace(pricer.microsecondsOf(schedule), schedule);
-    if (workload.parts != 0 || schedule.rebase || schedule.cluster != 1)
+    if (workload.parts > 1 || schedule.rebase || schedule.cluster != 1)
       return;
-    for (schedule.split = 2; pricer.hasRoomForParts(schedule); schedule.split *= 2)
-      byTime.emplace(pricer.microsecondsOf(schedule), schedule);
+    auto considerCuts = [&](int64_t Schedule::*count) {
+      Schedule cut = schedule;
+      for (cut.*count = 2; pricer.hasRoomForParts(cut); cut.*count *= 2)
+        byTime.emplace(pricer.microsecondsOf(cut), cut);
+    };
+    if (workload.parts == 0)
+      considerCuts(&Schedule::split);
+    if (target.countsArrivals && !workload.forbidsParts)
+      considerCuts(&Schedule::parts);
   }
 
   const Workload &workload;
@@ -100,7 +115,7 @@ private:
 std::vector<Schedule> rankSchedules(const Workload &workload, std::span<const int64_t> sizes, const Target &target,
                                     const tile::cost::Rates *rates) {
   if (!rates)
-    return {scheduleForRows(workload.rows.view.evaluate(sizes), target)};
+    return {workload.hasHints() ? Schedule() : scheduleForRows(workload.rows.view.evaluate(sizes), target)};
   return Ranking(workload, target, SchedulePricer(workload, sizes, target, *rates)).quickestFirst();
 }
 

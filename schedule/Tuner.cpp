@@ -17,7 +17,7 @@ using tile::core::loadElement;
 using tile::core::Schedule;
 using tile::core::toDouble;
 
-constexpr size_t kFromModel = 12;
+constexpr size_t kFromModel = 12, kMostStatements = 4;
 constexpr double kSecondsEach = 0.1;
 /// A schedule must win by more than timings vary.
 constexpr double kLeastGain = 0.01;
@@ -79,18 +79,10 @@ public:
     ranked.resize(std::min(ranked.size(), kFromModel));
     for (const Schedule &schedule : ranked)
       attempt(schedule);
-    if (ranked.size() == 1) {
-      vary(&Schedule::rows, {64, 128, 256});
-      vary(&Schedule::columns, {64, 128, 256});
-    }
-    // A large product is never tried in parts, since the stream would keep the workspace for them.
-    if (best.split)
-      vary(&Schedule::split, {best.split / 2, std::min<int64_t>(2 * best.split, 128)});
-    vary(&Schedule::depth, {64, 128, 256});
-    vary(&Schedule::cluster, {1, 2});
-    vary(&Schedule::band, {4, 8, 32});
-    vary(&Schedule::stages, {3, 4});
-    vary(&Schedule::vector, {2048, 8192, 16384});
+    // Each choice costs a compilation of the whole kernel, so beyond a few statements they are tuned together.
+    statements = std::min(program.statementsOn(*call.device), kMostStatements);
+    for (size_t statement = 0; statement < statements; ++statement)
+      varyChoicesOf(statement, /*variesTile=*/ranked.size() < kFromModel);
     program.remember(call, best, bestTime);
     return {best.str(), bestTime};
   }
@@ -101,12 +93,30 @@ private:
     std::vector<std::byte> initial, expected;
   };
 
-  void vary(int64_t Schedule::*choice, std::initializer_list<int64_t> values) {
-    Schedule schedule = best;
-    for (int64_t value : values) {
-      schedule.*choice = value;
-      attempt(schedule);
+  void varyChoicesOf(size_t statement, bool variesTile) {
+    auto vary = [&](int64_t Schedule::*choice, std::initializer_list<int64_t> values) {
+      std::vector<Schedule> each;
+      while (each.size() < std::max(statements, best.later.size() + 1))
+        each.push_back(best.ofStatement(each.size()));
+      for (int64_t value : values) {
+        each[statement].*choice = value;
+        attempt(Schedule::ofStatements(each));
+      }
+    };
+    if (variesTile) {
+      vary(&Schedule::rows, {64, 128, 256});
+      vary(&Schedule::columns, {64, 128, 256});
     }
+    // A large product is never tried in parts, since the stream would keep the workspace for them.
+    for (int64_t Schedule::*count : {&Schedule::split, &Schedule::parts})
+      if (int64_t now = best.ofStatement(statement).*count)
+        vary(count, {now / 2, std::min<int64_t>(2 * now, 128)});
+    vary(&Schedule::depth, {64, 128, 256});
+    vary(&Schedule::cluster, {1, 2});
+    vary(&Schedule::band, {4, 8, 32});
+    vary(&Schedule::stages, {3, 4});
+    if (statement == 0)
+      vary(&Schedule::vector, {2048, 8192, 16384});
   }
 
   /// The first schedule gives the results that the others must match.
@@ -150,6 +160,7 @@ private:
   std::vector<Written> written;
   tile::runtime::Call call;
   std::set<std::string_view> tried;
+  size_t statements = 1;
   Schedule best;
   double bestTime = INFINITY;
 };

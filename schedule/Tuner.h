@@ -13,6 +13,8 @@ public:
   virtual ~Tunable() = default;
 
   virtual const tile::core::Signature &signature() const = 0;
+  /// How many statements can each have a schedule of their own; at least 1.
+  virtual size_t statementsOn(tile::Device device) = 0;
   /// The cost model's schedules for a call, the best first; just the default if it has nothing to say.
   virtual std::vector<Schedule> rankedFor(const tile::runtime::Call &call) = 0;
   /// The code for a call. Without a schedule it takes the one that tuning recorded, or else the cost model's. It

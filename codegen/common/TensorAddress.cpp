@@ -88,7 +88,7 @@ tile::core::Artifact planArtifact(KernelOp kernel) {
     bool isOverlaid = host && temporary->getAttr(kOverlaidAttr) == host;
     if (!isOverlaid)
       host = temporary->getAttr(kHostAttr);
-    artifact.temporaries.push_back({bytesOfTemporary(temporary), isOverlaid});
+    artifact.temporaries.push_back({bytesOfTemporary(temporary), isOverlaid, temporary->hasAttr(kCountersAttr)});
   }
   return artifact;
 }

@@ -34,7 +34,8 @@ int64_t registersOf(Value value) {
   else if (auto fetch = value.getDefiningOp<FetchOp>())
     for (auto [axis, size] : llvm::enumerate(shapeOf(value)))
       repeats.push_back(size / fetch.getBuffer().getType().getSize(axis));
-  for (const Layout::Digit &digit : repeats.empty() ? ArrayRef<Layout::Digit>() : layout.registerDigits())
+  repeats.resize(layout.rank(), 1);
+  for (const Layout::Digit &digit : layout.registerDigits())
     elements /= std::clamp<int64_t>(repeats[digit.axis] / digit.stride, 1, digit.size);
   return llvm::divideCeilSigned(std::max<int64_t>(elements, 1) * storageBits(elementOf(value)), 32);
 }

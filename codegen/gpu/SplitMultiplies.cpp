@@ -15,7 +15,11 @@ struct Piece {
   SmallVector<int64_t, 2> offsets() const {
     return axis == 0 ? SmallVector<int64_t, 2>{first, 0} : SmallVector<int64_t, 2>{0, first};
   }
-  RankedTensorType typeIn(Value tile) const { return RankedTensorType::Builder(tileType(tile)).setDim(axis, size); }
+  RankedTensorType typeIn(Value tile) const {
+    SmallVector<int64_t> shape(shapeOf(tile));
+    shape[axis] = size;
+    return tileType(tile).clone(shape);
+  }
 
   Value ofBuffer(ImplicitLocOpBuilder &b, Value buffer) const {
     auto whole = cast<BufferType>(buffer.getType());

@@ -6,8 +6,6 @@
 #include "codegen/nvidia/Roles.h"
 #include "codegen/nvidia/Tma.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 namespace tilec::ptx {
 using tile::core::Expr;
 using tile::core::IntegerOp;
@@ -46,7 +44,7 @@ void Producer::gatherByTma(CopyOp op) {
     emitIf(b, asks, [&] {
       for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
         SmallVector<Value> operands{lines + slab * matrix.slabBytes(), fullBarrierOf(op)};
-        std::string box = bulk.appendRows(operands, rows, slab * matrix.slabElements());
+        std::string box = tma.appendRows(operands, rows, slab * matrix.slabElements());
         gpu.execute("cp.async.bulk.tensor.2d.shared::cluster.global.tile::gather4.mbarrier::complete_tx::bytes [$0], " +
                         box + ", [$1];",
                     operands);

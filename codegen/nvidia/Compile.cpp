@@ -17,6 +17,8 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace ptx {
 namespace {
@@ -26,7 +28,7 @@ std::string entryName(StringRef kernel, size_t number) {
   std::string name = "tile_";
   for (char letter : kernel.take_front(64))
     name += llvm::isAlnum(letter) ? letter : '_';
-  return name + "_" + std::to_string(number);
+  return fmt::format("{}_{}", name, number);
 }
 
 /// Hoisting out of loops is left to the assembler, which knows how many registers there are.
@@ -37,7 +39,7 @@ FailureOr<std::string> assemble(ModuleOp module, StringRef chip) {
   PassManager lines(module.getContext());
   lines.enableVerifier(false);
   lines.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
-  std::string features = "+ptx" + std::to_string(tile::runtime::cuda::ptxVersionOf(chip).ptx);
+  std::string features = fmt::format("+ptx{}", tile::runtime::cuda::ptxVersionOf(chip).ptx);
   auto machine = createTargetMachine(module.getLoc(), "nvptx64-nvidia-cuda", chip, features);
   if (!machine || failed(lines.run(module)))
     return failure();

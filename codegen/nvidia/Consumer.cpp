@@ -3,6 +3,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ptx {
 namespace {
 
@@ -63,7 +65,7 @@ bool Consumer::emitTargetOp(Operation *op) {
       .Case([&](MultiplyOp product) { multiplyPlainly(product); })
       .Case([&](StartMultiplyOp product) { startMultiply(product); })
       .Case([&](AwaitOp await) {
-        passThrough("wgmma.wait_group.sync.aligned " + Twine(await.getPending()) + ";", await.getTiles(),
+        passThrough(fmt::format("wgmma.wait_group.sync.aligned {};", await.getPending()), await.getTiles(),
                     await.getResults());
       })
       .Case([&](PinOp pin) { passThrough("", pin.getSource(), pin.getResult()); })

@@ -5,6 +5,8 @@
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ptx {
 namespace {
 
@@ -27,7 +29,8 @@ public:
       : launch(launch), b(ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), module.getBody())), frameSlots(frameSlots),
         entry{.block = ThreadBlock(launch),
               .hasTensorMemory = target.sumBytes > 0,
-              .convertsFp4 = !target.scaledInstructions.empty()},
+              .convertsFp4 = !target.scaledInstructions.empty(),
+              .slots = DenseMap<int, Value>()},
         tensorColumns(TensorMemoryPlan(launch).allocatedColumns), threaded(loadsWithThreads(launch)) {
     auto launches = launch->getBlock()->getOps<LaunchOp>();
     isLast = launch == llvm::to_vector(launches).back();
@@ -109,7 +112,7 @@ private:
             all.execute("mbarrier.init.shared::cta.b64 [$0], $1;",
                         {barrier, all.i32(arrivals + 1) - entry.clusterRank});
           else
-            all.execute("mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";", barrier.get());
+            all.execute(fmt::format("mbarrier.init.shared::cta.b64 [$0], {};", arrivals), barrier.get());
         }
       NVVM::FenceMbarrierInitOp::create(b);
     });

@@ -4,13 +4,12 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/Support/FormatVariadic.h"
 
 #include <numbers>
 
-namespace tilec::ptx {
-using llvm::formatv;
+#include <fmt/core.h>
 
+namespace tilec::ptx {
 namespace {
 
 /// Each value once. If any repeats, as block scales do, those that were loaded together become neighbours.
@@ -56,7 +55,7 @@ Value PtxMachine::decodeNibbles(Value byte, Type from, Type to) {
   auto twice = [&](int64_t half) { return i32(static_cast<int32_t>(half * 0x10001)); };
   // As PTX, or LLVM would take the products apart into shifts, which have half as many units to run on.
   auto times = [&](Value value, int64_t factor) {
-    return Number(b, evaluate(formatv("mul.lo.u32 $0, $1, {0};", factor), value, b.getI32Type())[0]);
+    return Number(b, evaluate(fmt::format("mul.lo.u32 $0, $1, {0};", factor), value, b.getI32Type())[0]);
   };
   Number spread = times(Number(b, byte).resize(32, false), 0x1001), codes = spread & twice(15);
   if (isa<IntegerType>(from)) {
@@ -108,7 +107,8 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
     } else if (storageBits(from) == 4 && storageBits(to) == 16) {
       result.append(unpack(b, decodeNibbles(pack(b, pair, from)[0], from, to), to, 2));
     } else if (nameOf(from) && isWideFloat(to)) {
-      auto halves = evaluate(formatv("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());
+      auto halves =
+          evaluate(fmt::format("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());
       // A pair is kept whole, or LLVM would convert a half again for each use.
       Fragment wide = unpack(b, halves, b.getF16Type(), 2);
       for (Value &half : wide)
@@ -118,16 +118,16 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
       result.append(wide);
     } else if (roundsWide && from.isF32() && isWideFloat(to) && storageBits(to) == 16 && source.size() > 1) {
       // LLVM pairs these only within a block, and the assembler takes a tenth longer over those that it has not.
-      auto halves = evaluate(formatv("cvt.rn.{0}x2.f32 $0, $1, $2;", to.isF16() ? "f16" : "bf16"), {pair[1], pair[0]},
-                             b.getI32Type());
+      auto halves = evaluate(fmt::format("cvt.rn.{0}x2.f32 $0, $1, $2;", to.isF16() ? "f16" : "bf16"),
+                             {pair[1], pair[0]}, b.getI32Type());
       result.append(unpack(b, halves, to, 2));
     } else if (roundsWide && nameOf(to)) {
-      auto codes = evaluate(formatv("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
+      auto codes = evaluate(fmt::format("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
                             {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
       result.append(unpack(b, codes, to, 2));
     } else if (roundsWide && (to.isInteger(8) || to.isInteger(32))) {
       // The conversion saturates, and gives 0 for NaN.
-      std::string text = formatv("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
+      std::string text = fmt::format("cvt.rni.{0}{1}.f32 $0, $1;", to.isUnsignedInteger() ? 'u' : 's', storageBits(to));
       for (Value value : pair)
         result.push_back(
             Number(b, evaluate(text, emitCast(b, value, from, f32), b.getI32Type())[0]).resize(storageBits(to)));

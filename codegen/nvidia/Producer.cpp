@@ -2,7 +2,7 @@
 #include "codegen/nvidia/Roles.h"
 #include "codegen/nvidia/Tma.h"
 
-#include "llvm/Support/FormatVariadic.h"
+#include <fmt/core.h>
 
 namespace tilec::ptx {
 
@@ -56,7 +56,7 @@ void Producer::acquire(AcquireOp op) {
         copy.getKind() == CopyKind::Tma || copy.getKind() == CopyKind::Gather ? matrix.lines * matrix.lineBytes : 0;
   }
   once([&] {
-    gpu.execute(llvm::formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes),
+    gpu.execute(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes),
                 cursor.fullBarrier().get());
   });
 }
@@ -71,7 +71,7 @@ void Producer::commit(CommitOp op) {
   }
   Value barrier = cursor.fullBarrier();
   if (async)
-    gpu.execute(llvm::formatv("cp.async.mbarrier.arrive{0}.shared::cta.b64 [$0];", plain ? "" : ".noinc"), barrier);
+    gpu.execute(fmt::format("cp.async.mbarrier.arrive{0}.shared::cta.b64 [$0];", plain ? "" : ".noinc"), barrier);
   if (plain)
     gpu.fenceForAsyncReads();
   if (threaded && (plain || !async))
@@ -104,13 +104,13 @@ void Producer::copyByTma(CopyOp op) {
   for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
     SmallVector<Value> operands{scalar(op.getBuffer()) + firstLine * matrix.width + slab * matrix.slabBytes(), barrier,
                                 receivers};
-    std::string box = bulk.appendBox(operands, firstLine, slab * matrix.slabElements());
-    std::string text = llvm::formatv(
+    std::string box = tma.appendBox(operands, firstLine, slab * matrix.slabElements());
+    std::string text = fmt::format(
         "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1}{2} [$0], {3}, [$1]{4}",
         tma.rank(), sharers > 1 ? ".multicast::cluster" : "", policy ? ".L2::cache_hint" : "", box,
         sharers > 1 ? ", $2" : "");
     if (policy) {
-      text += ", $" + std::to_string(operands.size());
+      text += fmt::format(", ${}", operands.size());
       operands.push_back(policy);
     }
     gpu.execute(text + ";", operands);
@@ -121,7 +121,7 @@ void Producer::byTmaIf(CopyOp op, Number condition, function_ref<void()> byTma, 
   BufferType type = op.getBuffer().getType();
   int64_t bytes = type.getRows() * type.getColumns() * storageBits(type.getElementType()) / 8;
   auto announced = [&] {
-    gpu.execute(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$0], {0};", bytes), fullBarrierOf(op).get());
+    gpu.execute(fmt::format("mbarrier.expect_tx.shared::cta.b64 [$0], {0};", bytes), fullBarrierOf(op).get());
     byTma();
   };
   emitIf(b, condition, [&] { once(announced); }, otherwise);

@@ -2,12 +2,11 @@
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "llvm/Support/FormatVariadic.h"
+
+#include <fmt/core.h>
 
 namespace tilec::ptx {
 namespace {
-
-using llvm::formatv;
 
 char constraintOf(Type type) {
   if (type.isF32())
@@ -22,10 +21,10 @@ struct Transfer {
   SmallVector<Type> types;
 
   Transfer(Builder &b, int64_t bits)
-      : suffix(bits > 32 ? formatv("v{0}.b32", bits / 32).str() : formatv("u{0}", bits).str()),
+      : suffix(bits > 32 ? fmt::format("v{0}.b32", bits / 32) : fmt::format("u{0}", bits)),
         types(std::max<int64_t>(bits / 32, 1), b.getIntegerType(bits <= 16 ? 16 : 32)) {}
   std::string registers(size_t first) const {
-    return types.size() == 1 ? formatv("${0}", first).str() : operandList(first, types.size());
+    return types.size() == 1 ? fmt::format("${0}", first) : operandList(first, types.size());
   }
 };
 
@@ -37,7 +36,7 @@ std::string takeOffset(Value &address) {
   if (offset <= 0 || offset >= 1 << 23)
     return "";
   address = sum.getLhs();
-  return "+" + std::to_string(offset);
+  return fmt::format("+{}", offset);
 }
 
 } // namespace
@@ -45,7 +44,7 @@ std::string takeOffset(Value &address) {
 std::string operandList(size_t first, size_t count) {
   std::string list = "{";
   for (size_t i = 0; i < count; ++i)
-    list += (i ? ", $" : "$") + std::to_string(first + i);
+    list += fmt::format("{}${}", i ? ", " : "", first + i);
   return list + "}";
 }
 
@@ -152,7 +151,7 @@ void PtxMachine::barrierOfAllGroups() {
 
 /// NVVM's op reduces only over a whole block.
 Value PtxMachine::barrierWithAny(Value condition) {
-  return execute(formatv("bar.red.or.pred $0, $1, {0}, $2;", threads), {ownBarrier(), condition}, b.getI1Type())[0];
+  return execute(fmt::format("bar.red.or.pred $0, $1, {0}, $2;", threads), {ownBarrier(), condition}, b.getI1Type())[0];
 }
 
 Value PtxMachine::shuffleXor(Value word, int64_t mask) {
@@ -167,12 +166,12 @@ Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool rea
   operands.append({wanted, address});
   std::string policy;
   if (holdsInputs && readOnly && bits == 128) {
-    policy = formatv(", ${0}", operands.size());
+    policy = fmt::format(", ${0}", operands.size());
     operands.append(evaluate("createpolicy.fractional.L2::evict_last.b64 $0, 1.0;", {}, b.getI64Type()));
   }
-  return assemble(formatv("@${0} ld.global{1}{2}.{3} {4}, [${5}{6}]{7};", count, readOnly ? ".nc" : "",
-                          policy.empty() ? "" : ".L2::cache_hint", transfer.suffix, transfer.registers(0), count + 1,
-                          offset, policy),
+  return assemble(fmt::format("@${0} ld.global{1}{2}.{3} {4}, [${5}{6}]{7};", count, readOnly ? ".nc" : "",
+                              policy.empty() ? "" : ".L2::cache_hint", transfer.suffix, transfer.registers(0),
+                              count + 1, offset, policy),
                   operands, transfer.types, count, /*hasEffects=*/!readOnly);
 }
 
@@ -181,7 +180,7 @@ void PtxMachine::store(StringRef space, Value address, int64_t bits, ValueRange 
   std::string offset = takeOffset(address);
   SmallVector<Value> operands{wanted, address};
   llvm::append_range(operands, words);
-  execute(formatv("@$0 st.{0}.{1} [$1{3}], {2};", space, transfer.suffix, transfer.registers(2), offset), operands);
+  execute(fmt::format("@$0 st.{0}.{1} [$1{3}], {2};", space, transfer.suffix, transfer.registers(2), offset), operands);
 }
 
 void PtxMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) {
@@ -193,17 +192,17 @@ void PtxMachine::storeShared(Value address, int64_t bits, ValueRange words, Valu
 
 void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
   char type = kind != BinaryKind::Add ? 'b' : operand.getType().isF32() ? 'f' : 'u';
-  execute(formatv("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type,
-                  operand.getType().getIntOrFloatBitWidth()),
+  execute(fmt::format("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type,
+                      operand.getType().getIntOrFloatBitWidth()),
           {wanted, address, operand});
 }
 
 Words PtxMachine::loadShared(Value address, int64_t bits) {
   Transfer transfer(b, bits);
   std::string offset = takeOffset(address);
-  return execute(
-      formatv("ld.shared.{0} {1}, [${2}{3}];", transfer.suffix, transfer.registers(0), transfer.types.size(), offset),
-      address, transfer.types);
+  return execute(fmt::format("ld.shared.{0} {1}, [${2}{3}];", transfer.suffix, transfer.registers(0),
+                             transfer.types.size(), offset),
+                 address, transfer.types);
 }
 
 Number PtxMachine::scratch(int64_t bytes) {

@@ -4,12 +4,11 @@
 #include "codegen/nvidia/SharedMatrix.h"
 
 #include "mlir/IR/Matchers.h"
-#include "llvm/Support/FormatVariadic.h"
+
+#include <fmt/core.h>
 
 namespace tilec::ptx {
 namespace {
-
-using llvm::formatv;
 
 /// The last 16 bytes of the room for barriers, which no ring reaches.
 Number lastSignal(PtxMachine &gpu) { return gpu.sharedAt(gpu.entry.block.scratchOffset - 16); }
@@ -73,9 +72,9 @@ void allocateTensorMemory(PtxMachine &all, LaunchOp launch) {
   emitIf(all.b, all.warp().equals(1), [&] {
     all.execute("@$0 mbarrier.init.shared::cta.b64 [$1], 1;\nfence.mbarrier_init.release.cluster;",
                 {all.lane().equals(0), lastSignal(all)});
-    all.execute(formatv("tcgen05.alloc.cta_group::{0}.sync.aligned.shared::cta.b32 [$0], {1};\n"
-                        "tcgen05.relinquish_alloc_permit.cta_group::{0}.sync.aligned;",
-                        launch.getCluster(), TensorMemoryPlan(launch).allocatedColumns),
+    all.execute(fmt::format("tcgen05.alloc.cta_group::{0}.sync.aligned.shared::cta.b32 [$0], {1};\n"
+                            "tcgen05.relinquish_alloc_permit.cta_group::{0}.sync.aligned;",
+                            launch.getCluster(), TensorMemoryPlan(launch).allocatedColumns),
                 allocationSlot(all).get());
   });
   all.execute(kFenceBefore);
@@ -93,18 +92,18 @@ void freeTensorMemory(PtxMachine &all, LaunchOp launch, function_ref<void()> bar
   // The warp's number and the address are found again, so that no role holds a register for them.
   Number thread(all.b, all.execute("mov.u32 $0, %tid.x;", {}, all.b.getI32Type())[0]);
   emitIf(all.b, (thread >> 5).equals(1), [&] {
-    all.execute(formatv("{0}\ntcgen05.dealloc.cta_group::{1}.sync.aligned.b32 $0, {2};", kFenceAfter,
-                        launch.getCluster(), TensorMemoryPlan(launch).allocatedColumns),
+    all.execute(fmt::format("{0}\ntcgen05.dealloc.cta_group::{1}.sync.aligned.b32 $0, {2};", kFenceAfter,
+                            launch.getCluster(), TensorMemoryPlan(launch).allocatedColumns),
                 all.loadShared(allocationSlot(all), 32));
   });
 }
 
 std::string instructionOf(AccumulateOp op) {
-  std::string text = formatv("tcgen05.mma.cta_group::{0}.kind::{1}", op.getPaired() ? 2 : 1, nameOf(kindOf(op)));
+  std::string text = fmt::format("tcgen05.mma.cta_group::{0}.kind::{1}", op.getPaired() ? 2 : 1, nameOf(kindOf(op)));
   // The newer spelling, .block16 and .block32, would need a newer driver.
   if (op.getScaleA())
-    text +=
-        formatv(".block_scale.scale_vec::{0}X", stepOf(op) / scaleBlockOf(op.getScaleA().getType().getElementType()));
+    text += fmt::format(".block_scale.scale_vec::{0}X",
+                        stepOf(op) / scaleBlockOf(op.getScaleA().getType().getElementType()));
   return text;
 }
 
@@ -197,7 +196,7 @@ void MatrixEngine::accumulate(AccumulateOp op) {
     scaleColumns.push_back(column);
     Number source = descriptorAt(addressOf(scales), ScaleChunks::kAtoms.tcgen05Fields());
     for (int64_t chunk = 0; chunk < chunksOf(scales).count(); ++chunk)
-      gpu.execute(formatv("tcgen05.cp.cta_group::{0}.32x128b.warpx4 [$0], $1;", blocks),
+      gpu.execute(fmt::format("tcgen05.cp.cta_group::{0}.32x128b.warpx4 [$0], $1;", blocks),
                   {column + chunk * ScaleChunks::kColumns, source + addressField(chunk * ScaleChunks::kBytes)});
     column = column + chunksOf(scales).count() * ScaleChunks::kColumns;
   }
@@ -214,8 +213,8 @@ void MatrixEngine::accumulate(AccumulateOp op) {
       operands.append({scaleColumns[0] + chunksOf(op.getScaleA()).columnOf(block),
                        scaleColumns[1] + chunksOf(op.getScaleB()).columnOf(block)});
     }
-    gpu.execute(formatv("{0} [$0], $1, $2, {1:x8}, {2}$3;", instructionOf(op), form.descriptor(),
-                        op.getScaleA() ? "[$4], [$5], " : ""),
+    gpu.execute(fmt::format("{0} [$0], $1, $2, {1:#010x}, {2}$3;", instructionOf(op), form.descriptor(),
+                            op.getScaleA() ? "[$4], [$5], " : ""),
                 operands);
   }
 }
@@ -229,8 +228,8 @@ Fragment readSum(PtxMachine &gpu, BufferType type, Number address, Value started
     std::string text;
     for (int64_t done = 0, width = 0; done < columns; done += width) {
       width = std::min<int64_t>(llvm::bit_floor<uint64_t>(columns - done), 64);
-      text += formatv("tcgen05.ld.sync.aligned.16x256b.x{0}.b32 {1}, [${2}+{3}];\n", width / 8,
-                      operandList(done / 2, width / 2), columns / 2, first + done);
+      text += fmt::format("tcgen05.ld.sync.aligned.16x256b.x{0}.b32 {1}, [${2}+{3}];\n", width / 8,
+                          operandList(done / 2, width / 2), columns / 2, first + done);
     }
     return gpu.execute(text + "tcgen05.wait::ld.sync.aligned;", own.get(), SmallVector<Type>(columns / 2, element));
   };

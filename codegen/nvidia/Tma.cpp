@@ -3,6 +3,8 @@
 #include "codegen/gpu/TensorAccess.h"
 #include "passes/analysis/IndexAnalysis.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ptx {
 using tile::core::Expr;
 
@@ -92,14 +94,14 @@ std::string TmaAccess::appendBox(SmallVectorImpl<Value> &operands, Number line, 
   operands.push_back(map);
   for (auto [axis, coordinate] : llvm::enumerate(origin))
     operands.push_back(axis == 0 ? coordinate + along / packing : axis == lineAxis ? coordinate + line : coordinate);
-  return "[$" + std::to_string(first) + ", " + operandList(first + 1, rank()) + "]";
+  return fmt::format("[${}, {}]", first, operandList(first + 1, rank()));
 }
 
 std::string TmaAccess::appendRows(SmallVectorImpl<Value> &operands, ArrayRef<Value> rows, int64_t along) const {
   size_t first = operands.size();
   operands.append({map, origin[0] + along / packing});
   llvm::append_range(operands, rows);
-  return "[$" + std::to_string(first) + ", " + operandList(first + 1, 1 + rows.size()) + "]";
+  return fmt::format("[${}, {}]", first, operandList(first + 1, 1 + rows.size()));
 }
 
 } // namespace tilec::ptx

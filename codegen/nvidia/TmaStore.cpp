@@ -7,7 +7,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
 
-#include "llvm/Support/FormatVariadic.h"
+#include <fmt/core.h>
 
 namespace tilec::ptx {
 namespace {
@@ -102,9 +102,9 @@ void Consumer::storeByTma(StoreOp op) {
     gpu.fenceForAsyncReads();
     gpu.syncWarp();
     SmallVector<Value> operands{gpu.elect() & engineClips, address};
-    std::string box = bulk.appendBox(operands, firstRow, firstColumn);
+    std::string box = tma.appendBox(operands, firstRow, firstColumn);
     gpu.execute(
-        llvm::formatv(
+        fmt::format(
             "@$0 cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group {1}, [$1];\ncp.async.bulk.commit_group;",
             tma.rank(), box),
         operands);

@@ -6,7 +6,7 @@
 #include "codegen/nvidia/Roles.h"
 #include "passes/analysis/Instructions.h"
 
-#include "llvm/Support/FormatVariadic.h"
+#include <fmt/core.h>
 
 namespace tilec::ptx {
 namespace {
@@ -16,7 +16,7 @@ std::string typesOf(Type operand) {
   static const std::map<tile::DType, StringRef> names{{tile::f16, "f16"},     {tile::bf16, "bf16"},
                                                       {tile::f32, "tf32"},    {tile::f8e4m3, "e4m3"},
                                                       {tile::f8e5m2, "e5m2"}, {tile::i8, "s8"}};
-  return llvm::formatv("{0}.{1}.{1}", isa<FloatType>(operand) ? "f32" : "s32", names.at(*dtypeOf(operand)));
+  return fmt::format("{0}.{1}.{1}", isa<FloatType>(operand) ? "f32" : "s32", names.at(*dtypeOf(operand)));
 }
 
 /// An operand in shared memory.
@@ -70,13 +70,12 @@ void Consumer::startMultiply(StartMultiplyOp op) {
   std::string text = "{\n.reg .b64 left, right;\n.reg .pred keep, drop;\nsetp.eq.u32 keep, 0, 0;\n"
                      "setp.ne.u32 drop, 0, 0;\nwgmma.fence.sync.aligned;\n";
   for (int64_t k = 0; k < op.getB().getType().getSize(right.depthAxis); k += step) {
-    text += llvm::formatv("add.s64 right, ${0}, {1};\n", registers, right.stepTo(k));
+    text += fmt::format("add.s64 right, ${0}, {1};\n", registers, right.stepTo(k));
     if (left)
-      text += llvm::formatv("add.s64 left, ${0}, {1};\n", registers + 1, left->stepTo(k));
-    text +=
-        llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, {4}, right, {5}{6};\n", 2 * registers, step,
-                      typesOf(element), operandList(0, registers),
-                      left ? "left" : operandList(registers + 1 + k / 4, 4), tied || k ? "keep" : "drop", modifiers);
+      text += fmt::format("add.s64 left, ${0}, {1};\n", registers + 1, left->stepTo(k));
+    text += fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, {4}, right, {5}{6};\n", 2 * registers, step,
+                        typesOf(element), operandList(0, registers),
+                        left ? "left" : operandList(registers + 1 + k / 4, 4), tied || k ? "keep" : "drop", modifiers);
   }
   if (!op.getToken().use_empty())
     text += "wgmma.commit_group.sync.aligned;\n";

@@ -59,6 +59,9 @@ WorkOrder::WorkOrder(ArrayRef<scf::ForOp> box, bool multiplies, const Target &ta
     return;
   if (box.size() >= 2)
     band = schedule.band ? schedule.band : kBandRows;
+  // The parts of a reduction differ in what they load.
+  if (schedule.parts > 1)
+    return;
   if (target.pairsCores)
     choosePair(box, target);
   else

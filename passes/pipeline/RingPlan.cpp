@@ -185,12 +185,11 @@ void RingPlan::findHandovers() {
                ? *known
                : handovers.emplace_back(Handover{first, last, route, spans[first].first, spans[last].second});
   };
-  // Those that are held longest go first, so that others can join them.
-  auto lengthOf = [&](const Operand &operand) {
-    return spans[operand.uses.back()->getOwner()].first - spans[operand.uses.front()->getOwner()].first;
-  };
-  llvm::stable_sort(operands, [&](const Operand &lhs, const Operand &rhs) { return lengthOf(lhs) > lengthOf(rhs); });
-  for (const Operand &operand : operands) {
+  // Those that are held across several matmuls go first, so that others can join them.
+  auto isShared = [](const Operand &operand) { return operand.uses.size() > 1; };
+  SmallVector<Operand> ordered(llvm::make_filter_range(operands, isShared));
+  llvm::copy_if(operands, std::back_inserter(ordered), std::not_fn(isShared));
+  for (const Operand &operand : ordered) {
     Block *block = holdNothing ? operand.uses[0]->getOwner()->getBlock() : Value(operand.tile).getParentBlock();
     bool loaded = operand.isFetched || (canLoadAhead() && loadsAhead(operand.tile));
     handoverFor(block->findAncestorOpInBlock(*operand.uses.front()->getOwner()),

@@ -106,7 +106,7 @@ private:
                          wanted(2, schedule.depth));
     if (depth->uses == Axis::Depth)
       limits[depth].preferred = step;
-    limits.erase(nullptr);
+    limits.erase(static_cast<Axis *>(nullptr));
   }
 
   void applyLimits() {

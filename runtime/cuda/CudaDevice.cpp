@@ -74,6 +74,11 @@ public:
     driver().copyToHost(destination, addressOf(source), bytes);
   }
 
+  void queueZeros(void *destination, size_t bytes, StreamHandle stream) override {
+    ContextScope scope(context);
+    driver().fill(addressOf(destination), 0, bytes, stream);
+  }
+
   void fillWithZeros(void *destination, size_t bytes) override {
     ContextScope scope(context);
     driver().fill(addressOf(destination), 0, bytes, nullptr);

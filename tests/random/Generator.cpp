@@ -181,6 +181,7 @@ void Generator::schedule(Choices c) {
   choose("swap", {1});
   choose("vector", {256, 32, 1024});
   choose("split", {2, 3, 8});
+  choose("parts", {2, 3, 64});
 }
 
 void Generator::plan(Choices c) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "dialect/Dialect.h"
+#include "dialect/Target.h"
+
+namespace tilec {
+
+/// A launch whose work items each start with a reduction that could be cut into parts.
+struct SplittableLaunch {
+  /// How many there are, as an index that the host knows; and how many run at once.
+  Value items;
+  int64_t wave;
+};
+
+/// It needs launches, and no roles yet.
+std::optional<SplittableLaunch> asSplittable(LaunchOp launch, const Target &target);
+
+} // namespace tilec
