@@ -23,7 +23,7 @@ LogicalResult verifyTensorSizes(Operation *op, ValueRange sizes) {
 /// Control flow carries tiles, indices and conditions, and nothing else.
 LogicalResult verifyControlFlow(Operation *op) {
   for (Type type : op->getResultTypes())
-    if (!isTileType(type) && !type.isSignlessInteger(64) && !type.isSignlessInteger(1))
+    if (!isa<TokenType>(type) && !isTileType(type) && !type.isSignlessInteger(64) && !type.isSignlessInteger(1))
       return op->emitOpError() << "cannot carry a value of type " << type;
   auto loop = dyn_cast<scf::ForOp>(op);
   if (loop && (!loop.getStep().getType().isSignlessInteger(64) || loop.getUnsignedCmp()))

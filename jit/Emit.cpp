@@ -28,7 +28,7 @@ std::string emitLevel(Context &context, KernelOp kernel, const Target &target, s
     context.check(runSteps(kernel, target, gpuStepsOf(target), showPass), kernel.getKernelName());
   // Only at the top of a file do layouts get short names.
   if (stage == "gpu")
-    stream << *OwningOpRef(kernel.clone())->getOperation();
+    stream << *kernel->getParentOp();
   else if (stage != "passes")
     stage == "dot" ? stream << drawKernel(kernel) : stream << *kernel.getOperation() << "\n";
   return result;

@@ -51,9 +51,12 @@ LogicalResult shareLoads(KernelOp kernel, const Target &target);
 /// Rewrites each loop whose index could pass the greatest index and wrap.
 LogicalResult keepLoopsFromWrapping(KernelOp kernel, const Target &target);
 
-/// Splits a loop of matmuls in two: the iterations in which masks and comparisons of positions change nothing, which go
-/// without them, and the rest.
+/// Splits a loop of matmuls into the iterations in which masks and comparisons of positions change nothing, which go
+/// without them, and those before and after.
 LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target);
+
+/// Has tiles of positions compared in 32 bits.
+LogicalResult narrowComparisons(KernelOp kernel, const Target &target);
 
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);

@@ -49,6 +49,10 @@ bool hasSpareSlot(const Stretch &stretch) {
   int64_t held = 0;
   for (Operation &op : llvm::make_range(wait->getBlock()->begin(), stretch.first->getIterator()))
     held += isa<WaitOp>(op) && op.getOperand(0) == wait.getRing();
+  // Those of the iteration before are released on a condition.
+  for (Operation &op : llvm::make_range(stretch.first->getIterator(), wait->getIterator()))
+    if (auto release = dyn_cast<ReleaseOp>(op))
+      held += release.getCondition() && release.getRing() == wait.getRing();
   return held < depthOfRing(wait.getRing());
 }
 
@@ -64,7 +68,8 @@ LogicalResult pingPong(KernelOp kernel, const Target &target) {
         if (Stretch stretch = stretchFrom(await); stretch.work > longest.work)
           longest = stretch;
       // A barrier of both would put them back in step at each iteration.
-      if (longest.work < kLeastWork || synchronizesRole(loop) || !hasSpareSlot(longest))
+      if (longest.work < (getenv("X_WORK") ? atoi(getenv("X_WORK")) : kLeastWork) || synchronizesRole(loop) ||
+          !hasSpareSlot(longest))
         return;
       ImplicitLocOpBuilder b(longest.first.getLoc(), longest.first);
       TakeTurnOp::create(b);

@@ -69,9 +69,10 @@ public:
   BlockScheduler(RoleOp role, Block &block) : role(role), block(&block) {}
 
   void run() {
-    if (isa<scf::ForOp>(block->getParentOp()))
+    if (isa<scf::ForOp>(block->getParentOp()) && !getenv("X_NOHOIST"))
       for (StartMultiplyOp start : llvm::to_vector(block->getOps<StartMultiplyOp>()))
         startEarlier(start);
+    roomForOperands = spareRegistersOf(role) / (getenv("X_ROOM") ? atoi(getenv("X_ROOM")) : 2);
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block->without_terminator())))
       place(op);
     if (running.empty())
@@ -143,6 +144,18 @@ private:
       }
     if (auto start = dyn_cast<StartMultiplyOp>(op))
       running.push_back(start);
+    else if (isa<FetchOp>(op))
+      makeRoomForOperand(op);
+  }
+
+  /// One multiply goes on while the next one's operand is computed, and more if the registers allow.
+  void makeRoomForOperand(Operation *fetch) {
+    int64_t registers = 0;
+    for (auto [later, start] : llvm::enumerate(llvm::reverse(running))) {
+      registers += registersOf(start.getA());
+      if (later > 0 && registers > roomForOperands)
+        return awaitUpTo(start, fetch);
+    }
   }
 
   int64_t deferredOn(Value ring) const {
@@ -186,17 +199,30 @@ private:
     SmallVector<BlockArgument> carried = carriedResults();
     DenseMap<Value, int64_t> taken;
     Operation *afterStart = nullptr;
+    auto isRead = [](Value result) {
+      return llvm::any_of(result.getUsers(), [&](Operation *user) { return needsReady(user, result); });
+    };
     for (Operation &op : block->without_terminator()) {
       Value ring = isa<WaitOp, ReleaseOp>(op) ? op.getOperand(0) : Value();
       bool needsSlot =
           ring && deferredOn(ring) > 0 && (isa<ReleaseOp>(op) || deferredOn(ring) + taken[ring]++ >= depthOfRing(ring));
+      // The assembler serialises multiplies whose results are read after an await that leaves others running, if they
+      // started in the iteration before. So those share the next full await, if the rings can spare their slots so
+      // long.
+      if (auto await = dyn_cast<AwaitOp>(op); await && afterStart && llvm::any_of(carried, isRead)) {
+        bool isFull = await.getToken().getDefiningOp() == afterStart->getPrevNode();
+        bool canSpare = llvm::all_of(
+            taken, [&](auto entry) { return deferredOn(entry.first) + entry.second < depthOfRing(entry.first); });
+        sharesAwait = isFull && canSpare && !getenv("X_NOSHARE");
+        return sharesAwait ? &op : nullptr;
+      }
       if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot ||
           llvm::any_of(carried, [&](Value result) { return needsReady(&op, result); }))
         break;
       if (isa<StartMultiplyOp>(op))
         afterStart = op.getNextNode();
     }
-    return afterStart;
+    return llvm::any_of(carried, isRead) ? nullptr : afterStart;
   }
 
   void awaitInNextIteration(Operation *place) {
@@ -212,21 +238,34 @@ private:
         [&](OpBuilder &, Location, ArrayRef<BlockArgument>) { return SmallVector<Value>{running.back().getToken()}; }));
     loop->setDiscardableAttrs(attributes);
 
-    auto finish = [&](ValueRange carried, Value condition) {
-      await(b, carried.back(), llvm::map_to_vector(numbers, [&](unsigned number) { return carried[number]; }));
+    auto finish = [&](Value token, ValueRange carried, SmallVector<Value> results, Value condition) {
+      for (unsigned number : numbers)
+        results.push_back(carried[number]);
+      await(b, token, results);
       for (auto [release, reader] : deferred)
         ReleaseOp::create(b, release.getLoc(), release.getRing(), condition);
     };
     b.setInsertionPoint(place);
-    finish(loop.getRegionIterArgs(), Number(b, loop.getInductionVar()).differs(loop.getLowerBound()));
+    Value isLater = Number(b, loop.getInductionVar()).differs(loop.getLowerBound());
+    if (sharesAwait) {
+      auto shared = cast<AwaitOp>(place);
+      shared.getResults().replaceAllUsesWith(shared.getTiles());
+      finish(shared.getToken(), loop.getRegionIterArgs(), shared.getTiles(), isLater);
+      shared.erase();
+    } else {
+      finish(loop.getRegionIterArgs().back(), loop.getRegionIterArgs(), {}, isLater);
+    }
     b.setInsertionPointAfter(loop);
-    finish(loop.getResults(), nullptr);
+    finish(loop.getResults().back(), loop.getResults(), {}, nullptr);
     for (auto [release, reader] : deferred)
       release.erase();
   }
 
   RoleOp role;
   Block *block;
+  /// The registers for the left operands of multiplies that are running.
+  int64_t roomForOperands = 0;
+  bool sharesAwait = false;
   /// The multiplies that have started and have not been awaited, in order.
   SmallVector<StartMultiplyOp> running;
   /// Releases that must wait for a multiply.

@@ -10,8 +10,9 @@ namespace {
 
 constexpr int64_t kRegistersOfSm = 64 * 1024, kMostOfThread = 255, kUnit = 8;
 /// Beyond its tiles, a consumer needs the first for addresses, and the assembler makes good use of up to the second.
-constexpr int64_t kLeastOfConsumer = 24, kAmpleOfConsumer = 88;
-constexpr int64_t kLeastOfProducer = 40;
+constexpr int64_t kLeastOfConsumer = 32, kAmpleOfConsumer = 88;
+/// With fewer than the first, a producer spills, which still costs less than if a consumer did.
+constexpr int64_t kUsualOfProducer = 40, kLeastOfProducer = 24;
 
 /// For its indices and tiles, and for the addresses of the copies that its threads make.
 int64_t needOf(RoleOp role) {
@@ -39,10 +40,11 @@ LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
       auto leftBeside = [&](int64_t more) { return 3 * even - 2 * (peakRegistersOf(block.consumer) + more); };
       // A matrix role also holds descriptors, and its places in two rings.
       int64_t need =
-          std::max(block.producer ? needOf(block.producer) : 0, kLeastOfProducer + (block.multiplier ? 16 : 0));
+          std::max(block.producer ? needOf(block.producer) : 0, kUsualOfProducer + (block.multiplier ? 16 : 0));
       if (loadsWithThreads(launch))
         need = std::max(need, leftBeside(kAmpleOfConsumer));
-      need = std::clamp(std::min(need, std::max(leftBeside(kLeastOfConsumer), need / 2)), kLeastOfProducer, even);
+      need = std::clamp(std::min(need, std::max(leftBeside(kLeastOfConsumer), need / 2)),
+                        getenv("X_P40") ? 40 : kLeastOfProducer, even);
       ofConsumer = (3 * even - need) / 2 / kUnit * kUnit;
       ofOthers = 3 * even - 2 * ofConsumer;
     }

@@ -1,9 +1,10 @@
-// A causal mask changes only the pieces on the diagonal, and a ragged end only the last, yet either would cost every
-// trip a comparison for each element. Both are harmless while some index that falls with the loop's is not negative, so
-// the trips for which that holds come first, and can be counted.
+// A causal mask changes only the pieces on the diagonal, a window only those at its two ends, and a ragged end only the
+// last, yet each would cost every iteration a comparison for each element. They are harmless while some indices that
+// rise or fall with the loop's are not negative, which holds for one interval of iterations.
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Positions.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -12,33 +13,6 @@ namespace tilec {
 namespace {
 
 constexpr int64_t kLeastElements = 2048;
-
-/// The least or the greatest element of a tile that is a sum of iotas and indices, if that does not wrap.
-std::optional<Linear> boundOf(Value tile, bool greatest) {
-  Operation *op = tile.getDefiningOp();
-  if (!op || !elementOf(tile).isInteger(64))
-    return std::nullopt;
-  if (auto iota = dyn_cast<IotaOp>(op))
-    return Linear(greatest ? shapeOf(tile)[iota.getAxis()] - 1 : 0);
-  if (auto splat = dyn_cast<SplatOp>(op))
-    return exactFormOf(splat.getValue());
-  if (auto full = dyn_cast<FullOp>(op))
-    return Linear(cast<IntegerAttr>(full.getValue()).getInt());
-  auto sum = dyn_cast<BinaryOp>(op);
-  if (!sum || (sum.getKind() != BinaryKind::Add && sum.getKind() != BinaryKind::Sub))
-    return std::nullopt;
-  bool adds = sum.getKind() == BinaryKind::Add;
-  std::optional lhs = boundOf(op->getOperand(0), greatest), rhs = boundOf(op->getOperand(1), greatest == adds);
-  return lhs && rhs ? std::optional(adds ? *lhs + *rhs : *lhs - *rhs) : std::nullopt;
-}
-
-/// The same, if it provably does not. Its parts may.
-std::optional<Linear> unwrappedBoundOf(Value tile, bool greatest) {
-  std::optional low = boundOf(tile, false), high = boundOf(tile, true);
-  if (!low || !provablyAtMost(INT64_MIN, *low) || !provablyAtMost(*high, INT64_MAX))
-    return std::nullopt;
-  return greatest ? high : low;
-}
 
 /// `op` gives `kept` unchanged wherever none of the margins is negative.
 struct Idle {
@@ -67,6 +41,24 @@ void addMarginsOfStart(Idle &idle, Value start) {
   }
 }
 
+/// Those within which every element of a condition is `wanted`. Returns false if there are none such.
+bool addMarginsOfCondition(Idle &idle, Value condition, bool wanted) {
+  if (auto both = condition.getDefiningOp<BinaryOp>();
+      both && both.getKind() == (wanted ? BinaryKind::And : BinaryKind::Or))
+    return addMarginsOfCondition(idle, both.getLhs(), wanted) && addMarginsOfCondition(idle, both.getRhs(), wanted);
+  auto comparison = condition.getDefiningOp<CompareOp>();
+  if (!comparison || comparison.getRelation() == Relation::Eq || comparison.getRelation() == Relation::Ne)
+    return false;
+  Relation relation = comparison.getRelation();
+  bool firstIsBelow = (relation == Relation::Lt || relation == Relation::Le) == wanted;
+  bool isStrict = (relation == Relation::Lt || relation == Relation::Gt) == wanted;
+  std::optional<Positions> below = positionsOf(comparison->getOperand(firstIsBelow ? 0 : 1));
+  std::optional<Positions> above = positionsOf(comparison->getOperand(firstIsBelow ? 1 : 0));
+  if (below && above)
+    idle.margins.push_back(above->least() - below->greatest() - (isStrict ? 1 : 0));
+  return below && above;
+}
+
 std::optional<Idle> whenIdle(Operation *op) {
   if (auto mask = dyn_cast<MaskOp>(op)) {
     Idle idle{op, mask.getSource()};
@@ -76,19 +68,13 @@ std::optional<Idle> whenIdle(Operation *op) {
       addMarginsOfStart(idle, start);
     return idle;
   }
-  auto condition = isa<WhereOp>(op) ? op->getOperand(0).getDefiningOp<CompareOp>() : nullptr;
-  if (!condition || condition.getRelation() == Relation::Eq || condition.getRelation() == Relation::Ne)
+  if (!isa<WhereOp>(op))
     return std::nullopt;
   bool keepsFirst = op->getOperand(1).getType() == op->getResult(0).getType();
-  Value kept = op->getOperand(keepsFirst ? 1 : 2);
-  Relation relation = condition.getRelation();
-  bool firstIsBelow = (relation == Relation::Lt || relation == Relation::Le) == keepsFirst;
-  bool isStrict = (relation == Relation::Lt || relation == Relation::Gt) == keepsFirst;
-  std::optional below = unwrappedBoundOf(condition->getOperand(firstIsBelow ? 0 : 1), /*greatest=*/true);
-  std::optional above = unwrappedBoundOf(condition->getOperand(firstIsBelow ? 1 : 0), /*greatest=*/false);
-  if (!below || !above || kept.getType() != op->getResult(0).getType())
+  Idle idle{op, op->getOperand(keepsFirst ? 1 : 2)};
+  if (idle.kept.getType() != op->getResult(0).getType() || !addMarginsOfCondition(idle, op->getOperand(0), keepsFirst))
     return std::nullopt;
-  return Idle{op, kept, {*above - *below - (isStrict ? 1 : 0)}};
+  return idle;
 }
 
 class Splitter {
@@ -108,21 +94,33 @@ public:
     Value first = loop.getLowerBound(), step = loop.getStep();
     // The distance to an end that is far below the start would wrap.
     Value end = isZeroInteger(first) ? loop.getUpperBound() : indices.max(loop.getUpperBound(), first);
-    Value trips = indices.divide(Division::Ceil, indices.sub(end, first), step);
+    Value zero = indices.constant(0), all = indices.divide(Division::Ceil, indices.sub(end, first), step);
+    // In iterations from the first.
+    Value from = zero, to = all;
     for (const Idle &each : idle)
-      for (const Linear &margin : each.margins)
-        trips = unlessWrapping(indices.min(trips, tripsWithin(margin)), margin);
-    Value middle = indices.add(first, indices.mul(indices.max(trips, indices.constant(0)), step));
-    if (middle == first)
+      for (const Linear &margin : each.margins) {
+        narrowTo(margin, from, to);
+        to = unlessWrapping(to, margin);
+      }
+    bool runsToTheEnd = to == all;
+    to = indices.max(to, zero);
+    if (to == zero)
       return;
 
-    IRMapping mapping;
-    auto quick = cast<scf::ForOp>(OpBuilder(loop).clone(*loop, mapping));
-    quick.setUpperBound(middle);
+    auto splitOffUpTo = [&](Value iterations, IRMapping &mapping) {
+      Value middle = indices.add(first, indices.mul(iterations, step));
+      auto earlier = cast<scf::ForOp>(OpBuilder(loop).clone(*loop, mapping));
+      earlier.setUpperBound(middle);
+      loop.setLowerBound(middle);
+      loop.getInitArgsMutable().assign(earlier.getResults());
+    };
+    IRMapping leading, quick;
+    if (from != zero)
+      splitOffUpTo(indices.min(from, to), leading);
+    if (!runsToTheEnd)
+      splitOffUpTo(to, quick);
     for (const Idle &each : llvm::reverse(idle))
-      mapping.lookup(each.op->getResult(0)).replaceAllUsesWith(mapping.lookupOrDefault(each.kept));
-    loop.setLowerBound(middle);
-    loop.getInitArgsMutable().assign(quick.getResults());
+      quick.lookupOrDefault(each.op->getResult(0)).replaceAllUsesWith(quick.lookupOrDefault(each.kept));
   }
 
 private:
@@ -134,21 +132,23 @@ private:
                         [&](auto term) { return isSmall(term.second) && loop.isDefinedOutsideOfLoop(term.first); });
   }
 
-  /// For how many trips from the first a margin is not negative; perhaps fewer, and perhaps less than none.
-  Value tripsWithin(const Linear &margin) {
+  /// Leaves out the iterations in which a margin may be negative.
+  void narrowTo(const Linear &margin, Value &from, Value &to) {
     Linear atFirst = margin.substitute(index, exactFormOf(loop.getLowerBound()));
     Value room = indices.constant(static_cast<int64_t>(atFirst.constant));
     for (auto [term, factor] : atFirst.terms)
       room = indices.add(room, indices.mul(term, indices.constant(static_cast<int64_t>(factor))));
-    auto fall = static_cast<int64_t>(-margin.terms.lookup(index));
-    if (fall <= 0)
-      return indices.guard(room, indices.unlimited());
-    Value each = indices.mul(loop.getStep(), indices.constant(fall));
-    return indices.add(indices.divide(Division::Floor, room, each), indices.constant(1));
+    auto rise = static_cast<int64_t>(margin.terms.lookup(index));
+    Value each = indices.mul(loop.getStep(), indices.constant(std::abs(rise))), zero = indices.constant(0);
+    if (rise > 0)
+      from = indices.max(from, indices.sub(zero, indices.divide(Division::Floor, indices.min(room, zero), each)));
+    else
+      to = indices.min(to, rise == 0 ? indices.guard(room, indices.unlimited())
+                                     : indices.add(indices.divide(Division::Floor, room, each), indices.constant(1)));
   }
 
-  /// No trips, if a margin may be so far below zero that it wraps. One that wraps from above only seems smaller.
-  Value unlessWrapping(Value trips, const Linear &margin) {
+  /// No iterations, if a margin may be so far below zero that it wraps. One that wraps from above only seems smaller.
+  Value unlessWrapping(Value iterations, const Linear &margin) {
     Linear atFirst = margin.substitute(index, exactFormOf(loop.getLowerBound()));
     for (auto [term, factor] : atFirst.terms) {
       auto most = static_cast<int64_t>(kUnlimited / (atFirst.terms.size() + 1) / (factor < 0 ? -factor : factor));
@@ -158,9 +158,9 @@ private:
       Value zero = indices.constant(0), limit = indices.constant(most);
       Value spare =
           factor < 0 ? indices.sub(limit, indices.max(term, zero)) : indices.add(limit, indices.min(term, zero));
-      trips = indices.min(trips, indices.guard(spare, indices.unlimited()));
+      iterations = indices.min(iterations, indices.guard(spare, indices.unlimited()));
     }
-    return trips;
+    return iterations;
   }
 
   IndexBuilder indices;
@@ -176,9 +176,9 @@ LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target) {
     return success();
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
-    // Counting trips multiplies by the step, which must not wrap.
+    // Counting iterations multiplies by the step, which must not wrap.
     if (provablyAtMost(loop.getStep(), INT32_MAX) && !loop.getOps<MatmulOp>().empty() &&
-        loop.getOps<scf::ForOp>().empty() && !isStatement(loop) && llvm::all_of(loop.getResults(), isTile))
+        loop.getOps<scf::ForOp>().empty() && loop.getNumResults() > 0 && llvm::all_of(loop.getResults(), isTile))
       loops.push_back(loop);
   });
   for (scf::ForOp loop : loops)
