@@ -1,6 +1,6 @@
 """Runs a Llama of the `transformers` library with its linear layers, norms, SwiGLU and attention on Tile.
 
-    python examples/hugging_face.py [PROMPT...]
+python examples/hugging_face.py [PROMPT...]
 """
 
 import sys

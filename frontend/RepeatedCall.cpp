@@ -4,6 +4,8 @@
 #include "frontend/KernelInternals.h"
 #include "frontend/Specialization.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace tilec {
 
 using tile::core::Role;
@@ -51,6 +53,10 @@ std::optional<tile::runtime::Call> RepeatedCall::bind(std::span<const Value> val
     call.frame[scalar.slot] = tile::runtime::scalarSlot(
         program->signature(), scalar.parameter, real ? tile::runtime::ArgumentValue(*real) : std::get<int64_t>(value));
   }
+  const tile::core::Signature &signature = program->signature();
+  for (auto [parameter, facts] : llvm::zip(signature.loopScalars, call.variant.scalars))
+    if (tile::runtime::factsOfScalar(call.frame[signature.slotOf(parameter)]) != facts)
+      return std::nullopt;
   return call;
 }
 

@@ -16,7 +16,8 @@ public:
 
   /// One for each of the first call's arguments: a tensor's address, or a number. Options are not read.
   using Value = std::variant<void *, int64_t, double>;
-  /// Nothing if the tensors are aligned otherwise than at first, or if one that is written may overlap another.
+  /// Nothing if the tensors' alignment or a loop's bound calls for other code, or if a tensor that is written may
+  /// overlap another.
   std::optional<tile::runtime::Call> bind(std::span<const Value> values) const;
 
   const tile::runtime::LoadedKernel &code() const { return *loaded; }

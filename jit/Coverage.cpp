@@ -20,7 +20,7 @@ public:
   BoxFinder(IndexBuilder &indices, StoreOp store) : indices(indices), store(store), access(store) {}
 
   std::optional<Coverage::Box> find() {
-    if (store.getAdd() || access.indices)
+    if (store.getAdd() || access.indices || access.hasStarts())
       return std::nullopt;
     for (Operation *parent = store->getParentOp(); !isa<KernelOp>(parent); parent = parent->getParentOp()) {
       auto loop = dyn_cast<scf::ForOp>(parent);
@@ -62,6 +62,9 @@ private:
     }
     if (auto least = term.getDefiningOp<arith::MinSIOp>())
       return cutBy(offset, least.getLhs()) && cutBy(offset, least.getRhs());
+    // Whichever is chosen is at least the lesser.
+    if (auto choice = term.getDefiningOp<arith::SelectOp>())
+      return cutBy(offset, choice.getTrueValue()) && cutBy(offset, choice.getFalseValue());
     if (auto clamped = term.getDefiningOp<arith::MaxSIOp>())
       return cutBy(offset, getConstantIntValue(clamped.getLhs()) ? clamped.getRhs() : clamped.getLhs());
     if (auto room = term.getDefiningOp<arith::SubIOp>();

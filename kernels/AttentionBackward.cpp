@@ -38,7 +38,8 @@ void attentionBackwardBody() {
     for (Index keyHead : loop(0, dim("Hkv")))
       for (Index n : loop(0, dim("T"), kKept)) {
         Tile keys = view(k, {kKept, D}, {b, keyHead, n, 0}), values = view(v, {kKept, D}, {b, keyHead, n, 0});
-        Tile sumK = full({kKept, D}, 0, f32), sumV = full({kKept, D}, 0, f32);
+        // With the keys' box from the start, the sums keep one box whichever of the loops are empty.
+        Tile zeros = view(full({kKept, D}, 0, f32), {kKept, D}, {0, 0}, {dim("T") - n, D}), sumK = zeros, sumV = zeros;
         for (Index h : loop(keyHead * group, (keyHead + 1) * group))
           for (Index m : loop(visibility.firstQuery({n, kKept}), dim("S"), kWalked)) {
             Tile queries = view(q, {kWalked, D}, {b, h, m, 0}), grads = view(gradOut, {kWalked, D}, {b, h, m, 0});

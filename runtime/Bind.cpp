@@ -78,11 +78,6 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
   return facts;
 }
 
-core::IndexFacts factsOfScalar(int64_t value) {
-  bool isOrdinary = value >= -core::kOrdinaryBound && value <= core::kOrdinaryBound;
-  return {.bound = isOrdinary ? core::kOrdinaryBound : 0, .positive = value > 0};
-}
-
 core::IndexFacts factsOfSize(int64_t size, bool isReduced) {
   auto bound = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
   return {.bound = size <= (isReduced ? 8192 : 256) ? bound : factsOfScalar(size).bound,
@@ -336,6 +331,11 @@ int64_t scalarSlot(const core::Signature &signature, size_t index, const Argumen
                 " to " + std::to_string(greatest));
   }
   return value;
+}
+
+core::IndexFacts factsOfScalar(int64_t value) {
+  bool isOrdinary = value >= -core::kOrdinaryBound && value <= core::kOrdinaryBound;
+  return {.bound = isOrdinary ? core::kOrdinaryBound : 0, .positive = value > 0};
 }
 
 std::pair<int64_t, int64_t> byteSpanOf(const Array &array) {

@@ -36,6 +36,8 @@ Call bindInOrder(const core::Signature &signature, std::span<const ArgumentValue
 
 /// A scalar's slot of the frame. Throws if the parameter's type cannot hold the number.
 int64_t scalarSlot(const core::Signature &signature, size_t parameter, const ArgumentValue &number);
+/// What a variant knows of a scalar that bounds a loop.
+core::IndexFacts factsOfScalar(int64_t value);
 
 /// Where an array's memory begins and ends, in bytes from its first element.
 std::pair<int64_t, int64_t> byteSpanOf(const Array &array);

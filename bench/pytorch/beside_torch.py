@@ -1,15 +1,16 @@
 """Times Tile from PyTorch: the host's cost of a call, and a training step of a Llama-shaped block.
 
-    PYTHONPATH=python TILE_LIBRARY=build/lib/libtile.so python bench/pytorch/beside_torch.py [host] [train] [parts]
+    PYTHONPATH=python TILE_LIBRARY=build/lib/libtile.so python bench/pytorch/beside_torch.py [host] [train] [profile]
 
 With no GPU it runs on the CPU, at small sizes.
 """
 
 import argparse
+import functools
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -24,6 +25,8 @@ DEVICE = "cuda" if ON_GPU else "cpu"
 #: Llama 3 8B's, on 8,192 tokens.
 BATCH, LENGTH, HEADS, KEY_HEADS, HEAD, HIDDEN = (4, 2048, 32, 8, 128, 14336) if ON_GPU else (2, 64, 4, 2, 32, 256)
 WIDTH = HEADS * HEAD
+
+Operators = ModuleType | SimpleNamespace
 
 
 def normal(*shape: int, std: float = 1.0) -> Tensor:
@@ -55,7 +58,7 @@ def host_cost() -> None:
     # On the CPU a launch is over when its call returns, so there the kernel must be next to nothing.
     rows, width = (4, 4096) if ON_GPU else (1, 16)
     x, weight, out, kernel = normal(rows, width), normal(width), normal(rows, width), tile.kernels.rms_norm
-    works = {
+    works: dict[str, Callable[[], object]] = {
         "F.rms_norm": lambda: F.rms_norm(x, (width,), weight, 1e-6),
         "by name, making its output": lambda: tile.kernels.rms_norm(x=x, weight=weight),
         "by name, with out": lambda: tile.kernels.rms_norm(x=x, weight=weight, out=out),
@@ -83,7 +86,7 @@ PYTORCH = SimpleNamespace(
 )
 
 
-def block(ops: Any, x: Tensor, w: Mapping[str, Tensor], cos: Tensor, sin: Tensor) -> Tensor:
+def block(ops: Operators, x: Tensor, w: Mapping[str, Tensor], cos: Tensor, sin: Tensor) -> Tensor:
     h = ops.rms_norm(x, w["attention_norm"])
     q, k, v = (ops.linear(h, w[name]).unflatten(-1, (-1, HEAD)) for name in "qkv")
     q, k = ops.rotary_embedding(q, cos, sin), ops.rotary_embedding(k, cos, sin)
@@ -98,58 +101,63 @@ def angles() -> tuple[Tensor, Tensor]:
     return angle.cos(), angle.sin()
 
 
-def compare(title: str, forward: Callable[[Any], Tensor], leaves: list[Tensor]) -> None:
-    """Times the forward and backward pass on each library, after checking every gradient against PyTorch's."""
-    leaves = [each.requires_grad_() for each in leaves]
-    grad = torch.randn_like(forward(PYTORCH))
-    torch.compiler.reset()
-    forwards = {
-        "torch.compile": torch.compile(lambda: forward(PYTORCH), fullgraph=True),
-        "PyTorch, eager": lambda: forward(PYTORCH),
-        "Tile, eager": lambda: forward(tile.functional),
-        "Tile in torch.compile": torch.compile(lambda: forward(tile.functional), fullgraph=True),
-    }
-
-    def step_of(run: Callable[[], Tensor]) -> Callable[[], Any]:
-        return lambda: torch.autograd.grad(run(), leaves, grad)
-
-    steps = {name: step_of(run) for name, run in forwards.items()}
-    expected, errors = steps["PyTorch, eager"](), {}
-    for name, step in steps.items():
-        pairs = zip(step(), expected, strict=True)
-        errors[name] = float(torch.stack([(a.float() - b.float()).norm() / b.float().norm() for a, b in pairs]).max())
-        if not errors[name] < 0.03:
-            raise SystemExit(f"{title}: a gradient of '{name}' is off by {errors[name]:.3g}")
-    seconds = median_seconds(steps, calls=5, waits=True)
-    print(f"{title}: time, speed beside torch.compile's, and the worst gradient's difference from PyTorch's:")
-    for name, each in seconds.items():
-        print(f"  {name:32}{1e3 * each:8.3f} ms {seconds['torch.compile'] / each:6.2f} {errors[name]:10.1e}", flush=True)
-
-
-def training_step() -> None:
+@functools.cache
+def training_steps() -> dict[str, Callable[[], Any]]:
+    """Each gives the gradients of the block's input and weights."""
     keys = KEY_HEADS * HEAD
     shapes = {"q": (WIDTH, WIDTH), "k": (keys, WIDTH), "v": (keys, WIDTH), "o": (WIDTH, WIDTH)}
     shapes |= {"gate": (HIDDEN, WIDTH), "up": (HIDDEN, WIDTH), "down": (WIDTH, HIDDEN)}
     w = {name: normal(*shape, std=shape[1] ** -0.5) for name, shape in shapes.items()}
     w |= {name: 1 + normal(WIDTH, std=0.1) for name in ("attention_norm", "mlp_norm")}
-    x, (cos, sin) = normal(BATCH, LENGTH, WIDTH), angles()
-    compare("A block's forward and backward pass", lambda ops: block(ops, x, w, cos, sin), [x, *w.values()])
+    x, grad, (cos, sin) = normal(BATCH, LENGTH, WIDTH), normal(BATCH, LENGTH, WIDTH), angles()
+    leaves = [each.requires_grad_() for each in (x, *w.values())]
+
+    def step(ops: Operators, compiles: bool) -> Callable[[], Any]:
+        forward = torch.compile(block, fullgraph=True) if compiles else block
+        return lambda: torch.autograd.grad(forward(ops, x, w, cos, sin), leaves, grad)
+
+    return {
+        "torch.compile": step(PYTORCH, compiles=True),
+        "PyTorch, eager": step(PYTORCH, compiles=False),
+        "Tile, eager": step(tile.functional, compiles=False),
+        "Tile in torch.compile": step(tile.functional, compiles=True),
+    }
 
 
-def parts() -> None:
-    """Where the block's time goes."""
-    x, norm, up = normal(BATCH, LENGTH, WIDTH), normal(WIDTH), normal(HIDDEN, WIDTH, std=WIDTH**-0.5)
-    gate, value = normal(BATCH, LENGTH, HIDDEN), normal(BATCH, LENGTH, HIDDEN)
-    (q, k, v), (cos, sin) = (normal(BATCH, LENGTH, heads, HEAD) for heads in (HEADS, KEY_HEADS, KEY_HEADS)), angles()
-    compare("linear", lambda ops: ops.linear(x, up), [x, up])
-    compare("rms_norm", lambda ops: ops.rms_norm(x, norm), [x, norm])
-    compare("swiglu", lambda ops: ops.swiglu(gate, value), [gate, value])
-    compare("rotary_embedding", lambda ops: ops.rotary_embedding(q, cos, sin), [q])
-    compare("attention", lambda ops: ops.attention(*(each.transpose(1, 2) for each in (q, k, v)), causal=True), [q, k, v])
+def training_time() -> None:
+    steps = training_steps()
+    expected, errors = steps["PyTorch, eager"](), {}
+    for name, step in steps.items():
+        pairs = zip(step(), expected, strict=True)
+        errors[name] = float(torch.stack([(a.float() - b.float()).norm() / b.float().norm() for a, b in pairs]).max())
+        if not errors[name] < 0.03:
+            raise SystemExit(f"a gradient of '{name}' is off by {errors[name]:.3g}")
+    seconds = median_seconds(steps, calls=5, waits=True)
+    print("A block's forward and backward pass: time, speed beside torch.compile's, and the worst gradient's error:")
+    for name, each in seconds.items():
+        print(
+            f"  {name:32}{1e3 * each:8.3f} ms {seconds['torch.compile'] / each:6.2f} {errors[name]:10.1e}", flush=True
+        )
+
+
+def training_profile() -> None:
+    kind = torch.autograd.DeviceType.CUDA if ON_GPU else torch.autograd.DeviceType.CPU
+    steps = training_steps()
+    for name in ("torch.compile", "Tile, eager"):
+        for _ in range(3):
+            steps[name]()
+        wait()
+        with torch.profiler.profile() as profile:
+            steps[name]()
+            wait()
+        print(f"The kernels of one step of '{name}', in order:")
+        events = [each for each in profile.events() if each.device_type == kind and not each.cpu_parent]
+        for event in sorted(events, key=lambda each: each.time_range.start):
+            print(f"  {event.time_range.elapsed_us():8.0f} us  {event.name[:90]}", flush=True)
 
 
 def main() -> None:
-    benchmarks = {"host": host_cost, "train": training_step, "parts": parts}
+    benchmarks = {"host": host_cost, "train": training_time, "profile": training_profile}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=["host", "train"], help="by default, host and train")
     names = parser.parse_args().names

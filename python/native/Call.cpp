@@ -7,33 +7,24 @@
 namespace tile::python {
 namespace {
 
-bool isBits(PyObject *value) {
-  static PyObject *type = imported("tile._tensors", "Bits");
-  return PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject *>(type));
+bool isNumberOrText(nb::handle value) {
+  return nb::isinstance<nb::int_>(value) || nb::isinstance<nb::str>(value) || PyFloat_CheckExact(value.ptr());
 }
 
-bool isDescription(PyObject *value) {
-  static PyObject *type = imported("tile._tensors", "Description");
-  return PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject *>(type));
-}
-
-bool isNumberOrText(PyObject *value) {
-  return PyLong_Check(value) || PyUnicode_Check(value) || PyFloat_CheckExact(value);
-}
-
-void readNumberOrText(PyObject *value, Call::Given &argument) {
-  if (PyUnicode_Check(value)) {
-    if (argument.value.emplace<std::string>(textOf(value)).find('\0') != std::string::npos)
-      throw Error("it holds a null character");
-  } else if (PyLong_Check(value)) {
-    int overflows = 0;
-    argument.value = int64_t{PyLong_AsLongLongAndOverflow(value, &overflows)};
-    if (overflows)
+void readNumberOrText(nb::handle value, Call::Given &argument) {
+  if (nb::isinstance<nb::str>(value)) {
+    if (std::string &text = argument.value.emplace<std::string>();
+        !nb::try_cast(value, text) || text.find('\0') != std::string::npos)
+      throw Error("it holds a null character, or is not valid Unicode");
+  } else if (nb::isinstance<nb::int_>(value)) {
+    if (!nb::try_cast(value, argument.value.emplace<int64_t>()))
       throw Error("it does not fit in 64 bits");
   } else {
-    argument.value = PyFloat_AsDouble(value);
+    argument.value = nb::cast<double>(value);
   }
 }
+
+DType typeNamedBy(nb::handle wrapper) { return typeNamed(textOf(wrapper.attr("dtype"))); }
 
 template <typename T> void append(std::string &key, const T &value) {
   key.append(reinterpret_cast<const char *>(&value), sizeof(value));
@@ -46,16 +37,16 @@ template <typename T> void appendAll(std::string &key, const T &values) {
 
 } // namespace
 
-Call::Call(const Kernel &kernel, PyObject *arguments, Purpose purpose, std::optional<void *> chosenStream)
+Call::Call(const Kernel &kernel, const nb::dict &arguments, Purpose purpose, std::optional<void *> chosenStream)
     : kernel(kernel), purpose(purpose) {
   if (purpose == Purpose::Launch)
     torch::refuseTracing();
+  plainly.emplace();
   constexpr size_t kUsualOutputs = 2;
-  given.reserve((arguments ? PyDict_Size(arguments) : 0) + kUsualOutputs);
-  PyObject *name = nullptr, *value = nullptr;
-  for (Py_ssize_t position = 0; arguments && PyDict_Next(arguments, &position, &name, &value);)
-    if (value != Py_None)
-      given.push_back({Object::share(name), Object::share(value), textOf(name)});
+  given.reserve(arguments.size() + kUsualOutputs);
+  for (auto [name, value] : arguments)
+    if (!value.is_none())
+      given.push_back({nb::borrow(name), nb::borrow(value), nb::cast<std::string_view>(name)});
 
   // A DLPack producer must be told the stream, which PyTorch's tensors decide.
   std::vector<Given *> producers;
@@ -71,8 +62,8 @@ Call::Call(const Kernel &kernel, PyObject *arguments, Purpose purpose, std::opti
     read(*argument, /*readsProducers=*/true);
 }
 
-std::optional<View> Call::viewOf(PyObject *value, bool readsProducers) const {
-  static PyObject *data = interned("data"), *dtype = interned("dtype"), *shape = interned("shape");
+std::optional<View> Call::viewOf(nb::handle value, bool readsProducers) const {
+  static nb::handle bits = imported("tile._tensors", "Bits"), description = imported("tile._tensors", "Description");
   if (torch::isTensor(value)) {
     if (purpose == Purpose::Describe)
       return torch::describe(value);
@@ -82,49 +73,49 @@ std::optional<View> Call::viewOf(PyObject *value, bool readsProducers) const {
   }
   if (numpy::isArray(value))
     return numpy::viewOf(value);
-  if (isBits(value)) {
-    std::optional<View> view = viewOf(attribute(value, data), readsProducers);
+  if (hasType(value, bits)) {
+    std::optional<View> view = viewOf(value.attr("data"), readsProducers);
     if (view)
-      view->takeAs(typeNamed(textOf(attribute(value, dtype))));
+      view->takeAs(typeNamedBy(value));
     else if (readsProducers)
       throw Error("Bits takes a tensor");
     return view;
   }
-  if (purpose == Purpose::Describe && isDescription(value))
-    return View{.type = typeNamed(textOf(attribute(value, dtype))), .shape = integersOf(attribute(value, shape))};
+  if (purpose == Purpose::Describe && hasType(value, description))
+    return View{.type = typeNamedBy(value), .shape = integersOf(value.attr("shape"))};
   return readsProducers && dlpack::isProducer(value) ? std::optional(dlpack::viewOf(value, stream)) : std::nullopt;
 }
 
 bool Call::read(Given &argument, bool readsProducers) const {
-  static PyObject *numberOrText = imported("tile._tensors", "number_or_text");
+  static nb::handle numberOrText = imported("tile._tensors", "number_or_text");
   try {
-    try {
-      if (isNumberOrText(argument.object))
-        readNumberOrText(argument.object, argument);
-      else if (std::optional<View> view = viewOf(argument.object, readsProducers))
-        argument.value = std::move(*view);
-      else if (readsProducers)
-        readNumberOrText(call(numberOrText, argument.object), argument);
-      else
-        return false;
-      return true;
-    } catch (const Raised &) {
-      rethrowAsError(errorType());
-    }
+    if (isNumberOrText(argument.object))
+      readNumberOrText(argument.object, argument);
+    else if (std::optional<View> view = viewOf(argument.object, readsProducers))
+      argument.value = std::move(*view);
+    else if (readsProducers)
+      readNumberOrText(numberOrText(argument.object), argument);
+    else
+      return false;
+    return true;
+  } catch (const nb::python_error &error) {
+    if (!error.matches(errorType()) && !error.matches(PyExc_BufferError))
+      throw;
+    fail(argument.name, ": " + textOf(error.value()));
   } catch (const Error &error) {
     fail(argument.name, std::string(": ") + error.what());
   }
 }
 
-void Call::add(const Object &name, Object tensor) {
-  read(given.emplace_back(Given{name, std::move(tensor), textOf(name)}), /*readsProducers=*/true);
+void Call::add(const nb::object &name, nb::object tensor) {
+  read(given.emplace_back(Given{name, std::move(tensor), nb::cast<std::string_view>(name)}), /*readsProducers=*/true);
 }
 
-void Call::addLike(const Object &name, Object tensor, const View &model) {
+void Call::addLike(const nb::object &name, nb::object tensor, const View &model) {
   View view = model;
   view.address = torch::addressOf(tensor);
   view.tensor = tensor;
-  given.push_back({name, std::move(tensor), textOf(name), std::move(view)});
+  given.push_back({name, std::move(tensor), nb::cast<std::string_view>(name), std::move(view)});
 }
 
 const View *Call::firstView() const {

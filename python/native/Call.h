@@ -9,11 +9,11 @@ namespace tile::python {
 class Call {
 public:
   enum class Purpose : uint8_t { Launch, Describe };
-  /// Takes a dict, and leaves out what is None. Without a `stream`, that is PyTorch's current one or else the default.
-  Call(const Kernel &kernel, PyObject *arguments, Purpose purpose, std::optional<void *> stream = std::nullopt);
+  /// Leaves out what is None. Without a `stream`, that is PyTorch's current one or else the default.
+  Call(const Kernel &kernel, const nb::dict &arguments, Purpose purpose, std::optional<void *> stream = std::nullopt);
 
   struct Given {
-    Object nameObject, object;
+    nb::object nameObject, object;
     std::string_view name;
     std::variant<int64_t, double, std::string, View> value;
 
@@ -23,12 +23,12 @@ public:
 
   void *stream = nullptr;
   /// A PyTorch tensor on the GPU, if the launch goes on its current stream. Otherwise null.
-  PyObject *streamOwner = nullptr;
+  nb::handle streamOwner;
 
   /// Adds an output that was made for it.
-  void add(const Object &name, Object tensor);
+  void add(const nb::object &name, nb::object tensor);
   /// The same for a PyTorch tensor that is laid out like another, which saves reading it.
-  void addLike(const Object &name, Object tensor, const View &model);
+  void addLike(const nb::object &name, nb::object tensor, const View &model);
 
   const View *firstView() const;
   Arguments arguments() const;
@@ -40,9 +40,9 @@ public:
 private:
   /// False if it is a DLPack producer, and those are not wanted yet.
   bool read(Given &argument, bool readsProducers) const;
-  std::optional<View> viewOf(PyObject *value, bool readsProducers) const;
+  std::optional<View> viewOf(nb::handle value, bool readsProducers) const;
 
-  torch::WithoutOverrides plainly;
+  std::optional<torch::WithoutOverrides> plainly;
   const Kernel &kernel;
   Purpose purpose;
 };

@@ -2,145 +2,97 @@
 
 #include "runtime/Internals.h"
 
+#include <nanobind/ndarray.h>
+
 #include <algorithm>
 #include <array>
 
 namespace tile::python::dlpack {
 namespace {
 
-constexpr int32_t kCpu = 1, kCuda = 2;
+constexpr int32_t kCpu = nb::device::cpu::value, kCuda = nb::device::cuda::value;
 constexpr int64_t kLegacyDefaultStream = 1;
 constexpr uint64_t kReadOnly = 1, kIsCopied = 2, kIsPadded = 4;
 
-struct Tensor {
-  void *data;
-  int32_t deviceType, deviceNumber, rank;
-  uint8_t code, bits;
-  uint16_t lanes;
-  const int64_t *shape, *strides;
-  uint64_t byteOffset;
-};
+using Tensor = nb::dlpack::dltensor;
+using Code = nb::dlpack::dtype_code;
 
-struct Legacy {
-  static constexpr const char *kName = "dltensor";
-  Tensor tensor;
-  void *context;
-  void (*deleter)(Legacy *);
-};
-
+/// What the capsule "dltensor_versioned" points to. Importing through nb::ndarray would hide its flags.
 struct Versioned {
-  static constexpr const char *kName = "dltensor_versioned";
-  uint32_t major = 1, minor = 1;
-  void *context;
-  void (*deleter)(Versioned *);
+  uint32_t major, minor;
+  void *context, *deleter;
   uint64_t flags;
   Tensor tensor;
 };
 
 struct TypeCode {
   DType type;
-  uint8_t code;
-};
-constexpr std::array<TypeCode, 13> kTypeCodes{{{i4, 0},
-                                               {i8, 0},
-                                               {i32, 0},
-                                               {i64, 0},
-                                               {u8, 1},
-                                               {f16, 2},
-                                               {f32, 2},
-                                               {bf16, 4},
-                                               {boolean, 6},
-                                               {f8e4m3, 10},
-                                               {f8e5m2, 12},
-                                               {f8e8m0, 14},
-                                               {f4e2m1, 17}}};
+  Code code;
 
-template <typename Managed> Managed *contentsOf(PyObject *capsule) {
-  return PyCapsule_IsValid(capsule, Managed::kName)
-             ? static_cast<Managed *>(PyCapsule_GetPointer(capsule, Managed::kName))
-             : nullptr;
-}
+  nb::dlpack::dtype theirs(uint16_t lanes) const {
+    return {static_cast<uint8_t>(code), static_cast<uint8_t>(bit_width(type)), lanes};
+  }
+};
+constexpr std::array<TypeCode, 13> kTypeCodes{{{i4, Code::Int},
+                                               {i8, Code::Int},
+                                               {i32, Code::Int},
+                                               {i64, Code::Int},
+                                               {u8, Code::UInt},
+                                               {f16, Code::Float},
+                                               {f32, Code::Float},
+                                               {bf16, Code::Bfloat},
+                                               {boolean, Code::Bool},
+                                               {f8e4m3, Code::Float8_E4M3FN},
+                                               {f8e5m2, Code::Float8_E5M2},
+                                               {f8e8m0, Code::Float8_E8M0FNU},
+                                               {f4e2m1, Code::Float4_E2M1FN}}};
 
 void readTensor(const Tensor &tensor, uint64_t flags, View &view) {
-  const auto *known = std::ranges::find_if(kTypeCodes, [&](const TypeCode &each) {
-    return each.code == tensor.code && bit_width(each.type) == tensor.bits;
-  });
-  bool isPairs = tensor.bits == 4 && tensor.lanes == 2;
-  if (known == kTypeCodes.end() || (flags & kIsPadded) || (tensor.lanes != 1 && !isPairs))
-    throw Error("Tile has no DLPack type of code " + std::to_string(tensor.code) + " with " +
-                std::to_string(tensor.lanes) + " x " + std::to_string(tensor.bits) + " bits");
-  view.address = static_cast<std::byte *>(tensor.data) + tensor.byteOffset;
+  bool isPairs = tensor.dtype.bits == 4 && tensor.dtype.lanes == 2;
+  const auto *known =
+      std::ranges::find(kTypeCodes, tensor.dtype, [&](const TypeCode &each) { return each.theirs(isPairs ? 2 : 1); });
+  if (known == kTypeCodes.end() || (flags & kIsPadded))
+    throw Error("Tile has no DLPack type of code " + std::to_string(tensor.dtype.code) + " with " +
+                std::to_string(tensor.dtype.lanes) + " x " + std::to_string(tensor.dtype.bits) + " bits");
+  view.address = static_cast<std::byte *>(tensor.data) + tensor.byte_offset;
   view.type = isPairs ? u8 : known->type;
-  view.shape.assign(tensor.shape, tensor.shape + tensor.rank);
+  view.shape.assign(tensor.shape, tensor.shape + tensor.ndim);
   if (tensor.strides)
-    view.strides.assign(tensor.strides, tensor.strides + tensor.rank);
+    view.strides.assign(tensor.strides, tensor.strides + tensor.ndim);
   else
     view.strides = runtime::ArrayState(nullptr, view.type, view.shape, {}).strides;
   view.takeAs(known->type);
 }
 
-constexpr const char *kAllocation = "tile.Array";
-
-const Array &arrayOf(PyObject *allocation) {
-  const auto *array = static_cast<const Array *>(PyCapsule_GetPointer(allocation, kAllocation));
-  if (!array)
-    throw Raised();
-  return *array;
-}
-
-std::pair<int32_t, int32_t> placeOf(const Array &array) {
-  std::string name = array.device().name();
-  return name == "cpu" ? std::pair(kCpu, 0) : std::pair(kCuda, std::stoi(name.substr(name.find(':') + 1)));
-}
-
-template <typename Managed> Object exported(const Array &array) {
-  auto *managed = new Managed();
-  managed->context = new Array(array);
-  managed->deleter = [](Managed *self) {
-    delete static_cast<Array *>(self->context);
-    delete self;
-  };
-  auto [deviceType, deviceNumber] = placeOf(array);
-  managed->tensor = {.data = array.data(),
-                     .deviceType = deviceType,
-                     .deviceNumber = deviceNumber,
-                     .rank = array.rank(),
-                     .code = std::ranges::find(kTypeCodes, array.dtype(), &TypeCode::type)->code,
-                     .bits = static_cast<uint8_t>(bit_width(array.dtype())),
-                     .lanes = 1,
-                     .shape = array.shape().data(),
-                     .strides = array.strides().data()};
-  // A consumer that takes the tensor renames the capsule, and calls the deleter itself.
-  return Object::take(PyCapsule_New(managed, Managed::kName, [](PyObject *capsule) {
-    if (auto *untaken = contentsOf<Managed>(capsule))
-      untaken->deleter(untaken);
-  }));
+template <typename Contents> const Contents *contentsOf(nb::handle capsule, const char *name) {
+  return PyCapsule_IsValid(capsule.ptr(), name) ? static_cast<Contents *>(nb::borrow<nb::capsule>(capsule).data())
+                                                : nullptr;
 }
 
 } // namespace
 
-bool isProducer(PyObject *value) { return !PyType_Check(value) && PyObject_HasAttrString(value, "__dlpack__"); }
+bool isProducer(nb::handle value) { return !value.is_type() && nb::hasattr(value, "__dlpack__"); }
 
-View viewOf(PyObject *producer, void *stream) {
-  static PyObject *request = imported("tile._tensors", "dlpack_capsule"), *getDevice = interned("__dlpack_device__");
-  std::vector<int64_t> place = integersOf(callMethod(producer, getDevice));
+View viewOf(nb::handle producer, void *stream) {
+  static nb::handle request = imported("tile._tensors", "dlpack_capsule");
+  std::vector<int64_t> place = integersOf(producer.attr("__dlpack_device__")());
   if (place.at(0) != kCpu && place[0] != kCuda)
     throw Error("its DLPack device type is " + std::to_string(place[0]) + ", but it must be on cpu or cuda");
   int64_t handle = stream ? reinterpret_cast<intptr_t>(stream) : kLegacyDefaultStream;
   // The capsule is kept rather than consumed, so its own destructor releases the tensor.
   View view{.library = Library::DLPack,
-            .tensor = Object::share(producer),
-            .memory = call(request, producer, place[0] == kCuda ? toPython(handle) : none()),
+            .tensor = nb::borrow(producer),
+            .memory = request(producer, place[0] == kCuda ? std::optional(handle) : std::nullopt),
             .device = place[0] == kCuda ? cudaDevice(place.at(1)) : hostDevice()};
-  if (const auto *managed = contentsOf<Versioned>(view.memory)) {
+  if (const auto *managed = contentsOf<Versioned>(view.memory, "dltensor_versioned")) {
     if (managed->major != 1)
       throw Error("it has DLPack version " + std::to_string(managed->major) + ", and Tile reads version 1");
     readTensor(managed->tensor, managed->flags, view);
     view.whyReadOnly = managed->flags & kReadOnly   ? "is read-only"
                        : managed->flags & kIsCopied ? "is exported as a copy"
                                                     : nullptr;
-  } else if (const auto *legacy = contentsOf<Legacy>(view.memory)) {
-    readTensor(legacy->tensor, 0, view);
+  } else if (const auto *legacy = contentsOf<Tensor>(view.memory, "dltensor")) {
+    readTensor(*legacy, 0, view);
     view.whyReadOnly = "may be immutable, as JAX's arrays are: its library's DLPack is older than 1.0 and cannot say. "
                        "Leave it out, and it is made";
   } else {
@@ -149,13 +101,15 @@ View viewOf(PyObject *producer, void *stream) {
   return view;
 }
 
-Object allocate(Device device, DType type, std::vector<int64_t> shape) {
-  return Object::take(PyCapsule_New(new Array(device, type, std::move(shape)), kAllocation,
-                                    [](PyObject *allocation) { delete &arrayOf(allocation); }));
-}
-
-Object capsuleOf(PyObject *allocation, bool isVersioned) {
-  return isVersioned ? exported<Versioned>(arrayOf(allocation)) : exported<Legacy>(arrayOf(allocation));
+nb::object producerOf(const Array &array) {
+  nb::capsule owner(new Array(array), [](void *held) noexcept { delete static_cast<Array *>(held); });
+  std::vector<size_t> shape(array.shape().begin(), array.shape().end());
+  std::string device = array.device().name();
+  bool isOnHost = array.device() == hostDevice();
+  return nb::cast(nb::ndarray<nb::array_api>(array.data(), shape.size(), shape.data(), owner, array.strides().data(),
+                                             std::ranges::find(kTypeCodes, array.dtype(), &TypeCode::type)->theirs(1),
+                                             isOnHost ? kCpu : kCuda,
+                                             isOnHost ? 0 : std::stoi(device.substr(device.find(':') + 1))));
 }
 
 } // namespace tile::python::dlpack

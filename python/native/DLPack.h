@@ -5,14 +5,12 @@
 
 namespace tile::python::dlpack {
 
-bool isProducer(PyObject *value);
+bool isProducer(nb::handle value);
 
 /// A producer on a GPU makes `stream` wait for whatever is still writing the tensor.
-View viewOf(PyObject *producer, void *stream);
+View viewOf(nb::handle producer, void *stream);
 
-/// New zeroed memory, as an opaque object.
-Object allocate(Device device, DType type, std::vector<int64_t> shape);
-/// The result of `__dlpack__` for such an object.
-Object capsuleOf(PyObject *allocation, bool isVersioned);
+/// An object with `__dlpack__`, which keeps the array alive. It knows nothing of streams.
+nb::object producerOf(const Array &array);
 
 } // namespace tile::python::dlpack

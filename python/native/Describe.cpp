@@ -5,8 +5,6 @@
 #include "frontend/Specialization.h"
 #include "python/native/Call.h"
 
-#include <array>
-
 namespace tile::python {
 namespace {
 
@@ -18,41 +16,41 @@ template <typename Role> std::string_view nameOfRole(Role role) {
   return nameIn({"input", "output", "inout", "scalar"}, role);
 }
 
-Object formulaOf(const core::Expr &size, const core::Signature &signature) {
-  return size.fold<Object>(
-      [](int64_t constant) { return toPython(constant); }, [&](int slot) { return toPython(signature.sizes[slot]); },
-      [](core::IntegerOp op, const Object &lhs, const Object &rhs) {
-        return tupleOf(nameIn({"+", "-", "*", "/", "%", "floor_div", "ceil_div", "min", "max"}, op), lhs, rhs);
+nb::object formulaOf(const core::Expr &size, const core::Signature &signature) {
+  return size.fold<nb::object>(
+      [](int64_t constant) { return nb::cast(constant); }, [&](int slot) { return nb::cast(signature.sizes[slot]); },
+      [](core::IntegerOp op, const nb::object &lhs, const nb::object &rhs) {
+        return nb::make_tuple(nameIn({"+", "-", "*", "/", "%", "floor_div", "ceil_div", "min", "max"}, op), lhs, rhs);
       });
 }
 
 } // namespace
 
-Object describe(const Kernel &kernel, PyObject *arguments) {
+nb::list describe(const Kernel &kernel, const nb::dict &arguments) {
   Arguments given = Call(kernel, arguments, Call::Purpose::Describe).arguments();
-  std::vector<Object> infos;
+  nb::list infos;
   for (const ArgumentInfo &info : withoutGil([&] { return kernel.describe(given); }))
-    infos.push_back(tupleOf(info.name, nameOfRole(info.role), name_of(info.type), info.shape));
-  return toPython(infos);
+    infos.append(nb::make_tuple(info.name, nameOfRole(info.role), name_of(info.type), tupleOf(info.shape)));
+  return infos;
 }
 
-Object declarations(const Kernel &kernel, PyObject *arguments) {
+nb::tuple declarations(const Kernel &kernel, const nb::dict &arguments) {
   Arguments given = Call(kernel, arguments, Call::Purpose::Describe).arguments();
   const tilec::Specialization *traced = withoutGil([&] { return &detail::KernelInternals::traceOf(kernel, given); });
   const core::Signature &signature = traced->program->signature();
-  std::vector<Object> parameters, questions;
+  nb::list parameters, questions;
   for (const core::Parameter &parameter : signature.parameters) {
     if (tilec::isJournal(parameter.name))
       continue;
-    std::vector<Object> shape;
+    nb::list shape;
     for (const core::Expr &size : runtime::storedShape(parameter.storage, parameter.type, parameter.shape))
-      shape.push_back(formulaOf(size, signature));
-    parameters.push_back(tupleOf(parameter.name, nameOfRole(parameter.role), name_of(parameter.type), shape));
+      shape.append(formulaOf(size, signature));
+    parameters.append(nb::make_tuple(parameter.name, nameOfRole(parameter.role), name_of(parameter.type), shape));
   }
   for (const auto &[question, answer] : traced->answers)
-    questions.push_back(tupleOf(nameIn({"given", "type", "rank", "size", "size is one", "option"}, question.kind),
-                                question.name, int64_t{question.axis}));
-  return tupleOf(parameters, questions);
+    questions.append(nb::make_tuple(nameIn({"given", "type", "rank", "size", "size is one", "option"}, question.kind),
+                                    question.name, question.axis));
+  return nb::make_tuple(parameters, questions);
 }
 
 } // namespace tile::python

@@ -9,6 +9,8 @@
 
 #include <bit>
 #include <future>
+#include <ranges>
+#include <set>
 
 namespace tile::python {
 namespace {
@@ -70,17 +72,18 @@ void runInterruptibly(const std::function<void()> &launch) {
   std::future<void> done = std::async(std::launch::async, [&] { interruption.watch(launch); });
   while (withoutGil([&] { return done.wait_for(50ms); }) != std::future_status::ready)
     if (PyErr_CheckSignals() != 0) {
-      WithoutGil scope;
-      interruption.request();
-      done.wait();
-      throw Raised();
+      withoutGil([&] {
+        interruption.request();
+        done.wait();
+      });
+      nb::raise_python_error();
     }
   done.get();
 }
 
-Object makerOf(PyObject *model, DType type, const std::vector<int64_t> &shape, bool asZeros) {
-  static PyObject *hook = imported("tile._tensors", "maker_of");
-  return call(hook, model, toPython(name_of(type)), toPython(shape), asZeros ? Py_True : Py_False);
+nb::object makerOf(nb::handle model, DType type, const std::vector<int64_t> &shape, bool asZeros) {
+  static nb::handle hook = imported("tile._tensors", "maker_of");
+  return hook(model, name_of(type), tupleOf(shape), asZeros);
 }
 
 bool isBorrowedOnGpu(const View *view) {
@@ -142,7 +145,7 @@ std::shared_ptr<Launcher::Plan> Launcher::makePlan(const Call &call) const {
     if (info.role != ArgumentInfo::Role::output && info.role != ArgumentInfo::Role::inout)
       continue;
     size_t position = tilec::findArgument(complete, info.name) - complete.data();
-    Output &output = plan->outputs.emplace_back(Output{toPython(info.name), position});
+    Output &output = plan->outputs.emplace_back(Output{nb::cast(info.name), position});
     if (position >= arguments.size()) {
       output.makeZeros = makerOf(call.firstView()->tensor, info.type, info.shape, /*asZeros=*/true);
       output.make = makerOf(call.firstView()->tensor, info.type, info.shape, !filled.contains(info.name));
@@ -159,14 +162,14 @@ void Launcher::addOutputs(Plan &plan, Call &call, bool asZeros) {
         call.fail(argument.name, std::string(" is written, but ") + reason);
       continue;
     }
-    Object tensor = python::call(asZeros ? output.makeZeros : output.make);
+    nb::object tensor = (asZeros ? output.makeZeros : output.make)();
     if (output.layout) {
       call.addLike(output.name, std::move(tensor), *output.layout);
       continue;
     }
     call.add(output.name, std::move(tensor));
     if (const View *view = call.given.back().view();
-        view->library == Library::Torch && view->tensor == call.given.back().object)
+        view->library == Library::Torch && view->tensor.is(call.given.back().object))
       output.layout = View{.library = Library::Torch,
                            .device = view->device,
                            .type = view->type,
@@ -178,18 +181,20 @@ void Launcher::addOutputs(Plan &plan, Call &call, bool asZeros) {
 std::optional<Device> Launcher::stagingDevice() const { return isPrepared ? preparedOn : chosenDevice; }
 
 void Launcher::compile(Plan &plan, const Call &call) const {
-  if (plan.repeated)
-    return;
   Arguments arguments = call.arguments();
-  std::optional<tilec::RepeatedCall> repeated = withoutGil([&] { return tilec::RepeatedCall::of(kernel, arguments); });
-  // Another thread may have got there first, and be running it.
-  if (!plan.repeated)
-    plan.repeated = std::move(repeated);
+  if (auto repeated = withoutGil([&] { return tilec::RepeatedCall::of(kernel, arguments); }))
+    plan.repeated = std::make_shared<const tilec::RepeatedCall>(std::move(*repeated));
 }
 
 void Launcher::run(Plan &plan, const Call &call) const {
-  compile(plan, call);
-  std::optional<runtime::Call> bound = plan.repeated ? plan.repeated->bind(valuesOf(call)) : std::nullopt;
+  std::vector<tilec::RepeatedCall::Value> values = valuesOf(call);
+  auto bind = [&] { return plan.repeated ? plan.repeated->bind(values) : std::nullopt; };
+  std::optional<runtime::Call> bound = bind();
+  if (!bound) {
+    compile(plan, call);
+    bound = bind();
+  }
+  std::shared_ptr<const tilec::RepeatedCall> repeated = plan.repeated;
   std::optional<PreparedLaunch> prepared;
   if (!bound) {
     Arguments arguments = call.arguments();
@@ -199,9 +204,9 @@ void Launcher::run(Plan &plan, const Call &call) const {
   Device device = *call.firstView()->device;
   Stream stream = Stream::wrap(device, call.stream);
   // PyTorch's allocator knows of streams and graphs, so its memory lasts just as long as it is needed.
-  Object workspaceTensor;
+  nb::object workspaceTensor;
   std::optional<Array> workspace;
-  if (auto bytes = static_cast<int64_t>(bound ? plan.repeated->workspaceBytes() : prepared->workspace_bytes());
+  if (auto bytes = static_cast<int64_t>(bound ? repeated->workspaceBytes() : prepared->workspace_bytes());
       bytes > 0 && call.streamOwner) {
     workspaceTensor = torch::newBytes(call.streamOwner, bytes);
     workspace = Array::wrap(device, u8, torch::addressOf(workspaceTensor), {bytes});
@@ -209,7 +214,7 @@ void Launcher::run(Plan &plan, const Call &call) const {
 
   auto launch = [&] {
     if (bound)
-      plan.repeated->code().run(*bound, stream, workspace ? &*workspace : nullptr);
+      repeated->code().run(*bound, stream, workspace ? &*workspace : nullptr);
     else
       workspace ? (*prepared)(stream, *workspace) : (*prepared)(stream);
   };
@@ -222,11 +227,12 @@ void Launcher::run(Plan &plan, const Call &call) const {
 
 void Launcher::runStaged(const Plan &plan, const Call &call, Device device) const {
   Arguments arguments = call.arguments();
-  WithoutGil scope;
-  Staged staged(arguments, device);
-  kernel(staged.arguments());
-  for (const Output &output : plan.outputs)
-    staged.copyBack(output.position);
+  withoutGil([&] {
+    Staged staged(arguments, device);
+    kernel(staged.arguments());
+    for (const Output &output : plan.outputs)
+      staged.copyBack(output.position);
+  });
 }
 
 /// DLPack cannot make a producer's stream wait for a consumer's, nor say when the consumer is done. So a direct call
@@ -250,9 +256,10 @@ void Launcher::holdBorrowed(const Call &call) {
   }
 }
 
-std::vector<Object> Launcher::launch(Plan &plan, Call &call) {
+std::vector<nb::object> Launcher::launch(Plan &plan, Call &call) {
   addOutputs(plan, call, /*asZeros=*/false);
-  std::vector<Object> results, changed;
+  std::vector<nb::object> results;
+  std::vector<nb::handle> changed;
   for (const Output &output : plan.outputs) {
     const Call::Given &argument = call.given[output.position];
     results.push_back(argument.object);
@@ -268,54 +275,54 @@ std::vector<Object> Launcher::launch(Plan &plan, Call &call) {
   return results;
 }
 
-Object Launcher::launch(PyObject *arguments, std::optional<void *> stream) {
+nb::object Launcher::launch(const nb::dict &arguments, std::optional<void *> stream) {
   Call call(kernel, arguments, Call::Purpose::Launch, stream);
-  std::vector<Object> results = launch(*planFor(call), call);
-  return results.size() == 1 ? results.front() : toPython(results);
+  std::vector<nb::object> results = launch(*planFor(call), call);
+  return results.size() == 1 ? results.front() : tupleOf(results);
 }
 
-Object Launcher::launchWriting(PyObject *arguments, PyObject *names) {
+std::vector<nb::object> Launcher::launchWriting(const nb::dict &arguments, const std::vector<std::string_view> &names) {
   Call call(kernel, arguments, Call::Purpose::Launch);
   std::shared_ptr<Plan> plan = planFor(call);
-  auto nameOf = [](const Output &output) { return textOf(output.name); };
+  auto nameOf = [](const Output &output) { return nb::cast<std::string_view>(output.name); };
   std::vector<size_t> order;
-  for (Py_ssize_t index = 0; index < PyTuple_Size(names); ++index)
-    order.push_back(std::ranges::find(plan->outputs, textOf(PyTuple_GetItem(names, index)), nameOf) - plan->outputs.begin());
+  for (std::string_view name : names)
+    order.push_back(std::ranges::find(plan->outputs, name, nameOf) - plan->outputs.begin());
   if (!std::ranges::is_permutation(order, std::views::iota(size_t{0}, plan->outputs.size()))) {
     std::string written;
     for (const Output &output : plan->outputs)
       written.append(written.empty() ? "" : ", ").append(nameOf(output));
     throw Error(kernel.name() + " writes " + written + "; list each in outputs or mutates");
   }
-  std::vector<Object> results = launch(*plan, call), ordered;
+  std::vector<nb::object> results = launch(*plan, call), ordered;
   for (size_t index : order)
     ordered.push_back(results[index]);
-  return toPython(ordered);
+  return ordered;
 }
 
-Object Launcher::prepare(PyObject *arguments) {
+nb::tuple Launcher::prepare(const nb::dict &arguments) {
   Call call(kernel, arguments, Call::Purpose::Launch);
   std::shared_ptr<Plan> plan = planFor(call);
   addOutputs(*plan, call, /*asZeros=*/true);
-  Object outputs = Object::take(PyDict_New());
+  nb::dict outputs;
   for (const Output &output : plan->outputs)
-    if (PyDict_SetItem(outputs, output.name, call.given[output.position].object) != 0)
-      throw Raised();
+    outputs[output.name] = call.given[output.position].object;
   Arguments complete = call.arguments();
   std::optional<Device> staging = stagingDevice();
   size_t bytes = withoutGil(
       [&] { return kernel.prepare(staging ? Staged(complete, *staging).arguments() : complete).workspace_bytes(); });
-  return tupleOf(outputs, static_cast<int64_t>(bytes));
+  return nb::make_tuple(outputs, bytes);
 }
 
-void Launcher::plan(PyObject *arguments) {
+void Launcher::plan(const nb::dict &arguments) {
   Call call(kernel, arguments, Call::Purpose::Launch);
   std::shared_ptr<Plan> plan = planFor(call);
-  if (!stagingDevice() && std::ranges::none_of(plan->outputs, [](const Output &output) { return output.make; }))
+  if (!stagingDevice() &&
+      std::ranges::none_of(plan->outputs, [](const Output &output) { return output.make.is_valid(); }))
     compile(*plan, call);
 }
 
-Trial Launcher::tune(PyObject *arguments, const std::function<void(const Trial &)> &progress) {
+Trial Launcher::tune(const nb::dict &arguments, const std::function<void(const Trial &)> &progress) {
   Call call(kernel, arguments, Call::Purpose::Launch);
   std::shared_ptr<Plan> plan = planFor(call);
   addOutputs(*plan, call, /*asZeros=*/true);

@@ -22,24 +22,24 @@ public:
   ~Launcher();
 
   /// Gives the tensor that the kernel writes, or a tuple of them.
-  Object launch(PyObject *arguments, std::optional<void *> stream);
-  /// Refuses to launch unless the kernel writes just the tensors in a tuple of names, and gives them in that order.
-  Object launchWriting(PyObject *arguments, PyObject *names);
+  nb::object launch(const nb::dict &arguments, std::optional<void *> stream);
+  /// Refuses to launch unless the kernel writes just the tensors that are named, and gives them in that order.
+  std::vector<nb::object> launchWriting(const nb::dict &arguments, const std::vector<std::string_view> &names);
   /// Checks and compiles. Gives a dict of the tensors that would be written, and the workspace's size.
-  Object prepare(PyObject *arguments);
+  nb::tuple prepare(const nb::dict &arguments);
   /// Settles the code for a call that has all its outputs, so that no later tuning changes it.
-  void plan(PyObject *arguments);
-  Trial tune(PyObject *arguments, const std::function<void(const Trial &)> &progress);
+  void plan(const nb::dict &arguments);
+  Trial tune(const nb::dict &arguments, const std::function<void(const Trial &)> &progress);
 
   const Kernel kernel;
 
 private:
   struct Output {
-    Object name;
+    nb::object name;
     /// Among the call's arguments, once the missing outputs have been added.
     size_t position;
     /// Null if the caller passes it. The first leaves the memory as it is wherever the kernel overwrites all of it.
-    Object make, makeZeros;
+    nb::object make, makeZeros;
     /// Set if what is made is a PyTorch tensor.
     std::optional<View> layout;
   };
@@ -47,7 +47,8 @@ private:
     /// The numbers that the trace depends on, by position.
     std::vector<std::pair<size_t, int64_t>> optionBits;
     std::vector<Output> outputs;
-    std::optional<tilec::RepeatedCall> repeated;
+    /// For the latest call that could be repeated. It is shared with the threads that are running it.
+    std::shared_ptr<const tilec::RepeatedCall> repeated;
     /// On the CPU, as far as is known.
     bool isBrief = false;
   };
@@ -57,7 +58,7 @@ private:
   std::optional<Device> stagingDevice() const;
   static void addOutputs(Plan &plan, Call &call, bool asZeros);
   /// Gives the tensors that it writes.
-  std::vector<Object> launch(Plan &plan, Call &call);
+  std::vector<nb::object> launch(Plan &plan, Call &call);
   void compile(Plan &plan, const Call &call) const;
   void run(Plan &plan, const Call &call) const;
   void runStaged(const Plan &plan, const Call &call, Device device) const;

@@ -7,203 +7,97 @@
 #include "python/native/Launcher.h"
 #include "tile/kernels.h"
 
+#include <nanobind/stl/pair.h>
+
+#include <algorithm>
+#include <cstring>
+
 namespace tile::python {
 namespace {
 
-constexpr const char *kHandle = "tile.Kernel";
-
-struct LauncherObject {
-  PyObject header;
-  Launcher *launcher;
-};
-
-Launcher &launcherOf(PyObject *self) {
-  Launcher *launcher = reinterpret_cast<LauncherObject *>(self)->launcher;
-  if (!launcher)
-    throw Error("this kernel has not been initialised");
-  return *launcher;
+void raiseAsError(const std::exception_ptr &thrown, void *) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception &error) {
+    // It may quote a file's name or a compiler's output, in any encoding.
+    nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
+    PyErr_SetObject(errorType().ptr(), message.ptr());
+  }
 }
 
-PyObject *dictOf(PyObject *value) {
-  if (!PyDict_Check(value))
-    throw Error("the arguments must be a dict");
-  return value;
+nb::object call(Launcher &launcher, const nb::args &positional, const nb::kwargs &named) {
+  if (positional.empty())
+    return launcher.launch(named, std::nullopt);
+  static nb::handle merged = imported("tile._kernel", "_merged");
+  return launcher.launch(nb::cast<nb::dict>(merged(*positional, **named)), std::nullopt);
 }
 
-int initialise(PyObject *self, PyObject *arguments, PyObject *) {
-  PyObject *result = fromPython([&] {
-    PyObject *handle = nullptr;
-    int isPrepared = 0;
-    parse(arguments, "Op", &handle, &isPrepared);
-    const auto *kernel = static_cast<const Kernel *>(PyCapsule_GetPointer(handle, kHandle));
-    if (!kernel)
-      throw Raised();
-    if (Launcher *&launcher = reinterpret_cast<LauncherObject *>(self)->launcher; !launcher)
-      launcher = new Launcher(*kernel, isPrepared);
-    return none();
-  });
-  Py_XDECREF(result);
-  return result ? 0 : -1;
+nb::object launch(Launcher &launcher, const nb::dict &arguments, std::optional<uintptr_t> stream) {
+  return launcher.launch(arguments, stream ? std::optional(reinterpret_cast<void *>(*stream)) : std::nullopt);
 }
 
-void deallocate(PyObject *self) {
-  PyTypeObject *type = Py_TYPE(self);
-  delete reinterpret_cast<LauncherObject *>(self)->launcher;
-  reinterpret_cast<freefunc>(PyType_GetSlot(type, Py_tp_free))(self);
-  Py_DECREF(type);
-}
-
-PyObject *callKernel(PyObject *self, PyObject *positional, PyObject *named) {
-  return fromPython([&] {
-    if (PyTuple_Size(positional) == 0)
-      return launcherOf(self).launch(named, std::nullopt);
-    static PyObject *merged = imported("tile._kernel", "_merged");
-    return launcherOf(self).launch(Object::take(PyObject_Call(merged, positional, named)), std::nullopt);
-  });
-}
-
-Object launch(PyObject *self, PyObject *positional) {
-  PyObject *arguments = nullptr, *stream = nullptr;
-  parse(positional, "O!O", &PyDict_Type, &arguments, &stream);
-  return launcherOf(self).launch(
-      arguments, stream == Py_None ? std::nullopt : std::optional(reinterpret_cast<void *>(integerOf(stream))));
-}
-
-Object launchWriting(PyObject *self, PyObject *positional) {
-  PyObject *arguments = nullptr, *names = nullptr;
-  parse(positional, "O!O!", &PyDict_Type, &arguments, &PyTuple_Type, &names);
-  return launcherOf(self).launchWriting(arguments, names);
-}
-
-Object prepare(PyObject *self, PyObject *arguments) { return launcherOf(self).prepare(dictOf(arguments)); }
-
-Object plan(PyObject *self, PyObject *arguments) {
-  launcherOf(self).plan(dictOf(arguments));
-  return none();
-}
-
-Object tune(PyObject *self, PyObject *positional) {
-  PyObject *arguments = nullptr, *progress = nullptr;
-  parse(positional, "O!O", &PyDict_Type, &arguments, &progress);
-  auto fieldsOf = [](const Trial &trial) { return tupleOf(trial.schedule, trial.time_us, trial.problem); };
-  return fieldsOf(launcherOf(self).tune(arguments, [&](const Trial &trial) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    std::unique_ptr<PyGILState_STATE, void (*)(PyGILState_STATE *)> held(&state,
-                                                                         [](auto *each) { PyGILState_Release(*each); });
-    call(progress, fieldsOf(trial));
+nb::tuple tune(Launcher &launcher, const nb::dict &arguments, nb::handle progress) {
+  auto fieldsOf = [](const Trial &trial) { return nb::make_tuple(trial.schedule, trial.time_us, trial.problem); };
+  return fieldsOf(launcher.tune(arguments, [&](const Trial &trial) {
+    nb::gil_scoped_acquire held;
+    progress(fieldsOf(trial));
   }));
 }
 
-Object describeCall(PyObject *self, PyObject *arguments) {
-  return describe(launcherOf(self).kernel, dictOf(arguments));
-}
-Object declare(PyObject *self, PyObject *arguments) { return declarations(launcherOf(self).kernel, dictOf(arguments)); }
-
-std::string bytesOf(PyObject *bytes) {
-  char *text = nullptr;
-  if (PyBytes_AsStringAndSize(bytes, &text, nullptr) != 0)
-    throw Raised();
-  return text;
-}
-
-Object load(PyObject *, PyObject *positional) {
-  PyObject *path = nullptr, *flags = nullptr;
-  parse(positional, "OO!", &path, &PyTuple_Type, &flags);
+nb::tuple load(const std::optional<nb::bytes> &path, const std::vector<nb::bytes> &flags) {
+  auto stringOf = [](const nb::bytes &bytes) {
+    if (std::strlen(bytes.c_str()) != bytes.size())
+      throw Error("a path or a flag holds a null character");
+    return std::string(bytes.c_str());
+  };
   tilec::KernelFile file{kernels::list(), tilec::digestOf(tilec::buildIdentity())};
-  if (path != Py_None) {
-    std::string name = bytesOf(path);
+  if (path) {
+    std::string name = stringOf(*path);
     std::vector<std::string> words;
-    for (Py_ssize_t index = 0; index < PyTuple_Size(flags); ++index)
-      words.push_back(bytesOf(PyTuple_GetItem(flags, index)));
+    std::ranges::transform(flags, std::back_inserter(words), stringOf);
     file = withoutGil([&] { return tilec::loadKernelFile(name, words); });
   }
-  std::vector<Object> entries;
   // No kernel is ever freed, since a captured graph may still run its code.
-  for (const Kernel &kernel : file.kernels)
-    entries.push_back(tupleOf(kernel.name(), Object::take(PyCapsule_New(new Kernel(kernel), kHandle, nullptr))));
-  return tupleOf(entries, file.digest);
+  static auto *everLoaded = new std::vector<Kernel>;
+  everLoaded->insert(everLoaded->end(), file.kernels.begin(), file.kernels.end());
+  return nb::make_tuple(file.kernels, file.digest);
 }
 
-Object chooseDevice(PyObject *, PyObject *name) {
-  std::optional<Device> device = name == Py_None ? std::nullopt : std::optional(Device(textOf(name)));
-  std::optional<Device> earlier = std::exchange(chosenDevice, device);
-  return earlier ? toPython(earlier->name()) : none();
+std::optional<std::string> chooseDevice(std::optional<std::string_view> name) {
+  std::optional<Device> earlier = std::exchange(chosenDevice, name ? std::optional(Device(*name)) : std::nullopt);
+  return earlier ? std::optional(earlier->name()) : std::nullopt;
 }
-
-Object synchronize(PyObject *, PyObject *name) {
-  Device device(textOf(name));
-  withoutGil([&] { device.synchronize(); });
-  return none();
-}
-
-Object statistics(PyObject *, PyObject *name) {
-  std::vector<Object> counts;
-  for (const auto &[what, count] : Device(textOf(name)).statistics())
-    counts.push_back(tupleOf(what, static_cast<int64_t>(count)));
-  return toPython(counts);
-}
-
-Object allocate(PyObject *, PyObject *positional) {
-  const char *device = nullptr, *type = nullptr;
-  PyObject *shape = nullptr;
-  parse(positional, "ssO!", &device, &type, &PyTuple_Type, &shape);
-  return dlpack::allocate(Device(device), typeNamed(type), integersOf(shape));
-}
-
-Object exportAllocation(PyObject *, PyObject *positional) {
-  PyObject *allocation = nullptr;
-  int isVersioned = 0;
-  parse(positional, "Op", &allocation, &isVersioned);
-  return dlpack::capsuleOf(allocation, isVersioned);
-}
-
-Object needsNoDispatch(PyObject *, PyObject *values) {
-  return Object::take(PyBool_FromLong(torch::needsNoDispatch(values)));
-}
-
-template <Object (*Function)(PyObject *, PyObject *)> constexpr PyMethodDef entry(const char *name, int form) {
-  return {name, [](PyObject *self, PyObject *given) { return fromPython([&] { return Function(self, given); }); },
-          form};
-}
-
-PyMethodDef methods[] = {entry<launch>("_launch", METH_VARARGS),
-                         entry<launchWriting>("_launch_writing", METH_VARARGS), entry<prepare>("_prepare", METH_O),
-                         entry<plan>("_plan", METH_O),
-                         entry<tune>("_tune", METH_VARARGS),
-                         entry<describeCall>("_describe", METH_O),
-                         entry<declare>("_declarations", METH_O),
-                         {}};
-
-PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(PyType_GenericNew)},
-                       {Py_tp_init, reinterpret_cast<void *>(initialise)},
-                       {Py_tp_dealloc, reinterpret_cast<void *>(deallocate)},
-                       {Py_tp_call, reinterpret_cast<void *>(callKernel)},
-                       {Py_tp_methods, methods},
-                       {}};
-PyType_Spec launcherType{"tile._native.Launcher", sizeof(LauncherObject), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                         slots};
-
-PyMethodDef functions[] = {entry<load>("load", METH_VARARGS),
-                           entry<chooseDevice>("choose_device", METH_O),
-                           entry<synchronize>("synchronize", METH_O),
-                           entry<statistics>("statistics", METH_O),
-                           entry<allocate>("allocate", METH_VARARGS),
-                           entry<exportAllocation>("export", METH_VARARGS),
-                           
-                           entry<needsNoDispatch>("needs_no_dispatch", METH_VARARGS),
-                           {}};
-
-PyModuleDef definition{PyModuleDef_HEAD_INIT, "tile._native", nullptr, -1, functions};
 
 } // namespace
 } // namespace tile::python
 
-PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier): Python chooses the name.
+NB_MODULE(_native, module) {
+  using namespace tile;
   using namespace tile::python;
-  return fromPython([] {
-    Object module = Object::take(PyModule_Create(&definition));
-    if (PyModule_AddObjectRef(module, "Launcher", Object::take(PyType_FromSpec(&launcherType))) != 0)
-      throw Raised();
-    return module;
-  });
+  // PyTorch's registry holds its operators, and so their kernels, until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(raiseAsError);
+
+  nb::class_<Kernel>(module, "Handle").def_prop_ro("name", &Kernel::name);
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<Kernel, bool>())
+      .def("__call__", call)
+      .def("_launch", launch, nb::arg(), nb::arg().none())
+      .def("_launch_writing", &Launcher::launchWriting)
+      .def("_prepare", &Launcher::prepare)
+      .def("_plan", &Launcher::plan)
+      .def("_tune", tune)
+      .def("_describe", [](const Launcher &self, const nb::dict &given) { return describe(self.kernel, given); })
+      .def("_declarations",
+           [](const Launcher &self, const nb::dict &given) { return declarations(self.kernel, given); });
+
+  module.def("load", load, nb::arg().none(), nb::arg())
+      .def("choose_device", chooseDevice, nb::arg().none())
+      .def("synchronize", [](std::string_view device) { withoutGil([&] { Device(device).synchronize(); }); })
+      .def("statistics", [](std::string_view device) { return Device(device).statistics(); })
+      .def("allocate",
+           [](std::string_view device, std::string_view type, std::vector<int64_t> shape) {
+             return dlpack::producerOf(Array(Device(device), typeNamed(type), std::move(shape)));
+           })
+      .def("need_of", [](const nb::args &values) { return static_cast<int>(torch::needOf(values)); });
 }

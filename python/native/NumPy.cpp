@@ -1,6 +1,8 @@
 // NumPy's DLPack export and the buffer protocol both refuse the types of ml_dtypes, so this reads the array interface.
 #include "python/native/NumPy.h"
 
+#include <span>
+
 namespace tile::python::numpy {
 namespace {
 
@@ -14,30 +16,26 @@ struct ArrayInterface {
 };
 constexpr int kWriteable = 0x400;
 
-PyTypeObject *arrayType() {
-  static PyObject *type = nullptr;
-  if (!type)
-    if (PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy"); module && module != Py_None)
-      type = imported("numpy", "ndarray");
-  return reinterpret_cast<PyTypeObject *>(type);
+nb::handle arrayType() {
+  static nb::handle type;
+  if (!type && loadedModule("numpy"))
+    type = imported("numpy", "ndarray");
+  return type;
 }
 
 } // namespace
 
-bool isArray(PyObject *value) { return arrayType() && PyObject_TypeCheck(value, arrayType()); }
+bool isArray(nb::handle value) { return arrayType() && hasType(value, arrayType()); }
 
-View viewOf(PyObject *array) {
-  static PyObject *dtype = interned("dtype"), *arrayStruct = interned("__array_struct__");
-  if (Py_TYPE(array) != arrayType())
-    call(Object::take(imported("tile._tensors", "check_array_subclass")), array);
+View viewOf(nb::handle array) {
+  if (!array.type().is(arrayType()))
+    nb::module_::import_("tile._tensors").attr("check_array_subclass")(array);
   View view{.library = Library::NumPy,
-            .tensor = Object::share(array),
-            .memory = attribute(array, arrayStruct),
+            .tensor = nb::borrow(array),
+            .memory = array.attr("__array_struct__"),
             .device = hostDevice(),
-            .type = typeOf(attribute(array, dtype))};
-  const auto *fields = static_cast<const ArrayInterface *>(PyCapsule_GetPointer(view.memory, nullptr));
-  if (!fields)
-    throw Raised();
+            .type = typeOf(array.attr("dtype"))};
+  const auto *fields = static_cast<const ArrayInterface *>(nb::cast<nb::capsule>(view.memory).data());
   view.address = fields->data;
   view.whyReadOnly = fields->flags & kWriteable ? nullptr : "is read-only";
   view.shape.assign(fields->shape, fields->shape + fields->rank);

@@ -5,7 +5,7 @@
 namespace tile::python::numpy {
 
 /// It imports nothing that the caller has not.
-bool isArray(PyObject *value);
-View viewOf(PyObject *array);
+bool isArray(nb::handle value);
+View viewOf(nb::handle array);
 
 } // namespace tile::python::numpy

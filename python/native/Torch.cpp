@@ -5,55 +5,44 @@
 namespace tile::python::torch {
 namespace {
 
-PyObject *hook(const char *name) { return imported("tile._torch", name); }
+bool isTrue(nb::handle value) { return value.is(Py_True); }
 
+/// The functions that every call needs, looked up once.
 struct Interface {
-  PyObject *tensorType = imported("torch", "Tensor"), *parameterType = imported("torch.nn", "Parameter");
-  PyObject *isGradEnabled = imported("torch", "is_grad_enabled"), *forwardAd = imported("torch.autograd", "forward_ad");
-  PyObject *dispatchModeCount = imported("torch._C", "_len_torch_dispatch_stack");
-  PyObject *isJitTracing = imported("torch._C", "_is_tracing");
-  PyObject *hasFunctionMode = imported("torch._C", "_is_torch_function_mode_enabled");
-  PyObject *hasTransforms = imported("torch._C", "_are_functorch_transforms_active");
-  PyObject *disableOverrides = imported("torch._C", "DisableTorchFunction");
-  PyObject *incrementVersion = imported("torch._C", "_increment_version");
-  PyObject *checkSubclass = hook("check_subclass"), *refuseTracing = hook("refuse_tracing");
-  PyObject *refuseTangent = hook("refuse_tangent"), *newBytes = hook("new_bytes");
+  nb::handle tensorType = imported("torch", "Tensor"), parameterType = imported("torch.nn", "Parameter");
+  nb::handle isGradEnabled = imported("torch", "is_grad_enabled"), forwardAd = imported("torch.autograd", "forward_ad");
+  nb::handle dispatchModeCount = imported("torch._C", "_len_torch_dispatch_stack");
+  nb::handle isJitTracing = imported("torch._C", "_is_tracing");
+  nb::handle hasFunctionMode = imported("torch._C", "_is_torch_function_mode_enabled");
+  nb::handle hasTransforms = imported("torch._C", "_are_functorch_transforms_active");
+  nb::handle disableOverrides = imported("torch._C", "DisableTorchFunction");
+  nb::handle incrementVersion = imported("torch._C", "_increment_version");
+  nb::handle hooks = nb::module_::import_("tile._torch").release();
 
-  PyObject *dtype = interned("dtype"), *shape = interned("shape"), *stride = interned("stride");
-  PyObject *isCuda = interned("is_cuda"), *isCpu = interned("is_cpu"), *getDevice = interned("get_device");
-  PyObject *device = interned("device"), *dataPtr = interned("data_ptr"), *isNeg = interned("is_neg");
-  PyObject *storage = interned("untyped_storage"), *nbytes = interned("nbytes"), *offset = interned("storage_offset");
-  PyObject *requiresGrad = interned("requires_grad"), *dualLevel = interned("_current_level");
-  PyObject *enter = interned("__enter__"), *exit = interned("__exit__");
-
-  bool isPlain(PyObject *tensor) const {
-    auto *type = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
-    return type == tensorType || type == parameterType;
+  bool isPlain(nb::handle tensor) const { return tensor.type().is(tensorType) || tensor.type().is(parameterType); }
+  bool hasDualLevel() const { return nb::cast<int>(forwardAd.attr("_current_level")) >= 0; }
+  bool isRecorded(nb::handle tensor) const { return isTrue(tensor.attr("requires_grad")) && isTrue(isGradEnabled()); }
+  bool mayBeTracing() const {
+    return nb::cast<int>(dispatchModeCount()) > 0 || isTrue(isJitTracing()) ||
+           (isTrue(hasFunctionMode()) && isTrue(hooks.attr("traces_before_dispatch")()));
   }
-  bool hasDualLevel() const { return integerOf(attribute(forwardAd, dualLevel)) >= 0; }
-  bool isRecorded(PyObject *tensor) const {
-    return attribute(tensor, requiresGrad) == Py_True && call(isGradEnabled) == Py_True;
-  }
-  bool mayBeTracing() const { return integerOf(call(dispatchModeCount)) > 0 || call(isJitTracing) == Py_True; }
 };
 
 /// Null until the caller has imported PyTorch.
 const Interface *interface() {
   // An import may let another thread run, which must not then wait for a static's initialiser with the GIL held.
   static const Interface *loaded = nullptr;
-  if (!loaded)
-    if (PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch"); module && module != Py_None)
-      loaded = new Interface;
+  if (!loaded && loadedModule("torch"))
+    loaded = new Interface;
   return loaded;
 }
 
-View layoutOf(PyObject *tensor) {
-  const Interface &torch = *interface();
+View layoutOf(nb::handle tensor) {
   return {.library = Library::Torch,
-          .tensor = Object::share(tensor),
-          .type = typeOf(attribute(tensor, torch.dtype)),
-          .shape = integersOf(attribute(tensor, torch.shape)),
-          .strides = integersOf(callMethod(tensor, torch.stride))};
+          .tensor = nb::borrow(tensor),
+          .type = typeOf(tensor.attr("dtype")),
+          .shape = integersOf(tensor.attr("shape")),
+          .strides = integersOf(tensor.attr("stride")())};
 }
 
 /// PyTorch counts FP4 in pairs.
@@ -69,9 +58,9 @@ View unpacked(View view) {
 void checkStorage(const View &view) {
   if (std::ranges::count(view.shape, 0) != 0)
     return;
-  const Interface &torch = *interface();
-  int64_t itemBytes = std::max(bit_width(view.type) / 8, 1), first = integerOf(callMethod(view.tensor, torch.offset));
-  int64_t last = first, held = integerOf(callMethod(view.memory, torch.nbytes));
+  int64_t itemBytes = std::max(bit_width(view.type) / 8, 1);
+  auto first = nb::cast<int64_t>(view.tensor.attr("storage_offset")()), last = first;
+  auto held = nb::cast<int64_t>(view.memory.attr("nbytes")());
   for (size_t axis = 0; axis < view.shape.size(); ++axis)
     last += (view.shape[axis] - 1) * view.strides[axis];
   if (reinterpret_cast<intptr_t>(view.address) <= first * itemBytes)
@@ -83,98 +72,94 @@ void checkStorage(const View &view) {
 
 } // namespace
 
-bool isTensor(PyObject *value) {
+bool isTensor(nb::handle value) {
   const Interface *torch = interface();
-  return torch && PyObject_TypeCheck(value, reinterpret_cast<PyTypeObject *>(torch->tensorType));
+  return torch && hasType(value, torch->tensorType);
 }
 
-View viewOf(PyObject *tensor) {
-  const Interface &torch = *interface();
-  if (!torch.isPlain(tensor))
-    call(torch.checkSubclass, tensor);
+View viewOf(nb::handle tensor) {
+  if (!interface()->isPlain(tensor))
+    interface()->hooks.attr("check_subclass")(tensor);
   try {
     View view = layoutOf(tensor);
-    if (attribute(tensor, torch.isCuda) == Py_True)
-      view.device = cudaDevice(integerOf(callMethod(tensor, torch.getDevice)));
-    else if (attribute(tensor, torch.isCpu) == Py_True)
+    if (isTrue(tensor.attr("is_cuda")))
+      view.device = cudaDevice(nb::cast<int>(tensor.attr("get_device")()));
+    else if (isTrue(tensor.attr("is_cpu")))
       view.device = hostDevice();
     else
-      throw Error("it is on " + std::string(textOf(Object::take(PyObject_Str(attribute(tensor, torch.device))))) +
-                  ", but must be on cpu or cuda");
-    if (callMethod(tensor, torch.isNeg) == Py_True)
+      throw Error("it is on " + textOf(tensor.attr("device")) + ", but must be on cpu or cuda");
+    if (isTrue(tensor.attr("is_neg")()))
       throw Error("it is lazily negated; pass its resolve_neg()");
-    view.memory = callMethod(tensor, torch.storage);
+    view.memory = tensor.attr("untyped_storage")();
     view.address = addressOf(tensor);
     checkStorage(view);
     return unpacked(std::move(view));
-  } catch (const Raised &) {
-    if (PyErr_ExceptionMatches(errorType()))
+  } catch (const nb::python_error &error) {
+    if (error.matches(errorType()) || !error.matches(PyExc_RuntimeError))
       throw;
-    rethrowAsError(PyExc_RuntimeError, "it is not a plain strided tensor, or is inside a torch.func transform: ");
+    throw Error("it is not a plain strided tensor, or is inside a torch.func transform: " + textOf(error.value()));
   }
 }
 
-View describe(PyObject *tensor) { return unpacked(layoutOf(tensor)); }
+View describe(nb::handle tensor) { return unpacked(layoutOf(tensor)); }
 
-void *addressOf(PyObject *tensor) {
-  return reinterpret_cast<void *>(integerOf(callMethod(tensor, interface()->dataPtr)));
-}
+void *addressOf(nb::handle tensor) { return reinterpret_cast<void *>(nb::cast<uintptr_t>(tensor.attr("data_ptr")())); }
 
-void refuseGradient(PyObject *tensor) {
+void refuseGradient(nb::handle tensor) {
   const Interface &torch = *interface();
   if (torch.isRecorded(tensor))
     throw Error("it requires a gradient, and a direct call records none; use tile.functional or "
                 "tile.pytorch.custom_op, or call it under torch.no_grad()");
   if (torch.hasDualLevel())
-    call(torch.refuseTangent, tensor);
+    torch.hooks.attr("refuse_tangent")(tensor);
 }
 
 void refuseTracing() {
   if (const Interface *torch = interface(); torch && torch->mayBeTracing())
-    call(torch->refuseTracing);
+    torch->hooks.attr("refuse_tracing")();
 }
 
-bool needsNoDispatch(PyObject *tuple) {
+Need needOf(const nb::args &values) {
   const Interface &torch = *interface();
-  if (torch.mayBeTracing() || torch.hasDualLevel() || call(torch.hasTransforms) == Py_True)
-    return false;
+  if (torch.mayBeTracing() || torch.hasDualLevel() || isTrue(torch.hasTransforms()))
+    return Need::Dispatcher;
   WithoutOverrides plainly;
-  for (Py_ssize_t index = 0; index < PyTuple_Size(tuple); ++index)
-    if (PyObject *value = PyTuple_GetItem(tuple, index); isTensor(value))
-      if (!torch.isPlain(value) || torch.isRecorded(value) ||
-          (attribute(value, torch.isCuda) != Py_True && attribute(value, torch.isCpu) != Py_True))
-        return false;
-  return true;
+  Need need = Need::Nothing;
+  for (nb::handle value : values) {
+    if (!isTensor(value))
+      continue;
+    if (!torch.isPlain(value) || (!isTrue(value.attr("is_cuda")) && !isTrue(value.attr("is_cpu"))))
+      return Need::Dispatcher;
+    if (torch.isRecorded(value))
+      need = Need::Autograd;
+  }
+  return need;
 }
 
-void noteWrites(const std::vector<Object> &tensors) {
+void noteWrites(const std::vector<nb::handle> &tensors) {
   if (!tensors.empty())
-    call(interface()->incrementVersion, toPython(tensors));
+    interface()->incrementVersion(tensors);
 }
 
-void *currentStream(PyObject *gpuTensor) {
+void *currentStream(nb::handle gpuTensor) {
   // Only a build of PyTorch for CUDA has it.
-  static PyObject *rawStream = imported("torch._C", "_cuda_getCurrentRawStream");
-  return PyLong_AsVoidPtr(call(rawStream, callMethod(gpuTensor, interface()->getDevice)));
+  static nb::handle rawStream = imported("torch._C", "_cuda_getCurrentRawStream");
+  return reinterpret_cast<void *>(nb::cast<uintptr_t>(rawStream(gpuTensor.attr("get_device")())));
 }
 
-Object newBytes(PyObject *model, int64_t count) { return call(interface()->newBytes, model, toPython(count)); }
+nb::object newBytes(nb::handle model, int64_t count) { return interface()->hooks.attr("new_bytes")(model, count); }
 
 WithoutOverrides::WithoutOverrides() {
   const Interface *torch = interface();
-  if (torch && call(torch->hasFunctionMode) == Py_True) {
-    guard = call(torch->disableOverrides);
-    callMethod(guard, torch->enter);
+  if (torch && isTrue(torch->hasFunctionMode())) {
+    guard = torch->disableOverrides();
+    guard.attr("__enter__")();
   }
 }
 
 WithoutOverrides::~WithoutOverrides() {
-  if (!guard)
-    return;
-  PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
-  PyErr_Fetch(&type, &value, &traceback);
-  Py_XDECREF(PyObject_CallMethodObjArgs(guard, interface()->exit, Py_None, Py_None, Py_None, nullptr));
-  PyErr_Restore(type, value, traceback);
+  if (guard)
+    guard.attr("__exit__")(nb::none(), nb::none(), nb::none());
 }
 
 } // namespace tile::python::torch

@@ -48,13 +48,12 @@ DType typeNamed(std::string_view name) {
   return *type;
 }
 
-DType typeOf(PyObject *theirs) {
-  static PyObject *known = Object::take(PyDict_New()).release(), *ourType = imported("tile._tensors", "our_type");
-  if (PyObject *number = PyDict_GetItem(known, theirs))
-    return static_cast<DType>(integerOf(number));
-  DType type = typeNamed(textOf(call(ourType, theirs)));
-  if (PyDict_SetItem(known, theirs, toPython(static_cast<int64_t>(type))) != 0)
-    throw Raised();
+DType typeOf(nb::handle theirs) {
+  static nb::handle known = nb::dict().release(), ourType = imported("tile._tensors", "our_type");
+  if (nb::handle number = PyDict_GetItem(known.ptr(), theirs.ptr()))
+    return static_cast<DType>(nb::cast<int>(number));
+  DType type = typeNamed(nb::cast<std::string>(ourType(theirs)));
+  known[theirs] = static_cast<int>(type);
   return type;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "python/native/Object.h"
+#include "python/native/Interpreter.h"
 #include "tile/array.h"
 
 #include <optional>
@@ -13,9 +13,9 @@ enum class Library : uint8_t { Torch, NumPy, DLPack };
 struct View {
   Library library;
   /// The caller's object, without any `Bits` around it.
-  Object tensor;
+  nb::object tensor;
   /// Keeps the memory alive, whatever becomes of the tensor.
-  Object memory;
+  nb::object memory;
   /// Nothing for a tensor that is only described.
   std::optional<Device> device;
   void *address = nullptr;
@@ -35,6 +35,6 @@ Device cudaDevice(int64_t number);
 DType typeNamed(std::string_view name);
 
 /// Tile's type for one of PyTorch's or NumPy's. A pair of FP4 values counts as `f4e2m1`.
-DType typeOf(PyObject *theirs);
+DType typeOf(nb::handle theirs);
 
 } // namespace tile::python

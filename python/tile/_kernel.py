@@ -49,9 +49,9 @@ class Kernel(native.Launcher):
     A call gives the tensor that it writes, or a tuple of several. Outputs that are not passed are made.
     """
 
-    def __init__(self, name: str, handle: object, source: tuple[bytes | None, Sequence[str]], digest: str) -> None:
+    def __init__(self, handle: native.Handle, source: tuple[bytes | None, Sequence[str]], digest: str) -> None:
         super().__init__(handle, False)
-        self.name = name
+        self.name = handle.name
         self._handle, self._source, self._digest = handle, source, digest
 
     def __copy__(self) -> "Kernel":
@@ -98,10 +98,10 @@ def _merged(arguments: Mapping[str, Any] | None = None, /, *others: Any, **named
 
 
 def _load(path: bytes | None, flags: Sequence[str]) -> dict[str, Kernel]:
-    entries, digest = native.load(path, tuple(map(os.fsencode, flags)))
+    handles, digest = native.load(path, tuple(map(os.fsencode, flags)))
     source = (path and os.path.abspath(path), tuple(flags))
-    kernels = {name: Kernel(name, handle, source, digest) for name, handle in entries}
-    if len(kernels) != len(entries):
+    kernels = {handle.name: Kernel(handle, source, digest) for handle in handles}
+    if len(kernels) != len(handles):
         raise Error(f"two kernels of {os.fsdecode(path or b'')} have the same name")
     return kernels
 

@@ -17,11 +17,17 @@ def library_path() -> Path:
 def _load() -> ModuleType:
     path = library_path().with_name("tile_python.abi3.so")
     spec = importlib.util.spec_from_file_location("tile._native", path)
-    if not path.exists() or spec is None:
+    if not path.exists() or spec is None or spec.loader is None:
         raise ImportError(
             f"there is no {path}; install the package, or build the target tile_python and set TILE_LIBRARY"
         )
-    return importlib.util.module_from_spec(spec)
+    # A build or a bundle has nanobind's backend here. A wheel depends on that package.
+    backend = path.parent / "nanobind" / f"{sys.version_info.major}.{sys.version_info.minor}"
+    if backend.exists():
+        sys.path.append(str(backend))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 if TYPE_CHECKING:

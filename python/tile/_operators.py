@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from ._error import Error
 from ._kernel import Kernel
@@ -12,6 +13,25 @@ from ._sizes import Declarations
 from ._tensors import Bits
 
 SCHEMA_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str"}
+#: As `Need` in python/native/Torch.h.
+NOTHING, AUTOGRAD, DISPATCHER = range(3)
+
+
+def _checked(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuses the calls to which the dispatcher would give a wrong result."""
+
+    def check(*values: Any) -> Any:
+        # `torch.func.jvp` takes the tangents off before an operator sees them, and then makes its own zero.
+        if forward_ad._current_level >= 0:
+            raise Error(f"{name} has no forward-mode derivative")
+        # One meta tensor is enough to choose the implementation that computes nothing.
+        if len(devices := {each.device for each in values if isinstance(each, torch.Tensor)}) > 1:
+            raise Error(
+                f"{name}: its tensors are on {' and '.join(sorted(map(str, devices)))}, but must be on one device"
+            )
+        return implementation(*values)
+
+    return check
 
 
 class Operator:
@@ -19,20 +39,29 @@ class Operator:
 
     def __init__(self, name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
         torch.library.define(name, schema, tags=[torch.Tag.pt2_compliant_tag])
-        torch.library.register_kernel(name, None, run)
-        torch.library.register_fake(name, fake)
+        torch.library.register_kernel(name, None, _checked(name, run))
+        torch.library.register_fake(name, _checked(name, fake))
         namespace, own_name = name.split("::")
         self.name, self.run = name, run
         self.overload = getattr(getattr(torch.ops, namespace), own_name).default
+        self.record = self.overload
 
     def __call__(self, *values: Any) -> Any:
-        # The way through the dispatcher and back into Python costs more than a launch.
-        if not torch.compiler.is_compiling() and native.needs_no_dispatch(*values):
-            return self.run(*values)
-        return self.overload(*values)
+        # The way through the dispatcher and back into Python costs several launches.
+        need = DISPATCHER if torch.compiler.is_compiling() else native.need_of(*values)
+        return (self.run if need == NOTHING else self.record if need == AUTOGRAD else self.overload)(*values)
 
-    def differentiate(self, save: Callable[..., None] | None, backward: Callable[..., Any]) -> None:
+    def differentiate(self, save: Callable[..., None], backward: Callable[..., Any]) -> None:
         torch.library.register_autograd(self.name, backward, setup_context=save)
+
+        def forward(ctx: Any, *values: Any) -> Any:
+            results = self.run(*values)
+            save(ctx, values, results)
+            return results
+
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+        function: Any = type(self.name.replace("::", "_"), (torch.autograd.Function,), methods)
+        self.record = function.apply
 
     def refuse_backward(self, advice: str = "") -> None:
         """PyTorch's own default only warns, and goes on without the gradient."""
@@ -40,11 +69,11 @@ class Operator:
         def backward(*_: Any) -> None:
             raise Error(f"{self.name} has no gradient{advice}")
 
-        self.differentiate(None, backward)
+        torch.library.register_autograd(self.name, backward)
 
 
 def _tensors_of(results: Any) -> list[torch.Tensor]:
-    listed = results if isinstance(results, tuple) else (results,)
+    listed = results if isinstance(results, tuple | list) else (results,)
     return [each.data if isinstance(each, Bits) else each for each in listed]
 
 
@@ -133,7 +162,9 @@ class BackwardKernel:
         self.incoming = [f"grad_{each}" for each in forward.outputs]
         self.parameters = [*self.saved, *self.incoming, *forward.scalars]
         declared = [f"Tensor? {each}" for each in self.saved + self.incoming] + _scalar_parameters(forward.scalars)
-        self.operator = Operator(f"{forward.name}_backward", f"({', '.join(declared)}) -> Tensor[]", self._run, self._fake)
+        self.operator = Operator(
+            f"{forward.name}_backward", f"({', '.join(declared)}) -> Tensor[]", self._run, self._fake
+        )
         self.operator.refuse_backward(", so there is no second derivative")
         forward.differentiate(self._save, self._backward)
 
@@ -159,12 +190,20 @@ class BackwardKernel:
         # Each output stands for its gradient, which will be like it.
         names, ctx.written = self.forms.of(self._offered([*tensors, *outputs, *ctx.scalars]))
         if overwritten := set(ctx.written) & set(self.parameters):
-            raise Error(f"{self.forward.name}: {self.kernel.name} writes {', '.join(overwritten)}, which is not its own")
+            raise Error(
+                f"{self.forward.name}: {self.kernel.name} writes {', '.join(overwritten)}, which is not its own"
+            )
         for name, is_wanted in zip(self.forward.inputs, ctx.needs_input_grad, strict=False):
             if is_wanted and f"grad_{name}" not in ctx.written:
-                raise Error(f"{self.forward.name}: '{name}' requires a gradient, but {self.kernel.name} writes no grad_{name}")
-        ctx.mark_non_differentiable(*(each for each, grad in zip(outputs, self.incoming, strict=True) if grad not in names))
-        ctx.save_for_backward(*(each if name in names else None for name, each in zip(self.saved, tensors, strict=True)))
+                raise Error(
+                    f"{self.forward.name}: '{name}' requires a gradient, but {self.kernel.name} writes no grad_{name}"
+                )
+        ctx.mark_non_differentiable(
+            *(each for each, grad in zip(outputs, self.incoming, strict=True) if grad not in names)
+        )
+        ctx.save_for_backward(
+            *(each if name in names else None for name, each in zip(self.saved, tensors, strict=True))
+        )
 
     def _backward(self, ctx: Any, *grads: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         results = dict(zip(ctx.written, self.operator(*ctx.saved_tensors, *grads, *ctx.scalars), strict=True))

@@ -52,27 +52,18 @@ class Array:
     def __init__(self, dlpack_device: tuple[int, int], dtype: str, shape: tuple[int, ...]) -> None:
         self.device = "cpu" if dlpack_device[0] == DLPACK_CPU else f"cuda:{dlpack_device[1]}"
         self.dtype, self.shape = dtype, shape
-        self._dlpack_device, self._allocation = dlpack_device, native.allocate(self.device, dtype, shape)
+        self._producer = native.allocate(self.device, dtype, shape)
 
     def __repr__(self) -> str:
         return f"<tile.Array {self.dtype}{list(self.shape)} on {self.device}>"
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._dlpack_device
+        return self._producer.__dlpack_device__()
 
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        if copy or dl_device not in (None, self._dlpack_device):
-            raise BufferError("a tile.Array is exported only where it is, with no copy")
+    def __dlpack__(self, *, stream: int | None = None, **requests: Any) -> object:
         if stream != -1:
             native.synchronize(self.device)
-        return native.export(self._allocation, max_version is not None and max_version[0] >= 1)
+        return self._producer.__dlpack__(**requests)
 
 
 def is_torch(value: object) -> bool:
@@ -128,7 +119,7 @@ def in_pairs(dtype: str, shape: tuple[Any, ...]) -> tuple[Any, ...]:
 def maker_of(model: Any, dtype: str, shape: tuple[int, ...], as_zeros: bool) -> Callable[[], Any]:
     """What makes new tensors of the model's library, on its device."""
     if not is_torch(model) and not is_numpy(model):
-        return functools.partial(Array, tuple(map(int, model.__dlpack_device__())), dtype, shape)
+        return functools.partial(Array, model.__dlpack_device__(), dtype, shape)
     library = sys.modules["torch" if is_torch(model) else "numpy"]
     if dtype in PACKED or (dtype == "f8e8m0" and is_torch(model)):  # PyTorch cannot fill these with zeros.
         make_bytes = maker_of(model, "u8", in_pairs(dtype, shape) if dtype in PACKED else shape, as_zeros)

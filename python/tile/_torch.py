@@ -17,10 +17,14 @@ def refuse_tangent(tensor: torch.Tensor) -> None:
         raise Error("it has a forward-mode tangent, which a kernel would drop")
 
 
+def traces_before_dispatch() -> bool:
+    return torch._ops._len_torch_dispatch_stack_pre_dispatch() > 0
+
+
 def refuse_tracing() -> None:
     keys = torch._C._TorchDispatchModeKey
     modes = (torch._C._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE, keys.FUNCTIONAL))
-    if torch.jit.is_tracing() or any(mode is not None for mode in modes):
+    if torch.jit.is_tracing() or traces_before_dispatch() or any(mode is not None for mode in modes):
         raise Error(
             "PyTorch is tracing, and would not see a direct call of a kernel; "
             "use tile.functional or tile.pytorch.custom_op"

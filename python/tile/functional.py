@@ -27,7 +27,9 @@ _layer_norm = _differentiable(
     kernels.layer_norm, kernels.layer_norm_backward, inputs=["x", "weight", "bias"], scalars={"eps": float}
 )
 _softmax = _differentiable(kernels.softmax, kernels.softmax_backward, inputs=["x"])
-_swiglu = _differentiable(kernels.swiglu, kernels.swiglu_backward, inputs=["gate", "up"], scalars={"swiglu_limit": float})
+_swiglu = _differentiable(
+    kernels.swiglu, kernels.swiglu_backward, inputs=["gate", "up"], scalars={"swiglu_limit": float}
+)
 _cross_entropy = _differentiable(
     kernels.cross_entropy,
     kernels.cross_entropy_backward,
@@ -39,7 +41,11 @@ _cross_entropy = _differentiable(
 # The gradients of a product are products, and that of a rotation is the opposite rotation.
 
 _matmul = KernelOperator(
-    "tile::matmul", kernels.matmul, inputs=["a", "b", "bias"], outputs=["out"], scalars={"a_trans": bool, "b_trans": bool}
+    "tile::matmul",
+    kernels.matmul,
+    inputs=["a", "b", "bias"],
+    outputs=["out"],
+    scalars={"a_trans": bool, "b_trans": bool},
 )
 
 
@@ -114,8 +120,8 @@ _attention = Operator(
 )
 _attention_backward = Operator(
     "tile::attention_backward",
-    "(Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor output, Tensor lse, Tensor grad_out, bool causal, float? scale)"
-    " -> (Tensor, Tensor, Tensor)",
+    "(Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor output, Tensor lse, Tensor grad_out, bool causal, "
+    "float? scale) -> (Tensor, Tensor, Tensor)",
     _run_attention_backward,
     _attention_gradients,
 )
@@ -142,6 +148,13 @@ def _autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tensors
 
 
+def _real(function: str, tensor: Tensor) -> Tensor:
+    """A result has the type of its first operand, and would be cut to whole numbers."""
+    if not tensor.is_floating_point():
+        raise Error(f"{function} takes floating-point tensors, but was given {tensor.dtype}")
+    return tensor
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight.T + bias, for `x` [..., K] and `weight` [N, K]."""
     x, weight = _autocast(x, weight)
@@ -153,22 +166,22 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
     """Along the last axis."""
-    return _rms_norm(x, weight, eps)
+    return _rms_norm(_real("rms_norm", x), weight, eps)
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """Along the last axis."""
-    return _layer_norm(x, weight, bias, eps)
+    return _layer_norm(_real("layer_norm", x), weight, bias, eps)
 
 
 def softmax(x: Tensor) -> Tensor:
     """Along the last axis."""
-    return _softmax(x)
+    return _softmax(_real("softmax", x))
 
 
 def swiglu(gate: Tensor, up: Tensor, limit: float | None = None) -> Tensor:
     """silu(min(gate, limit)) * clamp(up, -limit, limit)."""
-    return _swiglu(gate, up, limit)
+    return _swiglu(_real("swiglu", gate), up, limit)
 
 
 def rotary_embedding(
@@ -178,6 +191,8 @@ def rotary_embedding(
 
     Their leading axes broadcast to those of `x`. Element i pairs with i + D/2, or if `interleaved`, with its neighbour.
     """
+    if _real("rotary_embedding", x).ndim < 3:
+        raise Error(f"rotary_embedding: 'x' has shape {list(x.shape)}, but must be [..., tokens, H, D]")
     tokens = x.shape[:-2]
     if positions is None:
         cos, sin = (each.expand(*tokens, -1).flatten(0, -2) for each in (cos, sin))
@@ -208,6 +223,7 @@ def cross_entropy(logits: Tensor, target: Tensor, ignore_index: int = -100, redu
             f"cross_entropy: 'target' is {target.dtype} {list(target.shape)}, but must be integers of shape "
             f"{list(logits.shape[:-1])}; the classes are the last axis of 'logits'"
         )
+    target = target.long()  # A narrower type may not hold `ignore_index`.
     losses, _ = _cross_entropy(logits.reshape(target.numel(), logits.shape[-1]), target.flatten(), ignore_index)
     if reduction == "none":
         return losses.view(target.shape)

@@ -28,6 +28,8 @@ def custom_op(
     It makes and returns `outputs`. Tensors in `mutates` are the caller's. `backward` is given whichever it declares of
     the inputs, outputs, scalars and options, and of `grad_NAME` for each output. It writes `grad_NAME` for inputs.
     """
+    if not outputs and not mutates:
+        raise Error(f"{name}: list each tensor that {kernel.name} writes in outputs or mutates")
     if backward and mutates:
         raise Error(f"{name}: an operator that mutates cannot have a backward kernel")
     if len({*inputs, *outputs, *mutates}) != len(inputs) + len(outputs) + len(mutates):

@@ -48,6 +48,9 @@ const Kernel partly("partly", [] {
   } else if (way == "shifted") {
     for (Index m : loop(0, dim("M")))
       assemble(view(x, {all}, {m + 1, 0}), {m, 0}, out);
+  } else if (way == "from before the start") {
+    for (Index m : loop(0, dim("M"), 4))
+      assemble(view(x, {4, 32}, {m, -2}), {m, 0}, out);
   } else if (way == "diagonal") {
     for (Index m : loop(0, dim("M"), 4))
       assemble(view(x, {4, 4}, {m, m}), {m, m}, out);
@@ -58,6 +61,16 @@ const Kernel partly("partly", [] {
   } else {
     atomic_add(x, {0, 0}, out);
   }
+});
+
+const Kernel repeat("repeat", [] {
+  Tile x = input("x", f32, {"N"}), sum = x;
+  Tensor out = output("out", f32, {"N"});
+  for (Index step : loop(0, scalar_index("times"))) {
+    (void)step;
+    sum += x;
+  }
+  assemble(sum, out);
 });
 
 const Kernel checked("checked", [] {

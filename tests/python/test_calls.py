@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +30,11 @@ def test_a_repeated_call_sees_what_has_changed(users):
     a = whole(4, 4)
     for b_trans in (False, True, False):
         assert np.array_equal(tile.kernels.matmul(a=a, b=a, b_trans=b_trans), a @ (a.T if b_trans else a))
+
+
+def test_a_repeated_call_may_need_other_code_for_a_loops_bound(users):
+    for times in (3, 0, 2, -(2**40), 5):
+        assert users["repeat"](x=np.ones(1, np.float32), times=times) == 1 + max(times, 0)
 
 
 def test_a_repeated_call_is_still_checked():
@@ -70,6 +77,20 @@ def test_threads_share_a_kernel():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_right, range(400)))
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_launches():
+    program = """if True:
+    import threading, numpy, tile
+    launched = threading.Event()
+    def launch():
+        while True:
+            tile.kernels.softmax(x=numpy.ones((64, 64), "f4"))
+            launched.set()
+    threading.Thread(target=launch, daemon=True).start()
+    launched.wait()"""
+    child = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert (child.returncode, child.stderr) == (0, "")
 
 
 class Legacy:

@@ -1,8 +1,5 @@
 """A user's kernels as PyTorch operators."""
 
-import subprocess
-import sys
-
 import pytest
 
 import tile
@@ -54,15 +51,20 @@ def test_torch_compile(device):
 
 def test_an_operator_must_declare_what_it_writes():
     torch.library.opcheck(matmul, (whole("cpu", 4, 8), whole("cpu", 4, 8)))
-    wrong = custom_op("test::wrong", tile.kernels.softmax, inputs=["x", "out"])
-    with pytest.raises(tile.Error, match="writes out"):
-        wrong(torch.ones(2, 2), torch.ones(2, 2))
+    with pytest.raises(tile.Error, match="list each tensor that softmax writes"):
+        custom_op("test::wrong", tile.kernels.softmax, inputs=["x", "out"])
+    wrong = custom_op("test::wrong", tile.kernels.quantize_mx, inputs=["x"], outputs=["q"])
+    with pytest.raises(tile.Error, match="writes q, scales"):
+        wrong(torch.ones(2, 32))
 
 
 @on_each_device
 @pytest.mark.parametrize("compiles", [False, True])
 def test_a_backward_kernel_gives_the_gradient(power, device, compiles):
-    x, gain = torch.tensor([[1.0, 2], [3, 4]], device=device, requires_grad=True), torch.full((2, 2), 2.0, device=device)
+    x, gain = (
+        torch.tensor([[1.0, 2], [3, 4]], device=device, requires_grad=True),
+        torch.full((2, 2), 2.0, device=device),
+    )
 
     def loss(x):
         return (x + power(x, gain, 3.0)).sum()
@@ -138,11 +140,8 @@ def test_make_fx_records_an_operator():
 
 
 def test_inductors_cache_tells_apart_two_operators_of_one_name():
-    program = """if True:
-    import sys, tile, torch
-    from tile.pytorch import custom_op
-    op = custom_op("test::op", tile.kernels.matmul, inputs=["a", "b"], outputs=["out"], options={"out_dtype": sys.argv[1]})
-    print(torch.compile(lambda x: op(x, x).float() + 1)(torch.ones(32, 32)).unique().tolist())"""
-    for out_dtype in ("bf16", "f32"):
-        child = subprocess.run([sys.executable, "-c", program, out_dtype], capture_output=True, text=True)
-        assert child.stdout.strip() == "[33.0]", child.stderr
+    for dtype in (torch.bfloat16, torch.float32):
+        torch.compiler.reset()
+        options = {"out_dtype": dtype}
+        product = custom_op("test::op", tile.kernels.matmul, inputs=["a", "b"], outputs=["out"], options=options)
+        assert (torch.compile(lambda x, op=product: op(x, x).float() + 1)(torch.ones(32, 32)) == 33).all()

@@ -193,7 +193,7 @@ def test_one_graph_trains_on_every_length():
         mixed = T.attention(*(each.transpose(1, 2) for each in (q, k, v)), causal=True).transpose(1, 2).flatten(2)
         return T.cross_entropy(T.swiglu(mixed, T.softmax(T.layer_norm(mixed, norm))), target)
 
-    counter = CompileCounterWithBackend("inductor")
+    counter = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(loss, fullgraph=True, backend=counter)
     for length in (5, 12, 140):
         x, cos, target = normal(2, length, 32), normal(length, 8), torch.randint(32, (2, length))
@@ -207,8 +207,15 @@ def test_one_graph_trains_on_every_length():
 def test_autocast_narrows_the_products():
     x, weight, bias = placed([normal(4, 32), normal(8, 32), normal(8)], "cpu", torch.float32)
     with torch.autocast("cpu", torch.bfloat16):
-        found, expected = (result_and_gradients(each, [x, weight, bias], torch.bfloat16) for each in (T.linear, F.linear))
+        found, expected = (
+            result_and_gradients(each, [x, weight, bias], torch.bfloat16) for each in (T.linear, F.linear)
+        )
     torch.testing.assert_close(found, expected, rtol=0.02, atol=0.02)
+
+
+def test_a_narrow_class_is_not_taken_for_the_ignored_one():
+    logits, target = normal(2, 300), torch.tensor([156, 3], dtype=torch.uint8)
+    torch.testing.assert_close(T.cross_entropy(logits, target), F.cross_entropy(logits, target.long()))
 
 
 def test_a_class_out_of_range_gives_nan():
@@ -224,6 +231,10 @@ def test_a_class_out_of_range_gives_nan():
         (lambda: T.rotary_embedding(normal(9, 3, 16), normal(9, 8).requires_grad_(), normal(9, 8)), "only 'x'"),
         (lambda: T.attention(*[heads(1, 1, 4)] * 3, torch.zeros(4, 4)), "'mask'.*boolean"),
         (lambda: T.cross_entropy(normal(2, 5, 3), torch.zeros(2, 3).long()), "classes are the last axis"),
+        (lambda: T.softmax(TARGET), "floating-point"),
+        (lambda: T.rotary_embedding(normal(3, 16), normal(8), normal(8)), r"'x' has shape \[3, 16\]"),
+        (lambda: T.linear(normal(2, 4), normal(3, 4).to("meta")), "cpu and meta"),
+        (lambda: torch.func.jvp(T.softmax, (normal(3),), (normal(3),)), "no forward-mode derivative"),
         (lambda: T.linear(normal(2, 5), normal(3, 4)), r"'b' has shape \[3, 4\]"),
     ],
 )

@@ -99,7 +99,9 @@ def test_outputs_that_are_wholly_written_are_not_zeroed_first(users):
 
 
 @pytest.mark.parametrize(
-    "way", "one half twice,late,early,with gaps,by data,narrow,shifted,diagonal,in a branch,reshaped,added".split(",")
+    "way",
+    ["one half twice", "late", "early", "with gaps", "by data", "narrow", "shifted", "from before the start"]
+    + ["diagonal", "in a branch", "reshaped", "added"],
 )
 def test_the_rest_of_an_output_is_zeros(users, way):
     x = torch.ones(16, 16)

@@ -151,6 +151,27 @@ std::vector<Workload> blackwellWorkloads() {
   vector("Rotary", kernels::rotary_embedding, {{"x", tensor(bf16, {4096, 32, 128})}, {"cos", angles}, {"sin", angles}},
          2);
   vector("Router", kernels::top_k_router, {{"logits", tensor(f32, {4096, 256})}});
+  vector("LayerNorm", kernels::layer_norm, {{"x", rows}, {"weight", row}, {"bias", row}});
+  vector("RmsNormBackward", kernels::rms_norm_backward, {{"x", rows}, {"weight", row}, {"grad_out", rows}}, 3);
+  vector("LayerNormBackward", kernels::layer_norm_backward,
+         {{"x", rows}, {"weight", row}, {"bias", row}, {"grad_out", rows}}, 5);
+  vector("SoftmaxBackward", kernels::softmax_backward, {{"out", rows}, {"grad_out", rows}});
+  vector("SwigluBackward", kernels::swiglu_backward, {{"gate", rows}, {"up", rows}, {"grad_out", rows}});
+  Array logits = tensor(bf16, {4096, 128256}), target = tensor(i64, {4096}), perRow = tensor(f32, {4096});
+  vector("CrossEntropy", kernels::cross_entropy, {{"logits", logits}, {"target", target}});
+  vector("CrossEntropyBackward", kernels::cross_entropy_backward,
+         {{"logits", logits}, {"target", target}, {"lse", perRow}, {"grad_loss", perRow}});
+  Array queries = tensor(bf16, {4, 32, 2048, 128}), keys = tensor(bf16, {4, 8, 2048, 128});
+  all.push_back({"AttentionBackward",
+                 &kernels::attention_backward,
+                 {{"q", queries},
+                  {"k", keys},
+                  {"v", keys},
+                  {"out", queries},
+                  {"grad_out", queries},
+                  {"lse", tensor(f32, {4, 32, 2048})},
+                  {"causal", true}},
+                 3});
   for (Workload &each : all)
     each.target = "sm_100a";
   return all;
