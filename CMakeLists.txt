@@ -43,15 +43,13 @@ tile_set_layers(core runtime io dialect passes cost codegen schedule sim jit aot
 tile_add_component(core RUNTIME)
 tile_add_component(runtime RUNTIME)
 tile_add_component(io MLIR)
-# An estimate is little but lowering, and optimising these halves its time.
-tile_add_component(dialect MLIR OPTIMISED)
-tile_add_component(passes MLIR OPTIMISED)
-tile_add_component(cost MLIR OPTIMISED)
+tile_add_component(dialect MLIR)
+tile_add_component(passes MLIR)
+tile_add_component(cost MLIR)
 tile_add_component(codegen MLIR)
-tile_add_component(schedule MLIR OPTIMISED)
+tile_add_component(schedule MLIR)
 tile_add_component(sim/common MLIR)
-# Counting the flops of a long attention takes the interpreter half a minute otherwise.
-tile_add_component(sim/reference MLIR OPTIMISED)
+tile_add_component(sim/reference MLIR)
 tile_add_component(sim/ptx)
 tile_add_component(sim/metal/compile MLIR)
 tile_add_component(sim/metal/run)
@@ -72,7 +70,7 @@ target_link_libraries(tile_sim_ascend_run PRIVATE Boost::headers)
 target_link_libraries(tile PRIVATE Boost::context)
 set_source_files_properties(sim/common/Clang.cpp PROPERTIES
                             COMPILE_DEFINITIONS TILE_CLANG_OF_BUILD="${LLVM_TOOLS_BINARY_DIR}/clang")
-# These run at every launch, or for every index, so unlike the rest of the compiler they are worth optimising.
+# These run at every launch, or for every index, so they are worth optimising further than the rest of the compiler.
 set_source_files_properties(frontend/CApi.cpp frontend/Call.cpp frontend/Kernel.cpp frontend/RepeatedCall.cpp
                             passes/analysis/IndexBuilder.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:>:-O2>)

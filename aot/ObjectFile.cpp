@@ -11,6 +11,8 @@
 #include "llvm/Support/MD5.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -124,7 +126,7 @@ public:
     head.number(count);
     std::string bytes = head.bytes + variants.bytes;
     digest.update(bytes);
-    std::string symbol = "tile_code_" + kernel.name + "_" + digest.final().digest().substr(0, 16).str();
+    std::string symbol = fmt::format("tile_code_{}_{}", kernel.name, digest.final().digest().substr(0, 16).str());
 
     auto *pointer = llvm::PointerType::getUnqual(llvmContext);
     auto *code = llvm::ConstantStruct::getAnon(
@@ -153,13 +155,13 @@ private:
   void link(Artifact &artifact, const std::string &kernel, SmallVectorImpl<llvm::Constant *> &entries) {
     auto code = llvm::parseBitcodeFile(llvm::MemoryBufferRef(artifact.code, kernel), llvmContext);
     if (!code)
-      throw tile::Error(kernel + ": internal error: " + llvm::toString(code.takeError()));
+      throw tile::Error(fmt::format("{}: internal error: {}", kernel, llvm::toString(code.takeError())));
     if (llvm::Linker::linkModules(module, std::move(*code)))
       throw tile::Error(kernel + ": internal error: its variants cannot be linked");
     for (tile::core::Launch &launch : artifact.launches) {
       llvm::Function *function = module.getFunction(launch.entry);
       launch.entry = std::to_string(entries.size());
-      function->setName("tile." + kernel + "." + launch.entry);
+      function->setName(fmt::format("tile.{}.{}", kernel, launch.entry));
       function->setLinkage(llvm::GlobalValue::InternalLinkage);
       entries.push_back(function);
     }

@@ -3,6 +3,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -28,9 +30,9 @@ std::string describe(const Parameter &parameter, const std::vector<std::string> 
   std::ranges::transform(sizes, std::back_inserter(names), tile::core::identifierOf);
   for (const tile::core::Expr &size : parameter.shape)
     shape.push_back(size.str(names));
-  std::string text = roles[static_cast<size_t>(parameter.role)] + (" " + std::string(name_of(parameter.type)));
+  std::string text = fmt::format("{} {}", roles[static_cast<size_t>(parameter.role)], name_of(parameter.type));
   if (parameter.role != Role::Scalar)
-    text += "[" + llvm::join(shape, ", ") + "]";
+    text += fmt::format("[{}]", llvm::join(shape, ", "));
   return text + (parameter.storage == tile::core::Storage::Plain ? "" : ", in its declared layout");
 }
 
@@ -45,44 +47,44 @@ std::string declare(const ObjectKernel &kernel, const std::string &symbol) {
   for (const Parameter &parameter : parameters) {
     std::string field = "arg_" + tile::core::identifierOf(parameter.name);
     while (!taken.insert(field).second)
-      field += "_" + std::to_string(taken.size());
+      field += fmt::format("_{}", taken.size());
     bool isTensor = parameter.role != Role::Scalar, isReal = !isTensor && tile::is_float(parameter.type);
-    fields += (isTensor ? "  const tile_tensor *"
-               : isReal ? "  double "
-                        : "  int64_t ") +
-              field + "; // " + describe(parameter, signature.sizes) + "\n";
-    arguments += "      {" + cString(parameter.name) +
-                 (isTensor ? ", TILE_TENSOR, given." + field + ", 0, 0"
-                  : isReal ? ", TILE_REAL, NULL, 0, given." + field
-                           : ", TILE_INTEGER, NULL, given." + field + ", 0") +
-                 ", NULL},\n";
+    fields += fmt::format("{}{}; // {}\n",
+                          isTensor ? "  const tile_tensor *"
+                          : isReal ? "  double "
+                                   : "  int64_t ",
+                          field, describe(parameter, signature.sizes));
+    arguments += fmt::format("      {{{}{}, NULL}},\n", cString(parameter.name),
+                             isTensor ? fmt::format(", TILE_TENSOR, given.{}, 0, 0", field)
+                             : isReal ? ", TILE_REAL, NULL, 0, given." + field
+                                      : fmt::format(", TILE_INTEGER, NULL, given.{}, 0", field));
   }
-  return llvm::formatv(R"(
+  return fmt::format(R"(
 extern tile_code {4};
 #define tile_code_{0} {4}
 
 typedef struct {{
-{1}} arguments_{0};
+{1}}} arguments_{0};
 
 static inline int launch_{0}(arguments_{0} given, void *stream) {{
   const tile_argument arguments[] = {{
-{2}  };
+{2}  }};
   return tile_code_launch(&tile_code_{0}, arguments, {3}, stream);
-}
+}}
 
 static inline int workspace_bytes_{0}(arguments_{0} given, size_t *bytes) {{
   const tile_argument arguments[] = {{
-{2}  };
+{2}  }};
   return tile_code_workspace_bytes(&tile_code_{0}, arguments, {3}, bytes);
-}
+}}
 
 static inline int workspace_launch_{0}(arguments_{0} given, void *stream, void *workspace, size_t bytes) {{
   const tile_argument arguments[] = {{
-{2}  };
+{2}  }};
   return tile_code_launch_with_workspace(&tile_code_{0}, arguments, {3}, stream, workspace, bytes);
-}
+}}
 )",
-                       kernel.name, fields, arguments, parameters.size(), symbol);
+                     kernel.name, fields, arguments, parameters.size(), symbol);
 }
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "core/Convert.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -48,8 +50,7 @@ void checkSample(const Array &result, const std::function<Expected(int64_t)> &ex
     int64_t position = trial < 2 ? trial * (size - 1) : static_cast<int64_t>(generator()() % size);
     double found = core::toDouble(core::loadElement(bytes.data(), position, result.dtype()), result.dtype());
     if (auto [value, tolerance] = expected(position); !(std::abs(found - value) <= tolerance))
-      throw Error("element " + std::to_string(position) + " is " + std::to_string(found) + ", but should be " +
-                  std::to_string(value));
+      throw Error(fmt::format("element {} is {}, but should be {}", position, found, value));
   }
 }
 

@@ -3,6 +3,8 @@
 #include "bench/Row.h"
 #include "runtime/Timing.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -14,8 +16,8 @@ using namespace tile::bench;
 void printRate(const Contender &side, Comparison::Unit unit, double microseconds) {
   double perSecond = side.work / microseconds * 1e6;
   bool tera = perSecond >= 1e12;
-  std::printf("  %s %.1f us, %.4g %c%s/s", side.name.c_str(), microseconds, perSecond / (tera ? 1e12 : 1e9),
-              tera ? 'T' : 'G', unit == Comparison::Unit::Flops ? "FLOP" : "B");
+  fmt::print("  {} {:.1f} us, {:.4g} {}{}/s", side.name, microseconds, perSecond / (tera ? 1e12 : 1e9),
+             tera ? 'T' : 'G', unit == Comparison::Unit::Flops ? "FLOP" : "B");
 }
 
 /// In batches too short to fill the device's queue.
@@ -38,8 +40,8 @@ void measure(const Row &row, Device device) {
   if (unit == Comparison::Unit::Launches) {
     double own = hostMicroseconds(device, ours), bare = hostMicroseconds(device, peer);
     ours.check();
-    std::printf("%+.2f us (%s %+.2f)  %s %.2f us  %s %.2f us\n", own - bare,
-                own - bare <= row.goal ? "meets" : "MISSES", row.goal, ours.name.c_str(), own, peer.name.c_str(), bare);
+    fmt::print("{:+.2f} us ({} {:+.2f})  {} {:.2f} us  {} {:.2f} us\n", own - bare,
+               own - bare <= row.goal ? "meets" : "MISSES", row.goal, ours.name, own, peer.name, bare);
     return;
   }
   std::vector<double> times = runtime::medianMicroseconds(device, {ours.run, peer.run}, /*seconds=*/1);
@@ -47,14 +49,14 @@ void measure(const Row &row, Device device) {
     try {
       side->check();
     } catch (const Error &error) {
-      throw Error(side->name + " is wrong: " + error.what());
+      throw Error(fmt::format("{} is wrong: {}", side->name, error.what()));
     }
   }
   double ratio = ours.work / times[0] / (peer.work / times[1]);
-  std::printf("ratio %.2f (%s %.2f)", ratio, ratio >= row.goal ? "meets" : "MISSES", row.goal);
+  fmt::print("ratio {:.2f} ({} {:.2f})", ratio, ratio >= row.goal ? "meets" : "MISSES", row.goal);
   printRate(ours, unit, times[0]);
   printRate(peer, unit, times[1]);
-  std::printf("\n");
+  fmt::print("\n");
 }
 
 /// Returns false if the row failed. One whose device or peer is absent is skipped.
@@ -64,17 +66,17 @@ bool report(const Row &row, std::string &lastDevice) {
     Device device(row.device);
     opened = true;
     if (std::exchange(lastDevice, row.device) != row.device)
-      std::printf("%s: %s, %d cores\n", device.name().c_str(), device.description().c_str(), device.cores());
-    std::printf("  %-30s", row.name.c_str());
+      fmt::print("{}: {}, {} cores\n", device.name(), device.description(), device.cores());
+    fmt::print("  {:<30}", row.name);
     std::fflush(stdout);
     measure(row, device);
   } catch (const MissingPeer &error) {
-    std::printf("skipped: %s\n", error.what());
+    fmt::print("skipped: {}\n", error.what());
   } catch (const Error &error) {
     if (opened)
-      std::printf("FAILED: %s\n", error.what());
+      fmt::print("FAILED: {}\n", error.what());
     else if (std::exchange(lastDevice, row.device) != row.device)
-      std::printf("%s: skipped: %s\n", row.device.c_str(), error.what());
+      fmt::print("{}: skipped: {}\n", row.device, error.what());
     return !opened;
   }
   return true;
@@ -87,14 +89,14 @@ int main(int argc, char **argv) {
   std::vector<Row> rows = allRows();
   std::erase_if(rows, [&](const Row &row) {
     auto matches = [&](const std::string &filter) {
-      return (row.device + " " + row.name).find(filter) != std::string::npos;
+      return (fmt::format("{} {}", row.device, row.name)).find(filter) != std::string::npos;
     };
     return !filters.empty() && std::ranges::none_of(filters, matches);
   });
   if (rows.empty()) {
-    std::fprintf(stderr, "usage: tile_bench [TEXT]...\nRuns the rows that contain any TEXT, or all of them:\n");
+    fmt::print(stderr, "usage: tile_bench [TEXT]...\nRuns the rows that contain any TEXT, or all of them:\n");
     for (const Row &row : allRows())
-      std::fprintf(stderr, "  %s %s\n", row.device.c_str(), row.name.c_str());
+      fmt::print(stderr, "  {} {}\n", row.device, row.name);
     return 2;
   }
   bool passed = true;

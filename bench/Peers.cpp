@@ -3,6 +3,8 @@
 #include "runtime/Registry.h"
 #include "runtime/cuda/Driver.h"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <cstdlib>
 #include <dlfcn.h>
@@ -62,7 +64,7 @@ Peer openBlasMatmul(const Array &a, const Array &b, const Array &out, bool bTran
 
 void checkCublas(int status) {
   if (status != 0)
-    throw Error("cuBLAS failed with status " + std::to_string(status));
+    throw Error(fmt::format("cuBLAS failed with status {}", status));
 }
 
 Peer cublasMatmul(const Array &a, const Array &b, const Array &out, bool bTransposed) {
@@ -136,9 +138,9 @@ Peer gatherRows(const Array &source, const Array &indices, const Array &pageTabl
   core::Artifact artifact{
       .target = "sm_90a",
       .signature = {.kernel = "gather", .sizes = {"source", "indices", "table", "out"}},
-      .code =
-          ".version 8.0\n.target sm_90a\n.address_size 64\n.visible .entry gather(.param .align 8 .b8 frame[32]) {" +
-          body + "}\n",
+      .code = fmt::format(".version 8.0\n.target sm_90a\n.address_size 64\n.visible .entry gather(.param .align 8 .b8 "
+                          "frame[32]) {{{}}}\n",
+                          body),
       .launches = {{.entry = "gather", .cores = (threads + blockThreads - 1) / blockThreads, .threads = blockThreads}}};
   std::shared_ptr<runtime::Executable> kernel = runtime::backendOf(out.device()).load(artifact);
   return {"gather", [=] {

@@ -45,13 +45,12 @@ tile_tablegen(dialect/Tile.td dialect/Ops.cpp.inc -gen-op-defs)
 tile_tablegen(passes/Passes.td passes/Passes.h.inc -gen-pass-decls -name Tile)
 add_custom_target(tile_ods DEPENDS ${generated})
 
-# Most of the compiler's time goes to LLVM's archives, so its sources are built for a quick build rather than for speed,
-# unless a target has the property TILE_OPTIMISED.
+# Most of a compilation is spent in LLVM's archives, so -O1 serves the compiler's own sources, and keeps the build short.
 add_library(tile_mlir_headers INTERFACE)
 target_include_directories(tile_mlir_headers SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${TILE_GENERATED})
 target_compile_definitions(tile_mlir_headers INTERFACE NDEBUG)
 target_compile_options(tile_mlir_headers INTERFACE -fvisibility-inlines-hidden
-  $<$<CONFIG:>:-O$<BOOL:$<TARGET_PROPERTY:TILE_OPTIMISED>>>
+  $<$<CONFIG:>:-O$<NOT:$<BOOL:${TILE_SANITIZE}>>>
   $<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>)
 
 if(TILE_SANITIZE STREQUAL address)
@@ -60,9 +59,6 @@ if(TILE_SANITIZE STREQUAL address)
 endif()
 
 file(CONFIGURE OUTPUT ${TILE_GENERATED}/Precompiled.cpp CONTENT "")
-foreach(pch tile_pch tile_optimised_pch)
-  add_library(${pch} OBJECT EXCLUDE_FROM_ALL ${TILE_GENERATED}/Precompiled.cpp)
-  target_link_libraries(${pch} PRIVATE tile_mlir_headers)
-  target_precompile_headers(${pch} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
-endforeach()
-set_target_properties(tile_optimised_pch PROPERTIES TILE_OPTIMISED ON)
+add_library(tile_pch OBJECT EXCLUDE_FROM_ALL ${TILE_GENERATED}/Precompiled.cpp)
+target_link_libraries(tile_pch PRIVATE tile_mlir_headers)
+target_precompile_headers(tile_pch PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)

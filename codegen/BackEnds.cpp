@@ -8,6 +8,8 @@
 #include "core/Text.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -23,8 +25,9 @@ std::pair<const BackEnd &, const Target &> lookUp(std::string_view name) {
       if (target.name == name)
         return {backEnd, target};
   std::vector<std::string> names = targetNames();
-  throw tile::Error("there is no target '" + std::string(name) + "'" + tile::core::suggestion(name, names) +
-                    "; the targets are " + llvm::join(llvm::drop_end(names), ", ") + " and " + names.back());
+  throw tile::Error(fmt::format("there is no target '{}'{}; the targets are {} and {}", name,
+                                tile::core::suggestion(name, names), llvm::join(llvm::drop_end(names), ", "),
+                                names.back()));
 }
 
 } // namespace

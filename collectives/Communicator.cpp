@@ -3,6 +3,8 @@
 #include "core/Numbers.h"
 #include "runtime/Internals.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -11,7 +13,6 @@ namespace tile {
 namespace {
 
 using namespace collectives;
-using std::to_string;
 
 std::string describe(DType type, std::span<const int64_t> shape) {
   return std::string(name_of(type)) + runtime::describeShape(shape);
@@ -25,7 +26,7 @@ Resolved start(Plan &plan, Collective call, const Array &x, const Array &out) {
   Resolved resolved = resolve(std::move(call), x);
   plan.requireOnDevice(x, "x");
   plan.requireResult(out, x.dtype(), resolved.shape);
-  plan.terms = describe(x.dtype(), x.shape()) + " along axis " + to_string(resolved.call.axis);
+  plan.terms = fmt::format("{} along axis {}", describe(x.dtype(), x.shape()), resolved.call.axis);
   return resolved;
 }
 
@@ -114,16 +115,16 @@ Communicator Communicator::group(const std::vector<int> &ranks) const {
     plan.numbers.assign(ranks.begin(), ranks.end());
     if (!members.contains(rank()) || members.size() != ranks.size() || *members.begin() < 0 ||
         *members.rbegin() >= size())
-      throw Error("the list is " + runtime::describeShape(plan.numbers) +
-                  ", but must have this rank, and others from 0 to " + to_string(size() - 1) + ", each once");
+      throw Error(fmt::format("the list is {}, but must have this rank, and others from 0 to {}, each once",
+                              runtime::describeShape(plan.numbers), size() - 1));
     plan.terms = "ranks";
     plan.numbers.resize(size(), -1);
     plan.judge = [](const std::vector<std::vector<int64_t>> &lists) {
       for (size_t rank = 0; rank < lists.size(); ++rank)
         for (int64_t member : lists[rank])
           if (member >= 0 && lists[member] != lists[rank])
-            throw Error("the ranks disagree: rank " + to_string(rank) + " has rank " + to_string(member) +
-                        " in its group, but that gives another list");
+            throw Error(fmt::format("the ranks disagree: rank {} has rank {} in its group, but that gives another list",
+                                    rank, member));
     };
   });
   auto place = static_cast<int>(std::ranges::find(ranks, rank()) - ranks.begin());
@@ -193,9 +194,9 @@ void Communicator::all_to_all(const Array &x, const std::vector<int64_t> &output
       for (size_t from = 0, ranks = splits.size(); from < ranks; ++from)
         for (size_t to = 0; to < ranks; ++to)
           if (splits[from][to] != splits[to][ranks + from])
-            throw Error("the ranks disagree: in all_to_all, rank " + to_string(from) + " sends " +
-                        to_string(splits[from][to]) + " rows to rank " + to_string(to) + ", which expects " +
-                        to_string(splits[to][ranks + from]));
+            throw Error(
+                fmt::format("the ranks disagree: in all_to_all, rank {} sends {} rows to rank {}, which expects {}",
+                            from, splits[from][to], to, splits[to][ranks + from]));
     };
     Array sent = sendable(plan, x, x.dtype(), out);
     bool isDirect = plan.isReady(out, x.dtype());
@@ -215,8 +216,8 @@ void Communicator::matmul_all_reduce(const Arguments &arguments, const Stream &s
     const Array &out = *product.givenOut;
     plan.requireOnDevice(out, "out");
     DType type = plan.engine.sumTypeOf(product.sumType);
-    plan.terms = describe(out.dtype(), out.shape()) + ", summed as " + std::string(name_of(type)) + " in chunks of " +
-                 to_string(product.chunkRows) + " rows";
+    plan.terms = fmt::format("{}, summed as {} in chunks of {} rows", describe(out.dtype(), out.shape()), name_of(type),
+                             product.chunkRows);
     bool isDirect = plan.isReady(out, type) && std::ranges::none_of(product.linear, [&](const Argument &argument) {
                       const auto *array = std::get_if<Array>(&argument.value);
                       return array && mayOverlap(*array, out);

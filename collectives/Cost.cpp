@@ -3,6 +3,8 @@
 #include "cost/Estimators.h"
 #include "cost/Rates.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -15,7 +17,7 @@ using namespace collectives;
 const Array &inputOf(const Arguments &arguments) {
   for (const Argument &argument : arguments)
     if (argument.name != "x")
-      throw Error("there is no argument '" + argument.name + "'; it takes x");
+      throw Error(fmt::format("there is no argument '{}'; it takes x", argument.name));
   const Array *x = arguments.size() == 1 ? std::get_if<Array>(&arguments[0].value) : nullptr;
   if (!x)
     throw Error("it needs the array 'x', once");
@@ -28,8 +30,8 @@ const cost::Rates::Wire &wireFor(const std::vector<int> &group, const cost::Rate
   for (const cost::Rates::Wire &wire : rates.links)
     if (least / wire.ranks == greatest / wire.ranks)
       return wire;
-  throw Error("the profile " + profile.name + " has no link that joins ranks " + std::to_string(least) + " and " +
-              std::to_string(greatest) + "; add one to a copy of it");
+  throw Error(fmt::format("the profile {} has no link that joins ranks {} and {}; add one to a copy of it",
+                          profile.name, least, greatest));
 }
 
 Estimate costOf(const Collective &asked, const Array &x, const Profile &profile) {
@@ -80,7 +82,7 @@ auto named(const Collective &call, const auto &work) {
   try {
     return work();
   } catch (const Error &error) {
-    throw Error(call.op + ": " + error.what());
+    throw Error(fmt::format("{}: {}", call.op, error.what()));
   }
 }
 

@@ -5,6 +5,8 @@
 #include "core/Numbers.h"
 #include "runtime/Registry.h"
 
+#include <fmt/core.h>
+
 #include <climits>
 #include <future>
 #include <numeric>
@@ -27,7 +29,7 @@ public:
       std::array<char, 1024> text{};
       int length = 0;
       library.call("MPI_Error_string", status, text.data(), &length);
-      throw Error(std::string(symbol) + " failed: " + text.data());
+      throw Error(fmt::format("{} failed: {}", symbol, text.data()));
     }
   }
 
@@ -222,9 +224,10 @@ std::unique_ptr<Engine> openMpi(Device device) {
   auto engine = std::make_unique<MpiEngine>(device, mpi.split(mpi.world, 0, mpi.ask("MPI_Comm_rank", mpi.world)));
   // Each would otherwise take itself for the whole, and give a wrong sum.
   if (engine->size == 1 && isOneOfMany())
-    throw Error("the launcher started " + std::to_string(launchedRanks()) +
-                " ranks, but the MPI library sees one; set TILE_MPI_LIBRARY to the library that belongs to that "
-                "launcher, or if it is not one of MPI's, use Communicator::nccl(device, id, rank, size)");
+    throw Error(fmt::format(
+        "the launcher started {} ranks, but the MPI library sees one; set TILE_MPI_LIBRARY to the library that belongs "
+        "to that launcher, or if it is not one of MPI's, use Communicator::nccl(device, id, rank, size)",
+        launchedRanks()));
   return engine;
 }
 

@@ -6,6 +6,8 @@
 #include "runtime/Internals.h"
 #include "runtime/cuda/Driver.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -20,7 +22,7 @@ template <typename... Parameters> void nccl(const char *symbol, Parameters... ar
   static const SharedLibrary library("NCCL", "TILE_NCCL_LIBRARY", std::array{"libnccl.so.2"});
   if (int status = library.call(symbol, arguments...)) {
     auto *describe = reinterpret_cast<const char *(*)(int)>(library.find("ncclGetErrorString"));
-    throw Error(std::string(symbol) + " failed: " + (describe ? describe(status) : std::to_string(status)));
+    throw Error(fmt::format("{} failed: {}", symbol, describe ? describe(status) : std::to_string(status)));
   }
 }
 
@@ -29,7 +31,7 @@ Handle contextOf(Device device) {
   std::optional<int> number =
       device.name().starts_with("cuda:") ? core::parseNumber<int>(device.name().substr(5)) : std::nullopt;
   if (!number)
-    throw Error("NCCL needs a cuda device, not " + device.name() + "; Communicator::mpi takes any");
+    throw Error(fmt::format("NCCL needs a cuda device, not {}; Communicator::mpi takes any", device.name()));
   int ordinal = 0;
   Handle context = nullptr;
   driver().deviceGet(&ordinal, *number);
@@ -181,9 +183,9 @@ std::vector<std::byte> makeNcclId() {
 std::unique_ptr<Engine> openNccl(Device device, std::span<const std::byte> id, int rank, int size) {
   NcclId fixed{};
   if (id.size() != fixed.size() || rank < 0 || rank >= size)
-    throw Error("Communicator::nccl needs the " + std::to_string(fixed.size()) +
-                " bytes of nccl_id(), and a rank from 0 to " + "below the size; it has " + std::to_string(id.size()) +
-                " bytes, and rank " + std::to_string(rank) + " of " + std::to_string(size));
+    throw Error(fmt::format("Communicator::nccl needs the {} bytes of nccl_id(), and a rank from 0 to below the size; "
+                            "it has {} bytes, and rank {} of {}",
+                            fixed.size(), id.size(), rank, size));
   std::ranges::copy(id, fixed.begin());
   return std::make_unique<NcclEngine>(device, rank, size,
                                       [&](Handle *made) { nccl("ncclCommInitRank", made, size, fixed, rank); });

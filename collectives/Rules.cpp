@@ -5,26 +5,25 @@
 #include "runtime/AsDeclared.h"
 #include "runtime/Internals.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
 namespace tile::collectives {
 namespace {
 
-using std::to_string;
-
 void checkGroup(const Collective &call) {
   std::set<int> distinct(call.group.begin(), call.group.end());
   if (distinct.empty() || distinct.size() != call.group.size() || *distinct.begin() < 0)
     throw Error("the group needs one rank or more, none negative and none twice");
   if (call.rank < 0 || call.rank >= std::ssize(call.group))
-    throw Error("a group of " + to_string(call.group.size()) + " has no place " + to_string(call.rank));
+    throw Error(fmt::format("a group of {} has no place {}", call.group.size(), call.rank));
 }
 
 int64_t equalPart(int64_t size, int axis, int64_t ranks) {
   if (size % ranks != 0)
-    throw Error("axis " + to_string(axis) + " of 'x' has size " + to_string(size) + ", which " + to_string(ranks) +
-                " ranks do not divide");
+    throw Error(fmt::format("axis {} of 'x' has size {}, which {} ranks do not divide", axis, size, ranks));
   return size / ranks;
 }
 
@@ -33,14 +32,14 @@ int64_t totalOf(const std::vector<int64_t> &splits, const char *name, int64_t ra
   if (std::ssize(splits) != ranks || std::ranges::any_of(splits, [&](int64_t rows) {
         return rows < 0 || __builtin_add_overflow(total, rows, &total);
       }))
-    throw Error(std::string(name) + " is " + runtime::describeShape(splits) + ", but must have a count for each of " +
-                to_string(ranks) + " ranks, none negative");
+    throw Error(fmt::format("{} is {}, but must have a count for each of {} ranks, none negative", name,
+                            runtime::describeShape(splits), ranks));
   return total;
 }
 
 void requireWholeBytes(const Array &x, int64_t elements) {
   if (bit_width(x.dtype()) == 4 && elements % 2 != 0)
-    throw Error("a part of " + to_string(elements) + " elements of 4 bits is not whole bytes");
+    throw Error(fmt::format("a part of {} elements of 4 bits is not whole bytes", elements));
 }
 
 std::optional<Argument::Value> take(Arguments &arguments, std::string_view name) {
@@ -79,7 +78,7 @@ Resolved resolve(Collective call, const Array &x) {
   if (call.op.ends_with("all_reduce"))
     return {call, shape};
   if (call.axis < -x.rank() || call.axis >= x.rank())
-    throw Error("'x' has rank " + to_string(x.rank()) + ", and so no axis " + to_string(call.axis));
+    throw Error(fmt::format("'x' has rank {}, and so no axis {}", x.rank(), call.axis));
   call.axis += call.axis < 0 ? x.rank() : 0;
   int64_t &size = shape[call.axis];
   if (call.op == "reduce_scatter") {
@@ -93,16 +92,16 @@ Resolved resolve(Collective call, const Array &x) {
       if (splits->empty())
         splits->assign(ranks, equalPart(size, 0, ranks));
     if (int64_t sent = totalOf(call.input_splits, "input_splits", ranks); sent != size)
-      throw Error("input_splits " + runtime::describeShape(call.input_splits) + " add up to " + to_string(sent) +
-                  ", but 'x' has " + to_string(size) + " rows");
+      throw Error(fmt::format("input_splits {} add up to {}, but 'x' has {} rows",
+                              runtime::describeShape(call.input_splits), sent, size));
     size = totalOf(call.output_splits, "output_splits", ranks);
     auto width = static_cast<int64_t>(describe_array(x.dtype(), {shape.begin() + 1, shape.end()}).size());
     for (const std::vector<int64_t> *splits : {&call.input_splits, &call.output_splits})
       for (int64_t rows : *splits)
         requireWholeBytes(x, rows % 2 * width);
     if (call.input_splits[call.rank] != call.output_splits[call.rank])
-      throw Error("it sends itself " + to_string(call.input_splits[call.rank]) + " rows, but expects " +
-                  to_string(call.output_splits[call.rank]));
+      throw Error(fmt::format("it sends itself {} rows, but expects {}", call.input_splits[call.rank],
+                              call.output_splits[call.rank]));
   }
   return {call, shape};
 }

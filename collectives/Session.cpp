@@ -5,6 +5,8 @@
 #include "tile/shapes.h"
 #include "tile/tile.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::collectives {
@@ -56,15 +58,15 @@ Plan::Plan(Session &session, const Stream &stream) : engine(*session.engine), st
 
 void Plan::requireOnDevice(const Array &array, const char *name) const {
   if (array.device() != engine.device)
-    throw Error("'" + std::string(name) + "' is on " + array.device().name() + ", but the communicator is for " +
-                engine.device.name());
+    throw Error(fmt::format("'{}' is on {}, but the communicator is for {}", name, array.device().name(),
+                            engine.device.name()));
 }
 
 void Plan::requireResult(const Array &out, DType type, const std::vector<int64_t> &shape) const {
   requireOnDevice(out, "out");
   if (out.dtype() != type || out.shape() != shape)
-    throw Error("'out' is " + std::string(name_of(out.dtype())) + runtime::describeShape(out.shape()) +
-                ", but must be " + std::string(name_of(type)) + runtime::describeShape(shape));
+    throw Error(fmt::format("'out' is {}{}, but must be {}{}", name_of(out.dtype()),
+                            runtime::describeShape(out.shape()), name_of(type), runtime::describeShape(shape)));
 }
 
 Array Plan::staged(size_t which, DType type, const std::vector<int64_t> &shape) {
@@ -85,8 +87,8 @@ Array Plan::staged(size_t which, DType type, const std::vector<int64_t> &shape) 
 bool Plan::isReady(const Array &array, DType type) const {
   const runtime::ArrayState &state = Internals::stateOf(array);
   if (array.size_bytes() > engine.mostBytes())
-    throw Error("an array of " + std::to_string(array.size_bytes()) + " bytes is more than the " +
-                std::to_string(engine.mostBytes()) + " that MPI takes in one call; send it in parts");
+    throw Error(fmt::format("an array of {} bytes is more than the {} that MPI takes in one call; send it in parts",
+                            array.size_bytes(), engine.mostBytes()));
   return array.dtype() == type && state.isDense();
 }
 
@@ -114,7 +116,7 @@ void Plan::thenCopyParts(const Array &whole, int axis, const Array &parts, bool 
 }
 
 void Plan::agree(const std::string &op, const std::string &problem) {
-  std::string text = problem.empty() ? op + " of " + terms : op + ": " + problem;
+  std::string text = problem.empty() ? fmt::format("{} of {}", op, terms) : fmt::format("{}: {}", op, problem);
   Header own{hashOf(text), !problem.empty()};
   text.copy(own.text.data(), own.text.size() - 1);
   // The numbers follow only once it is certain that every rank has as many.
@@ -123,11 +125,11 @@ void Plan::agree(const std::string &op, const std::string &problem) {
   std::memcpy(headers.data(), bytes.data(), bytes.size());
   for (int rank = 0; rank < engine.size; ++rank)
     if (headers[rank].hasFailed)
-      throw Error("on rank " + std::to_string(rank) + ", " + headers[rank].text.data());
+      throw Error(fmt::format("on rank {}, {}", rank, headers[rank].text.data()));
   for (int rank = 1; rank < engine.size; ++rank)
     if (headers[rank].hash != headers[0].hash)
-      throw Error("the ranks disagree: rank 0 has " + std::string(headers[0].text.data()) + ", but rank " +
-                  std::to_string(rank) + " has " + headers[rank].text.data());
+      throw Error(fmt::format("the ranks disagree: rank 0 has {}, but rank {} has {}", headers[0].text.data(), rank,
+                              headers[rank].text.data()));
   if (!judge)
     return;
   bytes = engine.gatherOnHost(std::as_bytes(std::span(numbers)));
@@ -158,7 +160,7 @@ void Plan::run(Session &session, const std::string &op, const Stream &stream, bo
   if (checks)
     plan.agree(op, problem);
   else if (!problem.empty())
-    throw Error(op + ": " + problem);
+    throw Error(fmt::format("{}: {}", op, problem));
   plan.engine.begin(stream, plan.capture);
   for (const auto &step : plan.steps)
     step();

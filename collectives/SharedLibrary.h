@@ -3,6 +3,8 @@
 #include "tile/error.h"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
+
 #include <span>
 
 namespace tile::collectives {
@@ -20,7 +22,7 @@ public:
       for (const char *file : files)
         handle = handle ? handle : dlopen(file, RTLD_NOW | RTLD_GLOBAL | already);
     if (!handle)
-      throw Error(this->name + " is not installed (" + dlerror() + "); " + variable + " may name its library");
+      throw Error(fmt::format("{} is not installed ({}); {} may name its library", this->name, dlerror(), variable));
   }
 
   void *find(const char *symbol) const { return dlsym(handle, symbol); }
@@ -29,7 +31,7 @@ public:
   template <typename... Parameters> int call(const char *symbol, Parameters... arguments) const {
     auto *function = reinterpret_cast<int (*)(Parameters...)>(find(symbol));
     if (!function)
-      throw Error(name + " lacks " + symbol + "; install a later version");
+      throw Error(fmt::format("{} lacks {}; install a later version", name, symbol));
     return function(arguments...);
   }
 

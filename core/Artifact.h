@@ -20,6 +20,8 @@ struct TensorMap {
   int swizzleBytes = 0; ///< 0, 32, 64 or 128.
   /// Elements have 4 bits, whatever `elementBytes` says, and each 16 of them land in the first half of 16 bytes.
   bool spreadsNibbles = false;
+  /// Elements are f32, and not unsigned integers. Only a store that adds can tell.
+  bool isF32 = false;
 };
 
 /// One entry point, run by `cores` cores (thread blocks) at once. It is skipped when that evaluates to 0 or less.
@@ -43,11 +45,16 @@ struct Launch {
 
 /// A tensor in the workspace. Its address is a multiple of 256, and its contents start undefined.
 struct Temporary {
+  static constexpr int kNoEnd = INT32_MAX;
+
   Expr bytes;
-  /// Those that have this lie end to end over the last one before them that does not.
+  /// Those that have this lie end to end over the last one before them that does not. It is for temporaries that are
+  /// live together, but of which the data decide that only one side is filled.
   bool isOverlaid = false;
   /// It must hold zeros when the kernel starts. Each launch that uses it leaves it so.
   bool holdsCounters = false;
+  /// Before the first and after the last of these launches, its memory may serve another.
+  int firstLaunch = 0, lastLaunch = kNoEnd;
 };
 
 /// A kernel compiled for one target and variant: its code, and the plan for running it.

@@ -1,5 +1,7 @@
 #include "core/Expr.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -88,11 +90,11 @@ std::string Expr::str(std::span<const std::string> slotNames) const {
   static constexpr std::array spellings{"+", "-", "*", "/", "%", "floor_div", "ceil_div", "min", "max"};
   return fold<std::string>(
       [](int64_t value) { return std::to_string(value); },
-      [&](int slot) { return slot < std::ssize(slotNames) ? slotNames[slot] : "$" + std::to_string(slot); },
+      [&](int slot) { return slot < std::ssize(slotNames) ? slotNames[slot] : fmt::format("${}", slot); },
       [](IntegerOp op, const std::string &lhs, const std::string &rhs) {
         std::string spelling = spellings[static_cast<size_t>(op)];
-        return op <= IntegerOp::Rem ? "(" + lhs + " " + spelling + " " + rhs + ")"
-                                    : spelling + "(" + lhs + ", " + rhs + ")";
+        return op <= IntegerOp::Rem ? fmt::format("({} {} {})", lhs, spelling, rhs)
+                                    : fmt::format("{}({}, {})", spelling, lhs, rhs);
       });
 }
 

@@ -3,6 +3,8 @@
 #include "core/Overwrites.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <cstring>
 #include <filesystem>
@@ -21,7 +23,7 @@ namespace fs = std::filesystem;
 namespace {
 
 [[noreturn]] void failToRead(const std::string &path, const std::string &reason) {
-  throw Error("cannot read " + path + ": " + reason);
+  throw Error(fmt::format("cannot read {}: {}", path, reason));
 }
 
 std::shared_ptr<const int> openToRead(const std::string &path) {
@@ -42,7 +44,7 @@ std::string readAll(const std::string &path, int descriptor, int64_t mostBytes) 
     if (count < 0 && errno != EINTR)
       failToRead(path, std::strerror(errno));
     if (std::ssize(bytes) + count > mostBytes)
-      failToRead(path, "it is longer than the limit of " + std::to_string(mostBytes) + " bytes");
+      failToRead(path, fmt::format("it is longer than the limit of {} bytes", mostBytes));
     bytes.append(block.data(), std::max<ssize_t>(count, 0));
   }
   return bytes;
@@ -51,7 +53,7 @@ std::string readAll(const std::string &path, int descriptor, int64_t mostBytes) 
 /// Not from the process's number, which is the same in every container that shares a folder.
 std::string draftName() {
   std::random_device random;
-  return ".tile-" + std::to_string(random()) + "-" + std::to_string(random()) + std::string(kDraftSuffix);
+  return fmt::format(".tile-{}-{}{}", random(), random(), kDraftSuffix);
 }
 
 } // namespace
@@ -70,7 +72,7 @@ void replaceFile(const std::string &path, const std::function<void(std::ostream 
     if (stream)
       stream.close();
     if (!stream)
-      throw Error("cannot write " + path + ": " + std::strerror(errno));
+      throw Error(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
   };
   std::error_code error;
   fs::file_status status = fs::status(path, error);
@@ -90,7 +92,7 @@ void replaceFile(const std::string &path, const std::function<void(std::ostream 
       fs::permissions(draft, status.permissions(), error);
     fs::rename(draft, target, error);
     if (error)
-      throw Error("cannot write " + path + ": " + error.message());
+      throw Error(fmt::format("cannot write {}: {}", path, error.message()));
   } catch (...) {
     fs::remove(draft, error);
     throw;
@@ -114,7 +116,7 @@ FileBytes mapFile(const std::string &path) {
     if (FileBytes whole = file.mapAgain(0, status.st_size); whole.owner)
       return {whole.owner, whole.bytes, file.descriptor};
     if (errno == ENOMEM)
-      failToRead(path, "there is no room to map its " + std::to_string(status.st_size) + " bytes");
+      failToRead(path, fmt::format("there is no room to map its {} bytes", status.st_size));
   }
   auto copy = std::make_shared<std::string>(readAll(path, *file.descriptor, mostUnmapped));
   return {copy, *copy};
@@ -127,7 +129,7 @@ std::string readBytes(const std::string &path, int64_t mostBytes) {
 std::string readText(const std::string &path, int64_t mostBytes) {
   std::string bytes = readBytes(path, mostBytes), text;
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
-    throw Error("cannot read " + path + ": it is UTF-16; save it as UTF-8");
+    throw Error(fmt::format("cannot read {}: it is UTF-16; save it as UTF-8", path));
   for (size_t at = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < bytes.size(); ++at)
     if (bytes[at] != '\r' || bytes[at + 1] != '\n')
       text += bytes[at];

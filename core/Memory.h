@@ -2,13 +2,15 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <string>
 #include <vector>
 
 namespace tile::core {
 
 [[noreturn]] inline void failToAllocate(size_t bytes) {
-  throw Error("the host cannot allocate " + std::to_string(bytes) + " bytes");
+  throw Error(fmt::format("the host cannot allocate {} bytes", bytes));
 }
 
 /// Memory whose size comes from a user's data, so that a failure must say how much was wanted.

@@ -3,6 +3,8 @@
 #include "core/Fork.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <filesystem>
 #include <set>
 
@@ -55,12 +57,13 @@ void refuseOverwrites(const std::vector<std::string> &outputs) {
       continue;
     for (const std::string &input : noted.paths)
       if (areOneFile(input, *output))
-        throw Error(*output + (input == *output ? "" : ", which is " + input + ",") +
-                    " is read by this command, and would be lost; write to another file");
+        throw Error(fmt::format("{}{} is read by this command, and would be lost; write to another file", *output,
+                                input == *output ? "" : fmt::format(", which is {},", input)));
     for (auto earlier = outputs.begin(); earlier != output; ++earlier)
       if (!earlier->empty() && areOneFile(*earlier, *output))
-        throw Error("the outputs " + *earlier + " and " + *output +
-                    " are one file, so one of them would be lost; write each to its own");
+        throw Error(
+            fmt::format("the outputs {} and {} are one file, so one of them would be lost; write each to its own",
+                        *earlier, *output));
   }
 }
 

@@ -1,20 +1,16 @@
 #include "core/Serialize.h"
 
+#include "core/Fields.h"
 #include "tile/error.h"
 
-#include <tuple>
+namespace tile {
+
+/// A report is for people, and Kernel::report compiles afresh.
+static std::tuple<> fieldsOf(LaunchReport &) { return {}; }
+
+} // namespace tile
 
 namespace tile::core {
-namespace {
-
-// A structured binding must name every field, so one that is added to a struct and not here does not compile.
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a list of names.
-#define TILE_FIELDS(Struct, ...)                                                                                       \
-  auto fieldsOf(Struct &value) {                                                                                       \
-    auto &[__VA_ARGS__] = value;                                                                                       \
-    return std::tie(__VA_ARGS__);                                                                                      \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
 
 TILE_FIELDS(Parameter, name, role, type, shape, storage)
 TILE_FIELDS(Requirement, lhs, rhs, atMost, what)
@@ -22,21 +18,17 @@ TILE_FIELDS(Signature, kernel, sizes, parameters, requirements, reducedSizes, lo
 TILE_FIELDS(TensorFacts, contiguousAxis, aligned, alignedAddress, dense)
 TILE_FIELDS(IndexFacts, bound, divisor, positive)
 TILE_FIELDS(Variant, sizes, parameters, scalars)
-TILE_FIELDS(TensorMap, address, elementBytes, sizes, byteStrides, box, swizzleBytes, spreadsNibbles)
+TILE_FIELDS(TensorMap, address, elementBytes, sizes, byteStrides, box, swizzleBytes, spreadsNibbles, isF32)
 TILE_FIELDS(Launch, entry, cores, threads, clusterSize, sharedBytes, tensorMaps, startsEarly, buffers, report)
-TILE_FIELDS(Temporary, bytes, isOverlaid, holdsCounters)
+TILE_FIELDS(Temporary, bytes, isOverlaid, holdsCounters, firstLaunch, lastLaunch)
 TILE_FIELDS(Artifact, target, signature, variant, code, temporaries, launches)
 
-/// A report is for people, and Kernel::report compiles afresh.
-std::tuple<> fieldsOf(LaunchReport &) { return {}; }
-
-template <typename T>
-concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
-template <typename T>
-concept List = std::same_as<T, std::vector<typename T::value_type>>;
+namespace {
 
 /// An expression is written in postfix order, each term as its kind and a number.
 enum Term : uint8_t { End, Constant, Slot, Operation };
+
+} // namespace
 
 void writeExpr(ByteWriter &writer, const Expr &expr) {
   auto term = [&](Term kind, int64_t value) {
@@ -67,39 +59,6 @@ Expr readExpr(ByteReader &reader) {
     throw Error("an expression does not have one value");
   return stack.back();
 }
-
-template <typename T> void write(ByteWriter &writer, const T &value) {
-  if constexpr (Number<T>) {
-    writer.number(static_cast<int64_t>(value));
-  } else if constexpr (std::same_as<T, std::string>) {
-    writer.text(value);
-  } else if constexpr (std::same_as<T, Expr>) {
-    writeExpr(writer, value);
-  } else if constexpr (List<T>) {
-    writer.number(std::ssize(value));
-    for (const auto &element : value)
-      write(writer, element);
-  } else {
-    std::apply([&](const auto &...fields) { (write(writer, fields), ...); }, fieldsOf(const_cast<T &>(value)));
-  }
-}
-
-template <typename T> void read(ByteReader &reader, T &value) {
-  if constexpr (Number<T>) {
-    value = static_cast<T>(reader.number());
-  } else if constexpr (std::same_as<T, std::string>) {
-    value = reader.text();
-  } else if constexpr (std::same_as<T, Expr>) {
-    value = readExpr(reader);
-  } else if constexpr (List<T>) {
-    for (size_t left = reader.count(); left > 0; --left)
-      read(reader, value.emplace_back());
-  } else {
-    std::apply([&](auto &...fields) { (read(reader, fields), ...); }, fieldsOf(value));
-  }
-}
-
-} // namespace
 
 // LEB128 of the number's bits.
 void ByteWriter::number(int64_t value) {

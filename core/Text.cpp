@@ -1,5 +1,7 @@
 #include "core/Text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -7,24 +9,6 @@
 
 namespace tile::core {
 namespace {
-
-/// The bytes of the character that a text starts with, or 0 if that is not UTF-8.
-size_t characterLength(std::string_view text) {
-  auto byte = [&](size_t at) { return static_cast<unsigned char>(text[at]); };
-  if (byte(0) < 0x80)
-    return 1;
-  size_t length = byte(0) < 0xC2 || byte(0) > 0xF4 ? 0 : byte(0) < 0xE0 ? 2 : byte(0) < 0xF0 ? 3 : 4;
-  if (length == 0 || length > text.size())
-    return 0;
-  unsigned code = byte(0) & 0x7F >> length;
-  for (size_t at = 1; at < length; ++at) {
-    if (byte(at) >> 6 != 2)
-      return 0;
-    code = code << 6 | (byte(at) & 0x3F);
-  }
-  bool isShortest = code >= (length == 4 ? 0x10000 : length == 3 ? 0x800 : 0x80);
-  return isShortest && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
-}
 
 char lowered(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter; }
 
@@ -47,23 +31,7 @@ size_t editsBetween(std::string_view from, std::string_view to) {
 
 } // namespace
 
-std::string jsonString(std::string_view text) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string quoted = "\"";
-  while (!text.empty()) {
-    size_t length = characterLength(text);
-    auto first = static_cast<unsigned char>(text[0]);
-    if (length == 0)
-      quoted += "\\ufffd";
-    else if (first < ' ')
-      quoted += std::string("\\u00") + digits[first >> 4] + digits[first & 15];
-    else
-      quoted.append(first == '"' || first == '\\' ? "\\" : "").append(text.substr(0, length));
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return quoted + "\"";
-}
-
+// fmt's shortest form would write 1e+12 out in full.
 std::string formatNumber(double number) {
   std::array<char, 32> digits;
   return {digits.begin(), std::to_chars(digits.begin(), digits.end(), number).ptr};
@@ -88,7 +56,7 @@ std::string suggestion(std::string_view name, std::span<const std::string> known
       nearest = &candidate;
     }
   }
-  return nearest ? " (did you mean '" + *nearest + "'?)" : "";
+  return nearest ? fmt::format(" (did you mean '{}'?)", *nearest) : "";
 }
 
 int bracketDepthOf(std::string_view text) {

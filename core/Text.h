@@ -7,9 +7,6 @@
 
 namespace tile::core {
 
-/// With its quotes. Bytes that are not UTF-8 become U+FFFD.
-std::string jsonString(std::string_view text);
-
 /// The shortest text that reads back as this number, in any locale; for JSON too, if it is finite.
 std::string formatNumber(double number);
 

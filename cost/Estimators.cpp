@@ -3,6 +3,8 @@
 #include "core/Fork.h"
 #include "core/Text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -24,12 +26,13 @@ Registry &registry() {
 
 void register_estimator(const std::string &op, Estimator estimator, const EstimatorOptions &options) {
   if (!estimator)
-    throw Error("the estimator for '" + op + "' is an empty function");
+    throw Error(fmt::format("the estimator for '{}' is an empty function", op));
   std::scoped_lock lock(registry().mutex);
   Estimator &entry = registry().estimators[{op, options.profile}];
   if (entry && !options.override)
-    throw Error("an estimator for '" + op + "' on " + (options.profile.empty() ? "all profiles" : options.profile) +
-                " is already registered; pass {.override = true} to replace it");
+    throw Error(
+        fmt::format("an estimator for '{}' on {} is already registered; pass {{.override = true}} to replace it", op,
+                    options.profile.empty() ? "all profiles" : options.profile));
   entry = std::move(estimator);
 }
 
@@ -44,7 +47,7 @@ void cost::applyEstimator(Estimate &estimate, const Arguments &arguments, const 
   lock.unlock();
   double time = estimator(estimate, arguments, profile);
   if (!std::isfinite(time) || time < 0)
-    throw Error("the estimator for '" + estimate.op + "' gave " + core::formatNumber(time) + ", which is no time");
+    throw Error(fmt::format("the estimator for '{}' gave {}, which is no time", estimate.op, time));
   estimate.time_us = time;
   estimate.source = "estimator";
 }
@@ -67,7 +70,7 @@ Estimate total_of(const std::vector<Estimate> &estimates) {
       for (const auto &[name, number] : each.*member)
         (total.*member)[name] += number;
     for (const std::string &note : each.notes)
-      total.notes.push_back(each.op + ": " + note);
+      total.notes.push_back(fmt::format("{}: {}", each.op, note));
   }
   cost::summarize(total);
   return total;

@@ -1,5 +1,6 @@
 #include "cost/PlanCount.h"
 
+#include "cost/Spreads.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Signature.h"
@@ -43,11 +44,17 @@ LoadOp chooserOf(Value indices) {
 
 class Planner {
 public:
-  explicit Planner(const Target &target) : target(target) { plan.operationNames.emplace_back(); }
+  Planner(const Target &target, const WrittenProgram &written)
+      : target(target), program(*written.resolved), declared(written.temporaries) {
+    plan.operationNames.emplace_back();
+    if (program)
+      spreads.emplace(program);
+  }
 
   CountPlan run(KernelOp kernel) {
     for (LaunchOp op : kernel.getOps<LaunchOp>()) {
       launch = op;
+      footprint.emplace(op);
       registers.clear();
       hostSteps.clear();
       multiplies = op.walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted();
@@ -56,13 +63,42 @@ public:
       steps.insert(steps.begin(), hostSteps.begin(), hostSteps.end());
       constexpr double sharesUnderWay = 4;
       plan.launches.push_back({hostExprOf(op.getCores()), share, std::move(steps), multiplies ? 1 : sharesUnderWay,
-                               multiplies ? tile::cost::kWaitsToFillPipeline : 0});
+                               multiplies ? tile::cost::kWaitsToFillPipeline : 0, siteOf(op.getLoc())});
     }
+    if (program)
+      planOwnWork();
     plan.registers = next;
     return std::move(plan);
   }
 
 private:
+  void planOwnWork() {
+    IndexBuilder indices(program);
+    SmallVector<Operation *> matmuls;
+    program.walk([&](Operation *op) {
+      if (isa<MatmulOp, ScaledMatmulOp>(op))
+        matmuls.push_back(op);
+    });
+    for (Operation *op : matmuls) {
+      MatmulAxes axes = isa<MatmulOp>(op) ? MatmulAxes(cast<MatmulOp>(op)) : MatmulAxes(cast<ScaledMatmulOp>(op));
+      SmallVector<Value> sizes = allSizesOf(indices, op->getResult(0));
+      sizes.insert(sizes.begin(), sizeOf(indices, op->getOperand(0), axes.aDepth));
+      ownSizes[op] = sizes;
+    }
+    launch = nullptr;
+    hostSteps.clear();
+    if (!matmuls.empty())
+      plan.ownWork = translate(*program.getBody()).steps;
+    plan.ownWork.insert(plan.ownWork.begin(), hostSteps.begin(), hostSteps.end());
+  }
+
+  int siteOf(Location loc) {
+    auto [site, isNew] = sites.try_emplace(describeLocation(loc), plan.sites.size());
+    if (isNew)
+      plan.sites.push_back({site->first().str()});
+    return site->second;
+  }
+
   Register define(Value value) { return registers[value] = next++; }
 
   Register host(const tile::core::Expr &value) {
@@ -73,6 +109,13 @@ private:
   Register use(Value value) {
     if (auto found = registers.find(value); found != registers.end())
       return found->second;
+    // What the kernel computes ahead of its launches, from scalars and from data, each of them computes again.
+    if (Operation *op = value.getDefiningOp();
+        op && op->getNumOperands() && isa<KernelOp>(op->getParentOp()) && !op->getNumRegions() && !isHostIndex(value)) {
+      index(op, hostSteps);
+      if (auto found = registers.find(value); found != registers.end())
+        return found->second;
+    }
     APInt constant;
     auto scalar = value.getDefiningOp<ScalarOp>();
     Register result = matchPattern(value, m_ConstantInt(&constant))
@@ -105,8 +148,13 @@ private:
       auto argument = root.getDefiningOp<ArgumentOp>();
       plan.tensors.push_back(
           {argument ? argument.getArgumentName().str() : "", {}, storageBits(elementOf(root)) / 8.0});
-      for (Value size : sizesOf(root))
-        plan.tensors.back().shape.push_back(hostExprOf(size));
+      // The program itself may read a tile, or a temporary whose size changes in a loop.
+      if (isTile(root))
+        for (int64_t size : shapeOf(root))
+          plan.tensors.back().shape.emplace_back(ShapedType::isStatic(size) ? size : INT32_MAX);
+      else
+        for (Value size : sizesOf(root))
+          plan.tensors.back().shape.push_back(isHostIndex(size) ? hostExprOf(size) : INT32_MAX);
     }
     return place->second;
   }
@@ -126,6 +174,11 @@ private:
         result.yielded = useIndices(op.getOperands());
       else if (op.getNumRegions())
         result.steps.push_back(control(&op));
+      else if (auto sizes = ownSizes.find(&op); sizes != ownSizes.end())
+        result.steps.push_back(
+            {.kind = Kind::Matmul, .operands = useIndices(sizes->second), .site = siteOf(op.getLoc())});
+      else if (!launch && (op.getNumResults() != 1 || !op.getResult(0).getType().isInteger()))
+        continue;
       else if (isa<LoadOp, StoreOp>(op))
         result.steps.push_back(transfer(&op));
       else if (op.getNumResults() == 1 && isTile(op.getResult(0)))
@@ -166,7 +219,7 @@ private:
     for (Region &region : op->getRegions())
       step.blocks.push_back(region.empty() ? Step::Block() : translate(region.front()));
     // The innermost parallel loop of a launch of matmuls runs over its items.
-    if (loop && multiplies && op->hasAttr(kParallelAttr) &&
+    if (loop && launch && multiplies && op->hasAttr(kParallelAttr) &&
         llvm::none_of(*loop.getBody(), [](Operation &inner) { return inner.hasAttr(kParallelAttr); }))
       step.blocks[0].steps.push_back({.kind = Kind::Compute, .work = {.items = 1}});
     return step;
@@ -213,6 +266,7 @@ private:
         })
         .Case([&](ReadOp read) {
           add(Kind::Read, operands);
+          steps.back().spread = spreads ? spreads->of(read) : tile::cost::Spread();
           auto argument = read.getSource().getDefiningOp<ArgumentOp>();
           steps.back().tensor = tensorOf(read.getSource());
           steps.back().isReshaped =
@@ -228,6 +282,12 @@ private:
       size_t type = matrixTypeOf(product, target);
       step.operationKind = kindOf("matrix." + tile::cost::matrixTypeName(type));
       step.operations = 2 * elementsOf(product) * depth;
+      step.site = siteOf(op->getLoc());
+      CountPlan::Site &site = plan.sites[step.site];
+      ArrayRef<int64_t> sides = shapeOf(product).take_back(2);
+      site.tile = {std::max(site.tile[0], sides[0]), std::max(site.tile[1], sides[1]),
+                   std::max(site.tile[2], static_cast<int64_t>(depth))};
+      site.missesTensorCores |= !instructionOf(product, target);
       step.work.matrix[type] =
           tile::cost::matrixWorkOf(static_cast<double>(shapeOf(product)[0]), static_cast<double>(shapeOf(product)[1]),
                                    depth, instructionOf(product, target) ? target.rowMultiple : 1);
@@ -274,12 +334,19 @@ private:
     if (LoadOp chooser = load && access.indices ? chooserOf(access.indices) : nullptr;
         chooser && access.indexedAxis == 0 && access.extents.size() == 2 && rootOf(access.tensor) == access.tensor)
       step.chooser = tensorOf(chooser.getTensor());
+    if (Value root = rootOf(access.tensor); isSpilled(root) && op->getParentOfType<scf::ForOp>())
+      step.site = siteOf(root.getLoc());
     MatmulOp product = load ? multiplyOf(tile) : nullptr;
     // Each of a pair holds half of an operand. Cores that only share a copy each receive all of it.
     (product || !multiplies ? step.work.fetched : step.work.exchanged) =
         (product && isCopiedPiecemeal(load, product) ? kCostOfPiecemealCopy : 1) /
         (target.pairsCores ? step.sharers : 1);
     return step;
+  }
+
+  bool isSpilled(Value tensor) const {
+    return program && tensor.getDefiningOp<TemporaryOp>() && !declared.contains(tensor.getLoc()) && footprint &&
+           footprint->reads.contains(tensor) && footprint->writes.contains(tensor);
   }
 
   /// Whether an operand's rows cannot go to its buffer 16 bytes at a time.
@@ -297,12 +364,20 @@ private:
   static constexpr double kCostOfPiecemealCopy = 16;
 
   const Target &target;
+  KernelOp program;
+  const DenseSet<Location> &declared;
+  std::optional<Spreads> spreads;
+  /// For each of the program's matmuls, the operands of its step.
+  DenseMap<Operation *, SmallVector<Value>> ownSizes;
   CountPlan plan;
+  llvm::StringMap<int> sites;
   DenseMap<Value, int> tensors;
   /// Register 0 takes the result of every step that has none.
   Register next = 1;
 
+  /// Null while the program's own work is planned.
   LaunchOp launch;
+  std::optional<Footprint> footprint;
   bool multiplies = false;
   DenseMap<Value, Register> registers;
   std::vector<Step> hostSteps;
@@ -340,6 +415,8 @@ size_t matrixTypeOf(MatmulOp op, const Target &target) {
   return static_cast<size_t>(*dtypeOf(storageBits(left) >= storageBits(right) ? left : right));
 }
 
-CountPlan planCount(KernelOp kernel, const Target &target) { return Planner(target).run(kernel); }
+CountPlan planCount(KernelOp kernel, const Target &target, const WrittenProgram &written) {
+  return Planner(target, written).run(kernel);
+}
 
 } // namespace tilec

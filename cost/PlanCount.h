@@ -6,8 +6,17 @@
 
 namespace tilec {
 
-/// Of a kernel at the scheduled level.
-tile::cost::CountPlan planCount(KernelOp kernel, const Target &target);
+/// What the user wrote, which a count compares the lowered kernel with.
+struct WrittenProgram {
+  /// A copy from when its extents had just been made explicit. Planning adds indices to it.
+  OwningOpRef<KernelOp> resolved;
+  /// Where it declares temporaries of its own.
+  DenseSet<Location> temporaries;
+};
+
+/// Of a kernel at the scheduled level. Without `written`, no work is known to be the program's own, no transfer to be a
+/// spill, and no data to be spread evenly.
+tile::cost::CountPlan planCount(KernelOp kernel, const Target &target, const WrittenProgram &written = {});
 
 /// What a pointwise op or a reduction costs for each element, in simple operations.
 double workOf(Operation *op);

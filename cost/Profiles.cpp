@@ -4,9 +4,12 @@
 #include "core/Files.h"
 #include "core/Fork.h"
 #include "core/Text.h"
+#include "io/Json.h"
 
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
+
+#include <fmt/core.h>
 
 #include <filesystem>
 
@@ -36,21 +39,21 @@ const json::Object &objectOf(const json::Value *value, const std::string &what, 
     throw Error(what + " must be an object");
   for (const auto &[name, member] : *object)
     if (!fields.empty() && !llvm::is_contained(fields, name.str()))
-      throw Error(what + " has no field '" + name.str() + "'" + core::suggestion(name.str(), fields));
+      throw Error(fmt::format("{} has no field '{}'{}", what, name.str(), core::suggestion(name.str(), fields)));
   return *object;
 }
 
 std::string textOf(const json::Object &object, const char *field, const std::string &what) {
   std::optional<llvm::StringRef> text = object.getString(field);
   if (!text || text->empty())
-    throw Error(what + " needs the text '" + field + "'");
+    throw Error(fmt::format("{} needs the text '{}'", what, field));
   return text->str();
 }
 
 Figures figuresOf(const json::Value *value) {
   Figures figures;
   for (const auto &[name, member] : objectOf(value, "'figures'")) {
-    std::string what = "the figure '" + name.str() + "'";
+    std::string what = fmt::format("the figure '{}'", name.str());
     const json::Object &figure = objectOf(&member, what, {"value", "kind", "source"});
     std::string kind = textOf(figure, "kind", what);
     std::optional<double> number = figure.getNumber("value");
@@ -68,9 +71,9 @@ Profile parse(std::string_view text) {
     throw Error("it is not JSON: " + llvm::toString(value.takeError()));
   int64_t format = objectOf(&*value, "a profile").getInteger("format").value_or(0);
   if (format != kFormat)
-    throw Error(format > kFormat ? "it has format " + std::to_string(format) + ", and this Tile reads formats up to " +
-                                       std::to_string(kFormat)
-                                 : "it needs \"format\": " + std::to_string(kFormat));
+    throw Error(format > kFormat
+                    ? fmt::format("it has format {}, and this Tile reads formats up to {}", format, kFormat)
+                    : fmt::format("it needs \"format\": {}", kFormat));
   const json::Object &object = objectOf(&*value, "a profile", {"format", "name", "chip", "target", "figures", "links"});
   Profile profile{textOf(object, "name", "a profile"), textOf(object, "chip", "a profile"),
                   textOf(object, "target", "a profile"), figuresOf(object.get("figures"))};
@@ -93,7 +96,7 @@ Profile readFile(const std::string &path) {
   try {
     return parse(text);
   } catch (const Error &error) {
-    throw Error(path + ": " + error.what());
+    throw Error(fmt::format("{}: {}", path, error.what()));
   }
 }
 
@@ -104,14 +107,15 @@ const std::vector<Profile> &builtIn() {
   return profiles;
 }
 
-std::string jsonOf(const Figures &figures, const std::string &indent) {
-  std::string text;
-  for (const auto &[name, figure] : figures)
-    text += (text.empty() ? "\n" : ",\n") + indent + "  " + core::jsonString(name) +
-            ": {\"value\": " + core::formatNumber(figure.value) +
-            ", \"kind\": " + (figure.kind == Figure::Kind::measured ? "\"measured\"" : "\"datasheet\"") +
-            ", \"source\": " + core::jsonString(figure.source) + "}";
-  return "{" + text + "\n" + indent + "}";
+void writeFigures(tilec::JsonWriter &json, const Figures &figures) {
+  json.attributeObject("figures", [&] {
+    for (const auto &[name, figure] : figures)
+      json.attributeObject(llvm::json::fixUTF8(name), [&] {
+        json.number("value", figure.value);
+        json.text("kind", figure.kind == Figure::Kind::measured ? "measured" : "datasheet");
+        json.text("source", figure.source);
+      });
+  });
 }
 
 } // namespace
@@ -127,7 +131,7 @@ std::vector<Profile> Profile::all() {
   for (const std::string &path : paths) {
     Profile profile = readFile(path);
     if (isKnown(profile))
-      throw Error(path + ": another file in that folder also has the profile '" + profile.name + "'");
+      throw Error(fmt::format("{}: another file in that folder also has the profile '{}'", path, profile.name));
     profiles.push_back(std::move(profile));
   }
   for (const Profile &profile : builtIn())
@@ -145,28 +149,36 @@ Profile Profile::load(const std::string &name_or_path) {
       return profile;
     names.push_back(profile.name);
   }
-  throw Error("there is no profile '" + name_or_path + "'" + core::suggestion(name_or_path, names) +
-              "; the profiles are " + llvm::join(names, ", "));
+  throw Error(fmt::format("there is no profile '{}'{}; the profiles are {}", name_or_path,
+                          core::suggestion(name_or_path, names), llvm::join(names, ", ")));
 }
 
 Profile Profile::of(Device device) {
   for (Profile &profile : all())
     if (profile.chip == device.description() && profile.target == device.target())
       return profile;
-  throw Error("there is no profile of " + device.name() + " (" + device.description() +
-              "); `tilec devices --calibrate` measures one, and `tilec devices --profiles` lists the others");
+  throw Error(fmt::format("there is no profile of {} ({}); `tilec devices --calibrate` measures one, and `tilec "
+                          "devices --profiles` lists the others",
+                          device.name(), device.description()));
 }
 
 std::string Profile::json() const {
-  std::string list;
-  for (const Link &link : links)
-    list += (list.empty() ? "\n" : ",\n") + ("    {\"ranks\": " + std::to_string(link.ranks)) +
-            ", \"full_mesh\": " + (link.full_mesh ? "true" : "false") +
-            ", \"figures\": " + jsonOf(link.figures, "    ") + "}";
-  return "{\n  \"format\": " + std::to_string(kFormat) + ",\n  \"name\": " + core::jsonString(name) +
-         ",\n  \"chip\": " + core::jsonString(chip) + ",\n  \"target\": " + core::jsonString(target) +
-         ",\n  \"figures\": " + jsonOf(figures, "  ") + ",\n  \"links\": [" + list + (list.empty() ? "" : "\n  ") +
-         "]\n}\n";
+  auto write = [&](tilec::JsonWriter &json) {
+    json.attribute("format", kFormat);
+    json.text("name", name);
+    json.text("chip", chip);
+    json.text("target", target);
+    writeFigures(json, figures);
+    json.attributeArray("links", [&] {
+      for (const Link &link : links)
+        json.object([&] {
+          json.attribute("ranks", link.ranks);
+          json.attribute("full_mesh", link.full_mesh);
+          writeFigures(json, link.figures);
+        });
+    });
+  };
+  return tilec::jsonObject(write, /*indent=*/2) + "\n";
 }
 
 std::string Profile::save(std::string path) const {
@@ -177,7 +189,7 @@ std::string Profile::save(std::string path) const {
       throw Error("there is no folder for profiles; set TILE_PROFILE_DIR");
     std::error_code reportedBelow;
     std::filesystem::create_directories(userFolder(), reportedBelow);
-    path = userFolder() + "/" + core::identifierOf(name) + ".json";
+    path = fmt::format("{}/{}.json", userFolder(), core::identifierOf(name));
   }
   core::replaceFile(path, [&](std::ostream &stream) { stream << text; });
   return path;

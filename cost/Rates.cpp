@@ -2,6 +2,8 @@
 
 #include "core/Text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -18,12 +20,11 @@ public:
     known.push_back(name);
     auto found = figures.find(name);
     if (found == figures.end() && !otherwise)
-      refuse("it lacks the figure '" + name + "'");
+      refuse(fmt::format("it lacks the figure '{}'", name));
     if (found == figures.end())
       return *otherwise;
     if (double value = found->second.value; std::isnan(value) || value < least || value > most)
-      refuse("its figure '" + name + "' is " + core::formatNumber(value) + ", but must be from " +
-             core::formatNumber(least) + " to " + core::formatNumber(most));
+      refuse(fmt::format("its figure '{}' is {}, but must be from {} to {}", name, value, least, most));
     return found->second.value;
   }
 
@@ -40,11 +41,11 @@ public:
   void refuseOthers() const {
     for (const auto &[name, figure] : figures)
       if (std::ranges::find(known, name) == known.end())
-        refuse("there is no figure '" + name + "'" + core::suggestion(name, known));
+        refuse(fmt::format("there is no figure '{}'{}", name, core::suggestion(name, known)));
   }
 
   [[noreturn]] void refuse(const std::string &problem) const {
-    throw Error("profile " + profile.name + ": " + problem);
+    throw Error(fmt::format("profile {}: {}", profile.name, problem));
   }
 
 private:

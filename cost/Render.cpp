@@ -1,34 +1,21 @@
-// An estimate as a table, as JSON and as a plot.
-#include "core/Text.h"
+// An estimate as a table and as a plot.
 #include "cost/Rates.h"
 #include "tile/estimate.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
-#include <sstream>
 
 namespace tile {
 namespace {
-
-using core::formatNumber;
-using core::jsonString;
-
-std::string jsonOf(const std::map<std::string, double> &numbers) {
-  std::string text;
-  for (const auto &[name, number] : numbers)
-    text += (text.empty() ? "" : ", ") + jsonString(name) + ": " + formatNumber(number);
-  return "{" + text + "}";
-}
 
 /// Such as "1.5 G".
 std::string withPrefix(double number) {
   size_t power = 0;
   for (; number >= 1000 && power < 5; ++power)
     number /= 1000;
-  std::ostringstream text;
-  text << std::setprecision(4) << number << " " << std::array{"", "k", "M", "G", "T", "P"}[power];
-  return text.str();
+  return fmt::format("{:.4g} {}", number, std::array{"", "k", "M", "G", "T", "P"}[power]);
 }
 
 std::string xmlText(const std::string &name) {
@@ -55,36 +42,23 @@ struct LogAxis {
 
 } // namespace
 
-std::string Estimate::json() const {
-  std::string list;
-  for (const std::string &note : notes)
-    list += (list.empty() ? "" : ", ") + jsonString(note);
-  return "{\"op\": " + jsonString(op) + ", \"profile\": " + jsonString(profile) +
-         ", \"schedule\": " + jsonString(schedule) + ", \"time_us\": " + formatNumber(time_us) +
-         ", \"source\": " + jsonString(source) + ", \"bound\": " + jsonString(bound) +
-         ", \"limits_us\": " + jsonOf(limits_us) + ", \"operations\": " + jsonOf(operations) +
-         ", \"bytes\": " + jsonOf(bytes) + ", \"launches\": " + std::to_string(launches) + ", \"notes\": [" + list +
-         "]}";
-}
-
 std::string Estimate::table() const {
-  std::ostringstream text;
-  text << std::fixed << std::setprecision(1) << op << " on " << profile << ": " << time_us << " us (" << source << ")"
-       << (bound.empty() ? "" : ", bound by " + bound) << "\n";
-  auto row = [&](const std::string &heading, const std::string &name) -> std::ostream & {
-    return text << "  " << std::left << std::setw(12) << heading << std::setw(16) << name;
+  std::string text = fmt::format("{} on {}: {:.1f} us ({}){}\n", op, profile, time_us, source,
+                                 bound.empty() ? "" : ", bound by " + bound);
+  auto row = [&](std::string_view heading, const std::string &name, const std::string &value) {
+    text += fmt::format("  {:<12}{:<16}{}\n", heading, name, value);
   };
   if (!schedule.empty())
-    row("schedule", schedule) << "\n";
+    row("schedule", schedule, "");
   for (const auto &[name, count] : operations)
-    row("operations", name) << withPrefix(count) << "op\n";
+    row("operations", name, withPrefix(count) + "op");
   for (const auto &[name, count] : bytes)
-    row("bytes", name) << withPrefix(count) << "B\n";
+    row("bytes", name, withPrefix(count) + "B");
   for (const auto &[name, time] : limits_us)
-    row("time alone", name) << time << " us\n";
+    row("time alone", name, fmt::format("{:.1f} us", time));
   for (const std::string &note : notes)
-    text << "  note: " << note << "\n";
-  return text.str();
+    text += fmt::format("  note: {}\n", note);
+  return text;
 }
 
 std::string roofline_svg(const std::vector<Estimate> &estimates, const Profile &profile) {
@@ -117,17 +91,16 @@ std::string roofline_svg(const std::vector<Estimate> &estimates, const Profile &
   }
   LogAxis x(left, right, 90, 690), y(bottom, 1.5 * top, 390, 40);
 
-  std::ostringstream svg;
-  svg << std::fixed << std::setprecision(1)
-      << R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 450" font-family="sans-serif" font-size="12">)"
-      << "\n"
-      << R"(<rect width="720" height="450" fill="white"/>)" << "\n";
+  std::string svg =
+      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 450" font-family="sans-serif" font-size="12">
+<rect width="720" height="450" fill="white"/>
+)";
   auto line = [&](double x1, double y1, double x2, double y2, const char *colour) {
-    svg << "<path d=\"M" << x1 << " " << y1 << "L" << x2 << " " << y2 << "\" stroke=\"" << colour << "\"/>\n";
+    svg += fmt::format("<path d=\"M{:.1f} {:.1f}L{:.1f} {:.1f}\" stroke=\"{}\"/>\n", x1, y1, x2, y2, colour);
   };
   auto label = [&](double atX, double atY, const char *anchor, const std::string &text) {
-    svg << "<text x=\"" << atX << "\" y=\"" << atY << "\" text-anchor=\"" << anchor << "\">" << xmlText(text)
-        << "</text>\n";
+    svg +=
+        fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", atX, atY, anchor, xmlText(text));
   };
   for (int decade = x.first; decade <= x.last; ++decade) {
     double value = std::pow(10.0, decade);
@@ -147,13 +120,12 @@ std::string roofline_svg(const std::vector<Estimate> &estimates, const Profile &
     label(x.to - 4, y(rate) - 5, "end", name);
   }
   for (const Dot &dot : dots) {
-    svg << "<circle cx=\"" << x(dot.intensity) << "\" cy=\"" << y(dot.rate) << "\" r=\"4\" fill=\"#c33\"/>\n";
+    svg += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"4\" fill=\"#c33\"/>\n", x(dot.intensity), y(dot.rate));
     label(x(dot.intensity), y(dot.rate) + 17, "middle", dot.name);
   }
   label(390, 24, "middle", "Roofline of " + profile.name);
   label(390, 432, "middle", "operations for each byte of main memory");
-  svg << "</svg>\n";
-  return svg.str();
+  return svg + "</svg>\n";
 }
 
 } // namespace tile

@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -29,9 +31,9 @@ void moveInto(Region &region, Scope &scope, ValueRange yielded) {
 /// Why a variable cannot be carried from `before` to `after`, or "".
 std::string carryObstacle(const OuterVariable &outer, Site loop) {
   if (!outer.before || !outer.after)
-    return "a variable that the loop at " + describe(loop) +
-           " assigns has no value if the loop does not run; give it "
-           "one before the loop";
+    return fmt::format(
+        "a variable that the loop at {} assigns has no value if the loop does not run; give it one before the loop",
+        describe(loop));
   if (outer.before.getType() == outer.after.getType())
     return {};
   return join("a variable is ", describe(outer.before), " before the loop at ", describe(loop), ", and ",
@@ -46,8 +48,9 @@ scf::ForOp closeTrip(const Statement &s, const OpenLoop &open, Site site, SmallV
     Value inside = outer.before;
     std::optional<Site> reliance = s->reliedOn(outer.placeholder);
     if (outer.assigned && reliance)
-      Trace::failAt(*reliance, "a size here depends on a variable that the loop at " + describe(site) +
-                                   " assigns; use a fixed size, and cut it with a view's valid_shape");
+      Trace::failAt(*reliance, fmt::format("a size here depends on a variable that the loop at {} assigns; use a fixed "
+                                           "size, and cut it with a view's valid_shape",
+                                           describe(site)));
     if (outer.assigned) {
       std::string obstacle = carryObstacle(outer, site);
       if (obstacle.empty()) {
@@ -199,9 +202,10 @@ void when(const Index &condition, const std::function<void()> &then, const std::
   std::array<SmallVector<Value>, 2> yielded;
   for (auto &[variable, values] : assigned) {
     if (!values[0] || !values[1]) {
-      outcomes.push_back({variable, std::nullopt,
-                          "a variable gets a value in only one branch of the when at " + describe(site) +
-                              "; give it one before, or in both"});
+      outcomes.push_back(
+          {variable, std::nullopt,
+           fmt::format("a variable gets a value in only one branch of the when at {}; give it one before, or in both",
+                       describe(site))});
     } else if (values[0].getType() != values[1].getType()) {
       outcomes.push_back(
           {variable, std::nullopt,

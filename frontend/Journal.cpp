@@ -7,6 +7,8 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/Support/Format.h"
 
+#include <fmt/core.h>
+
 #include <cstdio>
 
 namespace tilec {
@@ -20,7 +22,7 @@ std::string noteAt(ArrayRef<std::string> notes, int64_t number) {
 void describePrint(llvm::raw_ostream &text, ArrayRef<int64_t> header, ArrayRef<int64_t> values) {
   auto describeValue = [&](int64_t bits) {
     if (header[PrintIsFloat])
-      text << llvm::format(" %.9g", llvm::bit_cast<float>(static_cast<uint32_t>(bits)));
+      text << fmt::format(" {:.9g}", llvm::bit_cast<float>(static_cast<uint32_t>(bits)));
     else
       text << " " << bits;
   };
@@ -128,7 +130,7 @@ void Journal::reportChecks() const {
     if (count != 0)
       failures.push_back(
           join(noteAt(notes, number), " (false ", static_cast<uint32_t>(count), count == 1 ? " time)" : " times)"));
-  throw tile::Error(program.signature().kernel + ": " + llvm::join(failures, "\n"));
+  throw tile::Error(fmt::format("{}: {}", program.signature().kernel, llvm::join(failures, "\n")));
 }
 
 } // namespace tilec

@@ -16,6 +16,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <fmt/core.h>
+
 #include <list>
 
 using namespace tilec;
@@ -76,7 +78,7 @@ std::vector<runtime::NamedArgument> parametersOf(const Specialization &traced, c
   std::vector<runtime::NamedArgument> named;
   for (const Argument &argument : arguments) {
     if (findArgument(arguments, argument.name) != &argument)
-      throw Error(signature.kernel + ": argument '" + argument.name + "' is given twice");
+      throw Error(fmt::format("{}: argument '{}' is given twice", signature.kernel, argument.name));
     auto parameter = std::ranges::find(signature.parameters, argument.name, &core::Parameter::name);
     auto asksForIt = [&](const auto &entry) {
       return entry.first.name == argument.name && entry.first.kind == Question::Option;
@@ -144,7 +146,8 @@ struct Kernel::State {
 
   const Specialization &specializationFor(const Arguments &arguments) {
     if (isTracing())
-      throw Error("the kernel " + name + " is called inside a kernel's body; share code through a plain function");
+      throw Error(
+          fmt::format("the kernel {} is called inside a kernel's body; share code through a plain function", name));
     if (const Specialization *found = find(arguments))
       return *found;
     std::scoped_lock onlyTracer(tracing);
@@ -201,7 +204,7 @@ Arguments Kernel::outputs_for(const Arguments &arguments) const {
   std::vector<runtime::NamedArgument> named = parametersOf(traced, arguments);
   for (const core::Parameter &parameter : signature.parameters)
     if (parameter.role != core::Role::Output && !isJournal(parameter.name) && !findArgument(arguments, parameter.name))
-      throw Error(name() + ": argument '" + parameter.name + "' is missing");
+      throw Error(fmt::format("{}: argument '{}' is missing", name(), parameter.name));
   std::vector<std::vector<int64_t>> shapes = runtime::inferShapes(signature, named);
   auto first = llvm::find_if(named, isArray);
   if (first == named.end())

@@ -3,6 +3,8 @@
 #include "frontend/Trace.h"
 #include "jit/Context.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -36,7 +38,7 @@ Specialization traceFor(const std::string &name, const std::function<void()> &bo
     } catch (const TraceAgain &) {
       continue;
     } catch (const Error &error) {
-      throw Error(name + ": " + error.what());
+      throw Error(fmt::format("{}: {}", name, error.what()));
     }
     return {std::move(call.answers), Program::parse(std::move(text), name)};
   }

@@ -7,6 +7,8 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <fmt/core.h>
+
 #include <atomic>
 
 namespace tilec {
@@ -46,11 +48,13 @@ Trace::~Trace() { currentTrace = enclosing; }
 
 Trace *Trace::current() { return currentTrace; }
 
-void Trace::failAt(Site site, const std::string &message) { throw tile::Error(describe(site) + ": " + message); }
+void Trace::failAt(Site site, const std::string &message) {
+  throw tile::Error(fmt::format("{}: {}", describe(site), message));
+}
 
 void Trace::abandon(Site where, const std::string &message) {
   if (abandonedBecause.empty())
-    abandonedBecause = describe(where) + ": " + message;
+    abandonedBecause = fmt::format("{}: {}", describe(where), message);
 }
 
 void Trace::checkNotAbandoned() const {
@@ -75,7 +79,7 @@ std::string Trace::obstacle(Variable variable) const {
   if (state.value)
     return {};
   return state.missingBecause.empty()
-             ? "a variable declared at " + describe(state.site) + " is used before it has a value"
+             ? fmt::format("a variable declared at {} is used before it has a value", describe(state.site))
              : state.missingBecause;
 }
 

@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 namespace tilec {
@@ -60,7 +62,7 @@ Sizes sizesOf(const Statement &s, const tile::Shape &shape, int64_t least) {
 
 std::string describe(ArrayRef<int64_t> shape) {
   auto sizes = llvm::map_range(shape, [](int64_t size) { return size < 0 ? "?" : std::to_string(size); });
-  return "[" + llvm::join(sizes, ", ") + "]";
+  return fmt::format("[{}]", llvm::join(sizes, ", "));
 }
 
 std::string describe(Value value) {

@@ -7,6 +7,8 @@
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/Path.h"
 
+#include <fmt/core.h>
+
 #include <ostream>
 
 namespace tile {
@@ -77,7 +79,7 @@ private:
     // The types of ml_dtypes are saved as so many raw bytes, which is the kind V.
     if (code.empty() || !StringRef("fiubV").contains(code[0]) || code.substr(1).getAsInteger(10, bytes) || bytes == 0 ||
         bytes > 16)
-      throw Error(path + " has type " + tensor.tag + ", which Tile does not have");
+      throw Error(fmt::format("{} has type {}, which Tile does not have", path, tensor.tag));
     tensor.bits = static_cast<int>(8 * bytes);
     tensor.isRawByte = code == "V1";
     tensor.isBigEndian = isBigEndian && bytes > 1;

@@ -9,6 +9,8 @@
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/JSON.h"
 
+#include <fmt/core.h>
+
 #include <ostream>
 
 namespace tile {
@@ -62,7 +64,7 @@ TensorTable readSafetensors(const std::string &path, std::string_view file) {
         join(path, " has a header of ", text.size(), " bytes; the limit is ", core::kMaxSafetensorsHeaderBytes));
   llvm::Expected<json::Value> header = json::parse(core::bracketDepthOf(text) < 32 ? text : "null");
   if (!header)
-    throw Error(path + " has a header that is not JSON: " + llvm::toString(header.takeError()));
+    throw Error(fmt::format("{} has a header that is not JSON: {}", path, llvm::toString(header.takeError())));
   if (!header->getAsObject())
     throw Error(path + " has a header that is not a table of tensors");
 
@@ -70,7 +72,8 @@ TensorTable readSafetensors(const std::string &path, std::string_view file) {
   for (const auto &[key, entry] : *header->getAsObject()) {
     std::string name = key.str();
     if (name != "__metadata__")
-      table.tensors[name] = readEntry(path + ": tensor '" + name + "'", entry, file.substr(kLengthBytes + text.size()));
+      table.tensors[name] =
+          readEntry(fmt::format("{}: tensor '{}'", path, name), entry, file.substr(kLengthBytes + text.size()));
     else if (const json::Object *metadata = entry.getAsObject())
       for (const auto &[subject, value] : *metadata)
         table.metadata[subject.str()] = value.getAsString() ? value.getAsString()->str() : join(value);
@@ -87,7 +90,7 @@ Arguments load_safetensors(const std::string &path, Device device) {
 }
 
 void save_safetensors(const std::string &path, const Arguments &tensors) {
-  auto subjectOf = [&](const std::string &name) { return "cannot save '" + name + "' in " + path; };
+  auto subjectOf = [&](const std::string &name) { return fmt::format("cannot save '{}' in {}", name, path); };
   for (const auto &[name, value] : tensors) {
     const auto *array = std::get_if<Array>(&value);
     if (!array || array->dtype() == i4)
@@ -114,7 +117,8 @@ void save_safetensors(const std::string &path, const Arguments &tensors) {
                                 {"shape", json::Array(array.shape())},
                                 {"data_offsets", json::Array{begin, end}}};
   }
-  std::string text = llvm::formatv("{0}", json::Value(std::move(header)));
+  std::string text;
+  llvm::raw_string_ostream(text) << json::Value(std::move(header));
   text.resize(llvm::alignTo(text.size(), kLengthBytes), ' ');
   std::array<char, kLengthBytes> length;
   llvm::support::endian::write64le(length.data(), text.size());

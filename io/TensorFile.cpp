@@ -10,6 +10,8 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include <fmt/core.h>
+
 namespace tile {
 using tilec::join;
 
@@ -35,22 +37,23 @@ struct TensorFile::State {
   core::FileBytes file;
   TensorTable table;
 
-  std::string subjectOf(const std::string &name) const { return path + ": tensor '" + name + "'"; }
+  std::string subjectOf(const std::string &name) const { return fmt::format("{}: tensor '{}'", path, name); }
 
   const StoredTensor &find(const std::string &name) const {
     if (auto found = table.tensors.find(name); found != table.tensors.end())
       return found->second;
     auto keys = llvm::make_first_range(table.tensors);
-    throw Error(path + " has no tensor '" + name + "'" +
-                core::suggestion(name, std::vector<std::string>(keys.begin(), keys.end())));
+    throw Error(fmt::format("{} has no tensor '{}'{}", path, name,
+                            core::suggestion(name, std::vector<std::string>(keys.begin(), keys.end()))));
   }
 
   /// With no memory yet.
   runtime::ArrayState layoutOf(const std::string &name, std::optional<DType> as, runtime::OpenDevice *device) const {
     const StoredTensor &stored = find(name);
     if (!stored.bits || !(as || stored.type))
-      throw Error(subjectOf(name) + " has type " + stored.tag +
-                  ", which Tile does not have; convert it, or name a type to take its bits as");
+      throw Error(
+          fmt::format("{} has type {}, which Tile does not have; convert it, or name a type to take its bits as",
+                      subjectOf(name), stored.tag));
     DType type = as ? *as : *stored.type;
     int parts = stored.isRawByte ? 1 : stored.bits / bit_width(type);
     bool splits = !stored.shape.empty() && !stored.isBigEndian && (!stored.isColumnMajor || stored.shape.size() == 1);

@@ -13,6 +13,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <fmt/core.h>
+
 #include <atomic>
 #include <filesystem>
 #include <ostream>
@@ -34,7 +36,7 @@ uint64_t limitBytes() {
   const char *setting = std::getenv("TILE_CACHE_LIMIT");
   std::optional<uint32_t> mebibytes = setting && *setting ? tile::core::parseNumber<uint32_t>(setting) : 1024;
   if (!mebibytes)
-    throw Error("TILE_CACHE_LIMIT is '" + std::string(setting) + "', but must be a whole number of MiB");
+    throw Error(fmt::format("TILE_CACHE_LIMIT is '{}', but must be a whole number of MiB", setting));
   return uint64_t{*mebibytes} << 20;
 }
 
@@ -58,7 +60,7 @@ void warnOnce(const std::string &reason) {
   bool isNew = folders->insert(cacheFolder()).second;
   lock.unlock();
   if (isNew)
-    warn("compiled code is not being kept: " + reason + "; set TILE_CACHE_DIR to another folder");
+    warn(fmt::format("compiled code is not being kept: {}; set TILE_CACHE_DIR to another folder", reason));
 }
 
 std::string encode(const std::string &name, const CompiledCode &code) {
@@ -70,6 +72,7 @@ std::string encode(const std::string &name, const CompiledCode &code) {
     body.text(diagnostic.text);
   }
   body.artifact(code.artifact);
+  body.text(code.countPlan);
   entry.bytes = kMagic;
   entry.number(tile::core::kArtifactFormat);
   entry.text(digestOf(body.bytes));
@@ -82,8 +85,7 @@ CompiledCode decode(const std::string &name, std::string_view bytes) {
     throw Error("it is not an entry of Tile's");
   tile::core::ByteReader entry(bytes.substr(kMagic.size()));
   if (int64_t format = entry.number(); format != tile::core::kArtifactFormat)
-    throw Error(
-        llvm::formatv("it has format {0}, and this Tile reads format {1}", format, tile::core::kArtifactFormat));
+    throw Error(fmt::format("it has format {0}, and this Tile reads format {1}", format, tile::core::kArtifactFormat));
   std::string_view digest = entry.text(), rest = entry.text();
   tile::core::ByteReader body(rest);
   if (digestOf(rest) != digest || body.text() != name)
@@ -92,6 +94,7 @@ CompiledCode decode(const std::string &name, std::string_view bytes) {
   for (size_t left = body.count(); left > 0; --left)
     code.advice.push_back({static_cast<tile::Diagnostic::Severity>(body.number()), std::string(body.text())});
   code.artifact = body.artifact();
+  code.countPlan = body.text();
   return code;
 }
 
@@ -108,7 +111,7 @@ std::optional<CompiledCode> load(const fs::path &path) {
   } catch (const Error &error) {
     // Another process may just have evicted it.
     if (fs::exists(path, ignored))
-      warn(path.string() + " is compiled again, since " + error.what());
+      warn(fmt::format("{} is compiled again, since {}", path.string(), error.what()));
     return std::nullopt;
   }
 }
@@ -165,7 +168,7 @@ void store(const fs::path &path, const CompiledCode &code, uint64_t limit) {
   fs::path folder = path.parent_path();
   fs::create_directories(folder.parent_path(), error);
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST)
-    throw Error("cannot make " + folder.string() + ": " + (error ? error.message() : std::strerror(errno)));
+    throw Error(fmt::format("cannot make {}: {}", folder.string(), error ? error.message() : std::strerror(errno)));
   std::string bytes = encode(path.stem(), code);
   tile::core::replaceFile(path, [&](std::ostream &stream) { stream << bytes; }, tile::core::Readers::OwnerOnly);
   keepWithin(folder, limit, bytes.size());
@@ -227,5 +230,5 @@ void tile::clear_cache() {
   for (std::string_view suffix : {tilec::kSuffix, core::kDraftSuffix})
     for (const tilec::File &file : tilec::filesIn(tilec::codeFolder(), suffix))
       if (std::error_code error; !std::filesystem::remove(file.path, error) && error)
-        throw Error("cannot remove " + file.path.string() + ": " + error.message());
+        throw Error(fmt::format("cannot remove {}: {}", file.path.string(), error.message()));
 }

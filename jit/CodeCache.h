@@ -10,6 +10,8 @@ struct CompiledCode {
   tile::core::Artifact artifact;
   /// Kept with the code, so that a warning does not vanish on the second run.
   std::vector<tile::Diagnostic> advice;
+  /// See cost/PlanBytes.h. It is empty for a target whose launches are not judged.
+  std::string countPlan;
 };
 
 /// The code of an earlier call with the same `inputs` by this build of Tile, or else what `compile` gives.

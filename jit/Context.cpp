@@ -5,6 +5,8 @@
 
 #include "mlir/Parser/Parser.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -44,7 +46,8 @@ KernelOp Context::parse(StringRef text, StringRef sourceName) {
 
 void Context::check(LogicalResult result, StringRef kernelName) {
   if (failed(result) || !errors.empty())
-    throw tile::Error(kernelName.str() + ": " + (errors.empty() ? "the compiler failed, and gave no reason" : errors));
+    throw tile::Error(
+        fmt::format("{}: {}", kernelName.str(), errors.empty() ? "the compiler failed, and gave no reason" : errors));
 }
 
 std::string printWithLocations(Operation *op) {

@@ -1,8 +1,11 @@
 // Lowering a program just far enough to count a call's work.
 #include "core/Serialize.h"
+#include "jit/PlanRecorder.h"
 #include "jit/Targets.h"
 #include "passes/Pipeline.h"
 #include "schedule/Choice.h"
+
+#include <fmt/core.h>
 
 namespace tilec {
 
@@ -13,7 +16,7 @@ std::shared_ptr<const Lowered> Program::loweredFor(Target target, const tile::co
   constexpr size_t kLoweringsKept = 64;
   target.schedule = schedule;
   tile::core::ByteWriter key;
-  key.text(target.name + " " + schedule.str());
+  key.text(fmt::format("{} {}", target.name, schedule.str()));
   key.number(target.cores);
   key.variant(variant);
   std::scoped_lock onlyCompiler(compiling);
@@ -23,8 +26,9 @@ std::shared_ptr<const Lowered> Program::loweredFor(Target target, const tile::co
   std::shared_ptr<const Lowered> lowered;
   withKernel([&](Context &context, KernelOp kernel) {
     specialize(kernel, variant);
+    PlanRecorder recorder(kernel, target);
     context.check(lower(kernel, target, Level::Scheduled), parameters.kernel);
-    lowered = std::make_shared<Lowered>(kernel, target);
+    lowered = std::make_shared<Lowered>(kernel, target, recorder.plan);
   });
   lowerings.emplace_front(key.bytes, lowered);
   lowerings.resize(std::min(lowerings.size(), kLoweringsKept));
@@ -36,7 +40,7 @@ Program::Plan Program::planCount(const Destination &destination, const Call &cal
   Target target = targetOf(destination);
   Schedule chosen = schedule ? *schedule : rank(target, call).front();
   std::shared_ptr<const Lowered> lowered = loweredFor(target, call.variant, chosen);
-  return {chosen, {lowered, &lowered->plan}};
+  return {chosen, lowered->plan};
 }
 
 } // namespace tilec

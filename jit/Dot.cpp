@@ -1,10 +1,13 @@
 // It goes by types and declared effects, so a new op is drawn with no change here.
 #include "jit/Dot.h"
 
-#include "core/Text.h"
 #include "passes/analysis/Signature.h"
 
 #include "llvm/Support/Path.h"
+
+#include "llvm/Support/JSON.h"
+
+#include <fmt/core.h>
 
 namespace tilec {
 namespace {
@@ -21,9 +24,8 @@ std::string quoted(StringRef label) {
   std::string plain = label.str();
   llvm::transform(plain, plain.begin(),
                   [](char c) { return c == '\\' || (static_cast<unsigned char>(c) < ' ' && c != '\n') ? '_' : c; });
-  std::string text = tile::core::jsonString(plain);
-  for (size_t at = 0; (at = text.find("\\u000a", at)) != std::string::npos;)
-    text.replace(at, 6, "\\n");
+  std::string text;
+  llvm::raw_string_ostream(text) << llvm::json::Value(llvm::json::fixUTF8(plain));
   return text;
 }
 
@@ -51,7 +53,8 @@ public:
 
 private:
   int addNode(const std::string &label, const MemoryLevel &level) {
-    out << "n" << count << " [label=" << quoted(label + "\n" + level.name.str()) << ", " << level.style << "];\n";
+    out << "n" << count << " [label=" << quoted(fmt::format("{}\n{}", label, level.name.str())) << ", " << level.style
+        << "];\n";
     return count++;
   }
 
@@ -70,8 +73,8 @@ private:
     std::string name = op->getName().stripDialect().str();
     if (auto stage = dyn_cast<RoleOp>(op))
       name += " " + stringifyEngine(stage.getEngine()).str();
-    out << "subgraph cluster" << count++
-        << " {\nlabel=" << quoted((op->hasAttr(kParallelAttr) ? "parallel " : "") + name + " " + placeOf(op)) << ";\n";
+    out << "subgraph cluster" << count++ << " {\nlabel="
+        << quoted(fmt::format("{}{} {}", op->hasAttr(kParallelAttr) ? "parallel " : "", name, placeOf(op))) << ";\n";
     for (OpResult result : llvm::make_filter_range(op->getResults(), holdsData)) {
       int node = nodes[result] = addNode("carried " + describe(result), kCore);
       if (auto loop = dyn_cast<scf::ForOp>(op)) {
@@ -102,8 +105,9 @@ private:
       label = stringifyUnaryKind(unary.getKind());
     else if (auto binary = dyn_cast<BinaryOp>(op))
       label = stringifyBinaryKind(binary.getKind());
-    int node =
-        addNode(label + (op->getNumResults() ? " " + describe(op->getResult(0)) : "") + "\n" + placeOf(op), kCore);
+    int node = addNode(
+        fmt::format("{}{}\n{}", label, op->getNumResults() ? " " + describe(op->getResult(0)) : "", placeOf(op)),
+        kCore);
     for (Value operand : op->getOperands()) {
       if (nodes.contains(operand) && hasEffect<MemoryEffects::Write>(op, operand))
         edges.insert({node, nodes.lookup(operand)});
@@ -117,12 +121,12 @@ private:
   void drawMemory(Operation *op) {
     Value first = op->getResult(0);
     if (auto argument = dyn_cast<ArgumentOp>(op)) {
-      nodes[first] = addNode(argument.getArgumentName().str() + " " + describe(first), kDevice);
+      nodes[first] = addNode(fmt::format("{} {}", argument.getArgumentName(), describe(first)), kDevice);
     } else if (isa<TemporaryOp>(op)) {
-      nodes[first] = addNode(describe(first) + "\n" + placeOf(op), kWorkspace);
+      nodes[first] = addNode(fmt::format("{}\n{}", describe(first), placeOf(op)), kWorkspace);
     } else if (auto channel = dyn_cast<RingOp>(op)) {
       nodes[first] =
-          addNode(llvm::formatv("ring of {0} slots of {1} bytes", channel.getDepth(), channel.getSlotBytes()), kOnChip);
+          addNode(fmt::format("ring of {0} slots of {1} bytes", channel.getDepth(), channel.getSlotBytes()), kOnChip);
     } else {
       // A reshape, or a slot of a ring, is other memory under a new name.
       bool renames = op->getNumOperands() > 0 && nodes.contains(op->getOperand(0));

@@ -10,6 +10,8 @@
 
 #include <pthread.h>
 
+#include <fmt/core.h>
+
 namespace tilec {
 using namespace tile::core;
 
@@ -110,27 +112,27 @@ private:
 
 } // namespace
 
-std::string formatLine() { return kFormatPrefix.str() + std::to_string(kProgramFormat) + "\n"; }
+std::string formatLine() { return fmt::format("{}{}\n", kFormatPrefix.str(), kProgramFormat); }
 
 void checkFormat(StringRef text, StringRef sourceName) {
   if (StringRef rest = text.ltrim(); rest.consume_front(kFormatPrefix)) {
     StringRef format = rest.take_until([](char letter) { return letter == '\n'; }).take_front(32).trim();
     if (uint64_t number = 0; format.getAsInteger(10, number) || number > kProgramFormat)
       throw tile::Error(
-          llvm::formatv("{0}: this program has format {1}, and this Tile reads formats up to {2}; use a newer Tile",
-                        sourceName, format, kProgramFormat));
+          fmt::format("{0}: this program has format {1}, and this Tile reads formats up to {2}; use a newer Tile",
+                      sourceName, format, kProgramFormat));
   }
 }
 
 void checkText(StringRef text, StringRef sourceName) {
-  auto refuse = [&](const std::string &reason) { throw tile::Error(sourceName.str() + ": " + reason); };
+  auto refuse = [&](const std::string &reason) { throw tile::Error(fmt::format("{}: {}", sourceName.str(), reason)); };
   checkFormat(text, sourceName);
   if (text.starts_with("ML\xEFR"))
     refuse("this is MLIR bytecode, but a saved program is text");
   if (StringRef attribute = foreignAttributeIn(text); !attribute.empty())
-    refuse("it has an attribute `" + attribute.str() + "` of a form that no program uses");
+    refuse(fmt::format("it has an attribute `{}` of a form that no program uses", attribute.str()));
   if (bracketDepthOf(text) > kMaxBracketDepth)
-    refuse(llvm::formatv("its brackets nest deeper than the limit of {0}", kMaxBracketDepth));
+    refuse(fmt::format("its brackets nest deeper than the limit of {0}", kMaxBracketDepth));
 }
 
 LogicalResult checkLimits(KernelOp kernel) {

@@ -1,12 +1,13 @@
 // Compiling a program for a device, or finding its code in the cache, and loading it.
 #include "core/Serialize.h"
+#include "cost/PlanBytes.h"
 #include "jit/CodeCache.h"
+#include "jit/PlanRecorder.h"
 #include "jit/Targets.h"
 
 namespace tilec {
 namespace {
 
-using tile::core::Artifact;
 using tile::core::Variant;
 using tile::runtime::Call;
 
@@ -24,46 +25,59 @@ std::string inputsOf(const std::string &program, const Target &target, tile::Dev
 
 } // namespace
 
-const tile::runtime::LoadedKernel *Program::find(tile::Device device, const Variant &variant,
-                                                 const Schedule &schedule) {
+Program::Loaded *Program::find(tile::Device device, const Variant &variant, const Schedule &schedule) {
   std::shared_lock lock(listing);
-  for (const Loaded &entry : loaded) {
+  for (Loaded &entry : loaded) {
     const Variant &assumed = entry.kernel.artifact().variant;
     if (entry.device == device && entry.schedule == schedule && (assumed == variant || assumed == Variant()))
-      return &entry.kernel;
+      return &entry;
   }
   return nullptr;
 }
 
 const tile::runtime::LoadedKernel &Program::loadedFor(const Call &call, const std::optional<Schedule> &wanted) {
-  Schedule schedule = wanted ? *wanted : scheduleFor(call);
-  if (const auto *kernel = find(*call.device, call.variant, schedule))
-    return *kernel;
-  std::scoped_lock onlyCompiler(compiling);
-  if (const auto *kernel = find(*call.device, call.variant, schedule))
-    return *kernel;
-  std::list<Loaded> fresh;
-  fresh.emplace_back(*call.device, schedule, compile(*call.device, call.variant, schedule));
-  std::unique_lock lock(listing);
-  loaded.splice(loaded.end(), fresh);
-  return loaded.back().kernel;
+  Loaded &code = load(call, wanted ? *wanted : scheduleFor(call));
+  // The tuner names its schedules, and most of them are slow.
+  if (!wanted)
+    warnOnce(code, call);
+  return code.kernel;
 }
 
-Artifact Program::compile(tile::Device device, const Variant &variant, const Schedule &schedule) {
+Program::Loaded &Program::load(const Call &call, const Schedule &schedule) {
+  if (Loaded *code = find(*call.device, call.variant, schedule))
+    return *code;
+  std::scoped_lock onlyCompiler(compiling);
+  if (Loaded *code = find(*call.device, call.variant, schedule))
+    return *code;
+  CompiledCode compiled = compile(*call.device, call.variant, schedule);
+  advise(compiled.advice);
+  std::list<Loaded> fresh;
+  fresh.emplace_back(*call.device, schedule, std::move(compiled.artifact));
+  if (!compiled.countPlan.empty())
+    fresh.back().plan = std::make_shared<tile::cost::CountPlan>(tile::cost::planFrom(compiled.countPlan));
+  std::unique_lock lock(listing);
+  loaded.splice(loaded.end(), fresh);
+  return loaded.back();
+}
+
+CompiledCode Program::compile(tile::Device device, const Variant &variant, const Schedule &schedule) {
   if (isInterpreted(device))
-    return {.target = device.target(), .signature = parameters, .code = text};
+    return {{.target = device.target(), .signature = parameters, .code = text}};
   Target target = targetOf(device);
   target.schedule = schedule;
-  CompiledCode code = cachedOrCompiled(inputsOf(sourceName + '\0' + text, target, device, variant), [&] {
+  return cachedOrCompiled(inputsOf(sourceName + '\0' + text, target, device, variant), [&] {
     CompiledCode fresh;
     fresh.advice = withLowering(variant, [&](Context &context, KernelOp kernel) {
+      std::optional<PlanRecorder> recorder;
+      if (!target.profile.empty())
+        recorder.emplace(kernel, target);
       fresh.artifact = generateCode(context, kernel, target, Output::Binary);
+      if (recorder && recorder->plan)
+        fresh.countPlan = tile::cost::bytesOf(*recorder->plan);
     });
     label(fresh.artifact, variant);
     return fresh;
   });
-  advise(code.advice);
-  return std::move(code.artifact);
 }
 
 } // namespace tilec

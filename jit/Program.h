@@ -13,6 +13,7 @@ struct CountPlan;
 
 namespace tilec {
 
+struct CompiledCode;
 class Context;
 class KernelOp;
 struct Target;
@@ -77,6 +78,10 @@ private:
     tile::Device device;
     Schedule schedule;
     tile::runtime::LoadedKernel kernel;
+    /// Null if its launches are not judged.
+    std::shared_ptr<const tile::cost::CountPlan> plan;
+    /// Hashes of the magnitudes of the sizes that it has been judged for.
+    std::set<size_t> scales;
   };
 
   Program(std::string text, std::string sourceName);
@@ -97,15 +102,21 @@ private:
                                             const Schedule &schedule);
   std::vector<Schedule> rank(const Target &target, const tile::runtime::Call &call);
   Schedule scheduleFor(const tile::runtime::Call &call);
-  const tile::runtime::LoadedKernel *find(tile::Device device, const tile::core::Variant &variant,
-                                          const Schedule &schedule);
-  tile::core::Artifact compile(tile::Device device, const tile::core::Variant &variant, const Schedule &schedule);
+  Loaded *find(tile::Device device, const tile::core::Variant &variant, const Schedule &schedule);
+  Loaded &load(const tile::runtime::Call &call, const Schedule &schedule);
+  CompiledCode compile(tile::Device device, const tile::core::Variant &variant, const Schedule &schedule);
 
   /// `withKernel`, for work that lowers a variant, with remarks on what came of that.
   Advice withLowering(const tile::core::Variant &variant,
                       const std::function<void(Context &, KernelOp)> &lowering) const;
+  /// The same for a call, which may be empty. It reports the advice, and any losses at the call's sizes.
+  void lowerToShow(const Target &target, const tile::runtime::Call &call,
+                   const std::function<void(Context &, KernelOp)> &lowering);
   /// Reports what no earlier compilation of this program has.
   void advise(const Advice &advice);
+  void warnOfLosses(const tile::cost::CountPlan &plan, const Target &target, const tile::runtime::Call &call);
+  /// Does that, unless it has been done for a call of much the same sizes.
+  void warnOnce(Loaded &code, const tile::runtime::Call &call);
 
   std::string text, sourceName;
   tile::core::Signature parameters;

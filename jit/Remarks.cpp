@@ -17,7 +17,7 @@ void Remarks::emitFor(KernelOp lowered) const {
   lowered.walk([&](scf::ForOp loop) {
     if (loops.contains(loop.getLoc()) && !loop->hasAttr(kParallelAttr) &&
         loop.walk([](StoreOp) { return WalkResult::interrupt(); }).wasInterrupted())
-      emitRemark(loop.getLoc()) << "this loop is not parallel: its trips run in order, on one core";
+      emitRemark(loop.getLoc()) << "this loop is not parallel: its iterations run in order, on one core";
   });
 }
 

@@ -1,5 +1,6 @@
 #include "passes/Pipeline.h"
 
+#include "passes/Milestone.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Signature.h"
@@ -152,6 +153,9 @@ LogicalResult runSteps(KernelOp kernel, const Target &target, ArrayRef<Step> cho
     // LLVM is built without assertions, so this is all that stands between a faulty pass and a wrong answer.
     if (failed(verify(kernel)))
       return emitError(kernel.getLoc()) << "internal error: " << step.name << " left the kernel invalid";
+    if (step.run == resolveExtents || step.run == splitReductions)
+      kernel.getContext()->executeAction<Milestone>(
+          [] {}, {kernel.getOperation()}, step.run == splitReductions ? Milestone::Scheduled : Milestone::Resolved);
     if (afterPass)
       afterPass(step.name);
   }

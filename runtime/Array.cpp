@@ -3,6 +3,8 @@
 #include "core/Memory.h"
 #include "runtime/Internals.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -73,8 +75,8 @@ template <typename T> T loadAs(const void *values, size_t index) { return static
 std::string runtime::describeShape(std::span<const int64_t> shape) {
   std::string text;
   for (int64_t size : shape)
-    text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "[" + text + "]";
+    text += fmt::format("{}{}", text.empty() ? "" : ", ", size);
+  return fmt::format("[{}]", text);
 }
 
 ArrayState::ArrayState(OpenDevice *device, DType type, std::vector<int64_t> sizes, std::vector<int64_t> steps)
@@ -82,12 +84,11 @@ ArrayState::ArrayState(OpenDevice *device, DType type, std::vector<int64_t> size
   if (type > DType::boolean)
     throw Error("an array needs a definite element type, such as f32");
   if (std::ssize(shape) > core::kMaxArrayRank)
-    throw Error("an array has rank " + std::to_string(shape.size()) + "; the limit is " +
-                std::to_string(core::kMaxArrayRank));
+    throw Error(fmt::format("an array has rank {}; the limit is {}", shape.size(), core::kMaxArrayRank));
   bool rowMajor = strides.empty();
   if (!rowMajor && strides.size() != shape.size())
-    throw Error("an array of shape " + describeShape(shape) + " needs one stride for each axis, but has " +
-                describeShape(strides));
+    throw Error(fmt::format("an array of shape {} needs one stride for each axis, but has {}", describeShape(shape),
+                            describeShape(strides)));
   strides.resize(shape.size());
   int64_t count = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
@@ -99,9 +100,8 @@ ArrayState::ArrayState(OpenDevice *device, DType type, std::vector<int64_t> size
     if (__builtin_mul_overflow(count, length, &count) || count > kMaxElements ||
         __builtin_mul_overflow(length - 1, strides[axis], &reach) || reach > kMaxElements + lowest - highest ||
         reach < highest - lowest - kMaxElements)
-      throw Error("an array of shape " + describeShape(shape) +
-                  (rowMajor ? "" : " and strides " + describeShape(strides)) +
-                  " is too large; the limit is 2^54 elements");
+      throw Error(fmt::format("an array of shape {}{} is too large; the limit is 2^54 elements", describeShape(shape),
+                              rowMajor ? "" : " and strides " + describeShape(strides)));
     (reach < 0 ? lowest : highest) += reach;
   }
   size = std::ranges::count(shape, 0) ? 0 : count;
@@ -139,8 +139,8 @@ Array Array::wrap(Device device, DType type, void *data, std::vector<int64_t> sh
   if (!data && state.size != 0)
     throw Error("cannot wrap a null pointer as an array of shape " + describeShape(state.shape));
   if (int64_t bytes = core::bytesOf(1, type); reinterpret_cast<uintptr_t>(data) % bytes != 0)
-    throw Error("the address of an array of " + std::string(name_of(type)) + " must be a multiple of " +
-                std::to_string(bytes) + "; pass a copy");
+    throw Error(
+        fmt::format("the address of an array of {} must be a multiple of {}; pass a copy", name_of(type), bytes));
   state.data = {data, [](void *) {}};
   return Internals::handleOf(std::move(state));
 }
@@ -151,11 +151,12 @@ Array Array::as_strided(std::vector<int64_t> shape, std::vector<int64_t> strides
   if (part.size == 0)
     return Internals::handleOf(std::move(part));
   if (whole.size == 0 || offset < whole.lowest - part.lowest || offset > whole.highest - part.highest)
-    throw Error("shape " + describeShape(part.shape) + " with strides " + describeShape(part.strides) + " at offset " +
-                std::to_string(offset) + " reaches outside the array of shape " + describeShape(whole.shape));
+    throw Error(fmt::format("shape {} with strides {} at offset {} reaches outside the array of shape {}",
+                            describeShape(part.shape), describeShape(part.strides), offset,
+                            describeShape(whole.shape)));
   int64_t bits = offset * bit_width(whole.type);
   if (bits % 8 != 0)
-    throw Error("an array of a 4-bit type must start on a byte, but the offset is " + std::to_string(offset));
+    throw Error(fmt::format("an array of a 4-bit type must start on a byte, but the offset is {}", offset));
   part.data = {whole.data, static_cast<std::byte *>(whole.data.get()) + bits / 8};
   return Internals::handleOf(std::move(part));
 }
@@ -172,8 +173,8 @@ void *Array::data() const { return Internals::stateOf(*this).data.get(); }
 void Array::copy_from_bytes(std::span<const std::byte> bytes) const {
   const ArrayState &array = Internals::stateOf(*this);
   if (bytes.size() != size_bytes())
-    throw Error("an array of " + std::string(name_of(array.type)) + describeShape(array.shape) + " takes " +
-                std::to_string(size_bytes()) + " bytes, but was given " + std::to_string(bytes.size()));
+    throw Error(fmt::format("an array of {}{} takes {} bytes, but was given {}", name_of(array.type),
+                            describeShape(array.shape), size_bytes(), bytes.size()));
   if (bytes.empty())
     return;
   if (isWholeBytes(array))
@@ -206,8 +207,8 @@ std::vector<std::byte> Array::to_bytes() const {
 void Array::write(const void *values, size_t count, HostFormat format) const {
   DType type = dtype();
   if (count != size())
-    throw Error("an array of shape " + describeShape(shape()) + " takes " + std::to_string(size()) +
-                " values, but was given " + std::to_string(count));
+    throw Error(
+        fmt::format("an array of shape {} takes {} values, but was given {}", describeShape(shape()), size(), count));
   if (format.kind == HostFormat::Float && format.bytes == 4 && type == f32)
     return copy_from_bytes({static_cast<const std::byte *>(values), size_bytes()});
 

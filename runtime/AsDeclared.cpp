@@ -2,6 +2,8 @@
 
 #include "runtime/Internals.h"
 
+#include <fmt/core.h>
+
 namespace tile::runtime {
 namespace {
 
@@ -10,10 +12,9 @@ Array withNibblesFor(const core::Parameter &parameter, const Array &array, const
   if (state.type != u8 || bit_width(parameter.type) != 4 || state.shape.empty())
     return array;
   if (state.size > 0 && state.shape.back() > 1 && state.strides.back() != 1)
-    throw Error(kernel + ": argument '" + parameter.name +
-                "' holds 4-bit values as u8, so its last axis needs stride 1, not " +
-                std::to_string(state.strides.back()) + "; pass it as " + std::string(name_of(parameter.type)) +
-                " for other strides");
+    throw Error(fmt::format("{}: argument '{}' holds 4-bit values as u8, so its last axis needs stride 1, not {}; pass "
+                            "it as {} for other strides",
+                            kernel, parameter.name, state.strides.back(), name_of(parameter.type)));
   std::vector<int64_t> shape = state.shape, strides = state.strides;
   for (int64_t &stride : strides)
     stride = core::apply(core::IntegerOp::Mul, stride, 2);
@@ -29,9 +30,9 @@ Array flatFor(const core::Parameter &parameter, const Array &array, const std::s
   if (parameter.storage != core::Storage::Chunks128x4 || state.shape.size() < 2)
     return array;
   if (!state.isDense())
-    throw Error(kernel + ": argument '" + parameter.name +
-                "' is in the 128x4 layout, so it must be flat, or row-major with no gaps, but its strides are " +
-                describeShape(state.strides));
+    throw Error(fmt::format("{}: argument '{}' is in the 128x4 layout, so it must be flat, or row-major with no gaps, "
+                            "but its strides are {}",
+                            kernel, parameter.name, describeShape(state.strides)));
   ArrayState flat(state.device, state.type, {state.size}, {});
   flat.data = state.data;
   return Internals::handleOf(std::move(flat));

@@ -2,6 +2,8 @@
 
 #include "core/Memory.h"
 
+#include <fmt/core.h>
+
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
@@ -30,7 +32,7 @@ void *HostBackend::allocate(size_t bytes) {
   bool large = bytes >= 2 * hugePage;
   void *address = nullptr;
   if (posix_memalign(&address, large ? hugePage : 256, std::max<size_t>(bytes, 1)) != 0)
-    throw Error("device " + name() + " cannot allocate " + std::to_string(bytes) + " bytes");
+    throw Error(fmt::format("device {} cannot allocate {} bytes", name(), bytes));
 #ifdef MADV_HUGEPAGE
   if (large)
     madvise(address, bytes, MADV_HUGEPAGE);

@@ -6,10 +6,11 @@
 #include "runtime/Internals.h"
 #include "runtime/Overlap.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <sstream>
 
 namespace tile::runtime {
 using core::Parameter;
@@ -20,7 +21,7 @@ namespace {
 
 int64_t ceilDiv(int64_t lhs, int64_t rhs) { return core::apply(core::IntegerOp::CeilDiv, lhs, rhs); }
 
-std::string quoted(const std::string &name) { return "'" + name + "'"; }
+std::string quoted(const std::string &name) { return fmt::format("'{}'", name); }
 
 const char *describeStorage(Storage storage) {
   static constexpr std::array names{"plain", "NZ", "paired", "transposed paired", "128x4"};
@@ -94,24 +95,24 @@ public:
     for (const NamedArgument &argument : arguments) {
       size_t index = std::ranges::find(parameters, argument.name, &Parameter::name) - parameters.begin();
       if (index == parameters.size())
-        fail("there is no argument " + quoted(argument.name) + suggestParameter(argument.name) + "; it takes " +
-             listParameters());
+        fail(fmt::format("there is no argument {}{}; it takes {}", quoted(argument.name),
+                         suggestParameter(argument.name), listParameters()));
       if (std::exchange(values[index], &argument.value))
-        fail("argument " + quoted(argument.name) + " is given twice");
+        fail(fmt::format("argument {} is given twice", quoted(argument.name)));
     }
   }
 
   void take(std::span<const ArgumentValue> ordered) {
     if (ordered.size() != parameters.size())
-      fail("it takes " + std::to_string(parameters.size()) + " arguments (" + listParameters() + "), but was given " +
-           std::to_string(ordered.size()));
+      fail(fmt::format("it takes {} arguments ({}), but was given {}", parameters.size(), listParameters(),
+                       ordered.size()));
     std::ranges::transform(ordered, values.begin(), [](const ArgumentValue &value) { return &value; });
   }
 
   Call bind() {
     for (size_t index = 0; index < parameters.size(); ++index)
       if (!values[index])
-        fail("argument " + quoted(parameters[index].name) + " is missing; it takes " + listParameters());
+        fail(fmt::format("argument {} is missing; it takes {}", quoted(parameters[index].name), listParameters()));
     checkSizes();
     Call call{.device = commonDevice(), .frame = sizes};
     checkOverlap();
@@ -139,12 +140,12 @@ public:
     for (const core::Requirement &requirement : signature.requirements) {
       int64_t lhs = requirement.lhs.evaluate(sizes), rhs = requirement.rhs.evaluate(sizes);
       if (requirement.atMost && requirement.lhs.wraps(sizes))
-        fail(requirement.what + ", but " + requirement.lhs.str(signature.sizes) + " is too large for 64 bits" +
-             describeSizes(std::array{requirement.lhs}));
+        fail(fmt::format("{}, but {} is too large for 64 bits{}", requirement.what,
+                         requirement.lhs.str(signature.sizes), describeSizes(std::array{requirement.lhs})));
       if (requirement.atMost ? lhs > rhs : lhs != rhs)
-        fail(requirement.what + ", but " + describeValue(requirement.lhs) +
-             (requirement.atMost ? " is more than " : " is not ") + describeValue(requirement.rhs) +
-             describeSizes(std::array{requirement.lhs, requirement.rhs}));
+        fail(fmt::format("{}, but {}{}{}{}", requirement.what, describeValue(requirement.lhs),
+                         requirement.atMost ? " is more than " : " is not ", describeValue(requirement.rhs),
+                         describeSizes(std::array{requirement.lhs, requirement.rhs})));
     }
   }
 
@@ -154,13 +155,15 @@ public:
     for (const core::Expr &size : parameter.shape)
       logical.push_back(size.evaluate(sizes));
     if (std::ranges::any_of(logical, [](int64_t size) { return size < 0; }))
-      fail("argument " + quoted(parameter.name) + " would have the shape " + describeShape(logical) +
-           describeSizes(parameter.shape));
+      fail(fmt::format("argument {} would have the shape {}{}", quoted(parameter.name), describeShape(logical),
+                       describeSizes(parameter.shape)));
     return storedShape(parameter.storage, parameter.type, logical);
   }
 
 private:
-  [[noreturn]] void fail(const std::string &problem) const { throw Error(signature.kernel + ": " + problem); }
+  [[noreturn]] void fail(const std::string &problem) const {
+    throw Error(fmt::format("{}: {}", signature.kernel, problem));
+  }
 
   const ArrayState *arrayAt(size_t index) const {
     const auto *array = std::get_if<Array>(values[index]);
@@ -184,14 +187,14 @@ private:
     std::string list;
     for (const core::Expr &size : parameter.shape)
       list += (list.empty() ? "" : ", ") + size.str(signature.sizes);
-    return "[" + list + "]" +
-           (parameter.storage == Storage::Plain
-                ? ""
-                : std::string(" in the ") + describeStorage(parameter.storage) + " layout");
+    return fmt::format("[{}]{}", list,
+                       parameter.storage == Storage::Plain
+                           ? ""
+                           : fmt::format(" in the {} layout", describeStorage(parameter.storage)));
   }
 
   std::string describeValue(const core::Expr &expr) const {
-    return (expr.asConstant() ? "" : expr.str(signature.sizes) + " = ") + std::to_string(expr.evaluate(sizes));
+    return fmt::format("{}{}", expr.asConstant() ? "" : expr.str(signature.sizes) + " = ", expr.evaluate(sizes));
   }
 
   /// Such as " (K = 64 from 'a')".
@@ -199,9 +202,9 @@ private:
     std::string list;
     for (int slot = 0; slot < std::ssize(sizes); ++slot)
       if (std::ranges::any_of(exprs, [&](const core::Expr &expr) { return std::ranges::count(expr.slots(), slot); }))
-        list += (list.empty() ? "" : ", ") + signature.sizes[slot] + " = " + std::to_string(sizes[slot]) + " from " +
-                quoted(sources[slot].parameter->name);
-    return list.empty() ? "" : " (" + list + ")";
+        list += fmt::format("{}{} = {} from {}", list.empty() ? "" : ", ", signature.sizes[slot], sizes[slot],
+                            quoted(sources[slot].parameter->name));
+    return list.empty() ? "" : fmt::format(" ({})", list);
   }
 
   void checkKind(size_t index) const {
@@ -211,11 +214,11 @@ private:
     if ((parameter.role == Role::Scalar) == (array != nullptr))
       fail(subject() + (array ? " must be a number, but is an array" : " must be an array, but is a number"));
     if (array && array->type != parameter.type)
-      fail(subject() + " has type " + std::string(name_of(array->type)) + ", but must have type " +
-           std::string(name_of(parameter.type)));
+      fail(fmt::format("{} has type {}, but must have type {}", subject(), name_of(array->type),
+                       name_of(parameter.type)));
     if (array && std::ssize(array->shape) != parameter.storedRank())
-      fail(subject() + " has shape " + describeShape(array->shape) + " of rank " + std::to_string(array->shape.size()) +
-           ", but must have rank " + std::to_string(parameter.storedRank()) + ": " + describeDeclaration(parameter));
+      fail(fmt::format("{} has shape {} of rank {}, but must have rank {}: {}", subject(), describeShape(array->shape),
+                       array->shape.size(), parameter.storedRank(), describeDeclaration(parameter)));
   }
 
   /// A size takes the first exact evidence, or else the least bound. Inputs speak first, so that it is a wrong output
@@ -229,8 +232,8 @@ private:
           inferSizesFrom(parameters[index], *arrayAt(index));
     for (size_t slot = 0; slot < sizes.size(); ++slot)
       if (!sources[slot].parameter)
-        fail("nothing gives the size " + quoted(signature.sizes[slot]) +
-             ": it must stand alone as a dimension of some array that is passed");
+        fail(fmt::format("nothing gives the size {}: it must stand alone as a dimension of some array that is passed",
+                         quoted(signature.sizes[slot])));
   }
 
   void inferSizesFrom(const Parameter &parameter, const ArrayState &array) {
@@ -249,9 +252,9 @@ private:
   [[noreturn]] void failShape(size_t index) const {
     const Parameter &parameter = parameters[index];
     std::string wanted = describeShape(wantedShape(index)), declared = describeDeclaration(parameter);
-    fail("argument " + quoted(parameter.name) + " has shape " + describeShape(arrayAt(index)->shape) +
-         ", but must have shape " + wanted + (declared == wanted ? "" : ", which is " + declared) +
-         describeSizes(parameter.shape));
+    fail(fmt::format("argument {} has shape {}, but must have shape {}{}{}", quoted(parameter.name),
+                     describeShape(arrayAt(index)->shape), wanted, declared == wanted ? "" : ", which is " + declared,
+                     describeSizes(parameter.shape)));
   }
 
   std::optional<Device> commonDevice() const {
@@ -261,8 +264,9 @@ private:
         continue;
       first = first.value_or(index);
       if (arrayAt(index)->device != arrayAt(*first)->device)
-        fail("argument " + quoted(parameters[index].name) + " is on device " + arrayAt(index)->device->facts().name() +
-             ", but " + quoted(parameters[*first].name) + " is on " + arrayAt(*first)->device->facts().name());
+        fail(fmt::format("argument {} is on device {}, but {} is on {}", quoted(parameters[index].name),
+                         arrayAt(index)->device->facts().name(), quoted(parameters[*first].name),
+                         arrayAt(*first)->device->facts().name()));
     }
     for (size_t index = 0; index < parameters.size(); ++index)
       if (arrayAt(index) && !arrayAt(index)->device)
@@ -276,13 +280,14 @@ private:
       if (!written || !written->device || parameters[index].role == Role::Input)
         continue;
       if (mayOverlapItself(*written))
-        fail("argument " + quoted(parameters[index].name) + " is written, but with shape " +
-             describeShape(written->shape) + " and strides " + describeShape(written->strides) +
-             " its elements overlap each other");
+        fail(fmt::format("argument {} is written, but with shape {} and strides {} its elements overlap each other",
+                         quoted(parameters[index].name), describeShape(written->shape),
+                         describeShape(written->strides)));
       for (size_t other = 0; other < parameters.size(); ++other)
         if (other != index && arrayAt(other) && arrayAt(other)->device && mayOverlap(*written, *arrayAt(other)))
-          fail("argument " + quoted(parameters[index].name) + " is written, but overlaps " +
-               quoted(parameters[other].name) + "; pass separate memory, or declare one inout argument");
+          fail(fmt::format(
+              "argument {} is written, but overlaps {}; pass separate memory, or declare one inout argument",
+              quoted(parameters[index].name), quoted(parameters[other].name)));
     }
   }
 
@@ -324,11 +329,9 @@ int64_t scalarSlot(const core::Signature &signature, size_t index, const Argumen
   bool whole = integer || (real == std::trunc(real) && std::abs(real) < 0x1p63);
   int64_t value = integer ? *integer : whole ? static_cast<int64_t>(real) : 0;
   if (!whole || value < least || value > greatest) {
-    std::ostringstream found;
-    integer ? found << *integer : found << real;
-    throw Error(signature.kernel + ": argument " + quoted(parameter.name) + " is " + found.str() + ", but its type " +
-                std::string(name_of(parameter.type)) + " holds the whole numbers from " + std::to_string(least) +
-                " to " + std::to_string(greatest));
+    std::string found = integer ? fmt::format("{}", *integer) : fmt::format("{:g}", real);
+    throw Error(fmt::format("{}: argument {} is {}, but its type {} holds the whole numbers from {} to {}",
+                            signature.kernel, quoted(parameter.name), found, name_of(parameter.type), least, greatest));
   }
   return value;
 }

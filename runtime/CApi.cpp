@@ -6,6 +6,8 @@
 #include "runtime/Registry.h"
 #include "tile/precompiled.h"
 
+#include <fmt/core.h>
+
 namespace tile::runtime {
 namespace {
 
@@ -15,9 +17,9 @@ thread_local std::string lastError;
 
 Array arrayFromC(const tile_tensor &tensor) {
   if (tensor.dtype < 0 || tensor.dtype > TILE_BOOLEAN)
-    throw Error("its dtype is " + std::to_string(tensor.dtype) + ", which is no type");
+    throw Error(fmt::format("its dtype is {}, which is no type", tensor.dtype));
   if (tensor.rank < 0 || tensor.rank > core::kMaxArrayRank)
-    throw Error("its rank is " + std::to_string(tensor.rank) + "; the limit is " + std::to_string(core::kMaxArrayRank));
+    throw Error(fmt::format("its rank is {}; the limit is {}", tensor.rank, core::kMaxArrayRank));
   auto type = static_cast<DType>(tensor.dtype);
   std::vector<int64_t> shape, strides;
   if (tensor.rank > 0)
@@ -39,7 +41,7 @@ Argument::Value valueFromC(const tile_argument &argument) {
   case TILE_TEXT:
     return std::string(notNull(argument.text, "its text"));
   default:
-    throw Error("its kind is " + std::to_string(argument.kind) + ", which is no kind");
+    throw Error(fmt::format("its kind is {}, which is no kind", argument.kind));
   }
 }
 
@@ -68,7 +70,7 @@ Arguments argumentsFromC(const tile_argument *arguments, size_t count) {
     try {
       result.emplace_back(name, valueFromC(argument));
     } catch (const Error &error) {
-      throw Error("argument '" + name + "': " + error.what());
+      throw Error(fmt::format("argument '{}': {}", name, error.what()));
     }
   }
   return result;

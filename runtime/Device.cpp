@@ -4,6 +4,8 @@
 #include "runtime/Internals.h"
 #include "runtime/Registry.h"
 
+#include <fmt/core.h>
+
 #include <charconv>
 
 namespace tile {
@@ -14,9 +16,9 @@ using runtime::OpenDevice;
 namespace {
 
 [[noreturn]] void refuseAfterFork(const std::string &device) {
-  throw Error("device " + device +
-              " cannot be used in this process, which was forked after its driver had started; "
-              "fork before using the device, or start a new program, as Python's 'spawn' method does");
+  throw Error(fmt::format("device {} cannot be used in this process, which was forked after its driver had started; "
+                          "fork before using the device, or start a new program, as Python's 'spawn' method does",
+                          device));
 }
 
 struct Kind {
@@ -87,8 +89,7 @@ OpenDevice *openByName(std::string_view name) {
     }
     known += (known.empty() ? "" : ", ") + names.emplace_back(kindName) + (kind.count ? "[:N]" : "");
   }
-  throw Error("there is no device '" + std::string(name) + "'" + core::suggestion(name, names) + "; the devices are " +
-              known);
+  throw Error(fmt::format("there is no device '{}'{}; the devices are {}", name, core::suggestion(name, names), known));
 }
 
 } // namespace
@@ -141,7 +142,7 @@ void Device::synchronize() const { state_->backend().synchronize(); }
 
 size_t Device::release_workspace(const Stream &stream) const {
   if (OpenDevice *owner = Internals::deviceOf(stream); owner && owner != state_)
-    throw Error("the stream is on device " + owner->facts().name() + ", not on " + name());
+    throw Error(fmt::format("the stream is on device {}, not on {}", owner->facts().name(), name()));
   return state_->workspaces().release(stream.native_handle());
 }
 

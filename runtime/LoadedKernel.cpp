@@ -1,6 +1,9 @@
 #include "runtime/LoadedKernel.h"
 
 #include "runtime/Internals.h"
+#include "runtime/Placement.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <tuple>
@@ -33,55 +36,38 @@ LoadedKernel::~LoadedKernel() {
     std::ignore = executable.release();
 }
 
-int64_t LoadedKernel::placeTemporaries(std::vector<int64_t> &frame) const {
-  constexpr int64_t alignment = 256, limit = int64_t{1} << 56;
-  int64_t total = 0, nextOverlaid = 0;
-  for (const auto &[size, isOverlaid, holdsCounters] : plan.temporaries) {
-    int64_t bytes = std::max<int64_t>(size.evaluate(frame), 1);
-    // A size that wrapped would look small, and the kernel would write past it.
-    if (bytes > limit - total || size.wraps(frame))
-      throw Error(plan.signature.kernel + ": for these sizes, its temporaries need more than 2^56 bytes");
-    int64_t start = isOverlaid ? nextOverlaid : total, end = start + (bytes + alignment - 1) / alignment * alignment;
-    frame.push_back(start);
-    nextOverlaid = isOverlaid ? end : start;
-    total = std::max(total, end);
-  }
-  return total;
-}
-
 size_t LoadedKernel::workspaceBytes(const Call &call) const {
   std::vector<int64_t> frame = call.frame;
-  return placeTemporaries(frame);
+  return placeTemporaries(plan, frame);
 }
 
 void LoadedKernel::run(const Call &call, const Stream &stream, const Array *workspace) const {
-  auto fail = [&](const std::string &problem) { throw Error(plan.signature.kernel + ": " + problem); };
+  auto fail = [&](const std::string &problem) { throw Error(fmt::format("{}: {}", plan.signature.kernel, problem)); };
   OpenDevice *state = Internals::stateOf(device), *owner = Internals::deviceOf(stream);
   Backend &backend = state->backend();
   if (owner && owner != state)
-    fail("the stream is on device " + owner->facts().name() + ", but the arrays are on " + device.name());
+    fail(fmt::format("the stream is on device {}, but the arrays are on {}", owner->facts().name(), device.name()));
   auto isTensor = [](const core::Parameter &parameter) { return parameter.role != core::Role::Scalar; };
   if (call.device != device && std::ranges::any_of(plan.signature.parameters, isTensor))
-    fail("it was loaded on device " + device.name() + ", but the arrays are on " +
-         (call.device ? call.device->name() : "none"));
+    fail(fmt::format("it was loaded on device {}, but the arrays are on {}", device.name(),
+                     call.device ? call.device->name() : "none"));
   if (std::ssize(call.frame) != plan.firstTemporarySlot() || !serves(plan.variant, call))
     fail("it was compiled for other sizes or alignments than these arguments have");
   if (plan.temporaries.empty())
     return executable->run(call.frame, stream.native_handle());
 
   std::vector<int64_t> frame = call.frame;
-  int64_t total = placeTemporaries(frame);
+  int64_t total = placeTemporaries(plan, frame);
   Workspaces::Lease lease{};
   if (workspace) {
     lease.address = workspace->data();
     if (workspace->device() != device || !Internals::stateOf(*workspace).isDense() ||
         workspace->size_bytes() < static_cast<size_t>(total) || reinterpret_cast<uintptr_t>(lease.address) % 256 != 0)
-      fail("the workspace must be " + std::to_string(total) + " dense bytes on device " + device.name() +
-           ", at a multiple of 256");
+      fail(
+          fmt::format("the workspace must be {} dense bytes on device {}, at a multiple of 256", total, device.name()));
   } else if (backend.captureOf(stream.native_handle())) {
     // The stream's workspace is freed when it grows, and a graph would go on using it.
-    fail("the stream is being captured, so pass the launch a workspace of its own, of " + std::to_string(total) +
-         " bytes");
+    fail(fmt::format("the stream is being captured, so pass the launch a workspace of its own, of {} bytes", total));
   } else {
     lease = state->workspaces().acquire(stream.native_handle(), total);
   }

@@ -26,9 +26,6 @@ public:
   size_t workspaceBytes(const Call &call) const;
 
 private:
-  /// Appends each one's offset in the workspace, and gives the size of that.
-  int64_t placeTemporaries(std::vector<int64_t> &frame) const;
-
   Device device;
   core::Artifact plan;
   std::unique_ptr<Executable> executable;

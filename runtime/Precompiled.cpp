@@ -8,6 +8,8 @@
 #include "runtime/Precompiled.h"
 #include "runtime/cpu/ObjectLoader.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <list>
 #include <set>
@@ -18,7 +20,7 @@ bool runtime::hostCanRun(std::string_view processor) {
 #ifdef __x86_64__
   // Compilers before 2024 cannot ask for a level by name, so each is known by the features that came with it.
   const char *setting = std::getenv("TILE_CPU_WITHOUT");
-  std::string barred = "," + std::string(setting ? setting : "") + ",";
+  std::string barred = fmt::format(",{},", setting ? setting : "");
   __builtin_cpu_init();
 #define TILE_HAS(feature) (__builtin_cpu_supports(feature) && barred.find("," feature ",") == std::string::npos)
   bool v2 = TILE_HAS("sse4.2") && TILE_HAS("popcnt");
@@ -51,8 +53,9 @@ public:
   explicit Contents(const tile_code &code) : code(code) {
     core::ByteReader reader({code.bytes, code.size});
     if (int64_t format = reader.number(); format != core::kArtifactFormat)
-      throw Error("a precompiled kernel has format " + std::to_string(format) + ", and this runtime reads format " +
-                  std::to_string(core::kArtifactFormat) + "; compile it with the tilec of the same release");
+      throw Error(fmt::format("a precompiled kernel has format {}, and this runtime reads format {}; compile it with "
+                              "the tilec of the same release",
+                              format, core::kArtifactFormat));
     for (size_t left = reader.count(); left > 0; --left) {
       std::string processor(reader.text());
       variants.push_back({processor, processor.empty() || runtime::hostCanRun(processor), reader.artifact()});
@@ -121,7 +124,7 @@ private:
       return int64_t{*truth};
     if (const auto *integer = std::get_if<int64_t>(&argument.value))
       return *integer;
-    throw Error(signature().kernel + ": argument '" + argument.name + "' must be an array or a number");
+    throw Error(fmt::format("{}: argument '{}' must be an array or a number", signature().kernel, argument.name));
   }
 
   [[noreturn]] void refuse(Device device) const {
@@ -131,8 +134,8 @@ private:
     std::string list;
     for (const std::string &target : targets)
       list += (list.empty() ? "" : ", ") + target;
-    throw Error(signature().kernel + ": it was compiled for " + list + ", which device " + device.name() + " (" +
-                device.description() + ") cannot run; add its target to --target");
+    throw Error(fmt::format("{}: it was compiled for {}, which device {} ({}) cannot run; add its target to --target",
+                            signature().kernel, list, device.name(), device.description()));
   }
 
   const tile_code &code;

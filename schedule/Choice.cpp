@@ -1,6 +1,5 @@
 #include "schedule/Choice.h"
 
-#include "cost/PlanCount.h"
 #include "passes/analysis/Schedules.h"
 #include "passes/analysis/Signature.h"
 #include "passes/launch/SplitReductions.h"
@@ -36,7 +35,7 @@ double microsecondsOf(const Lowered &lowered, std::span<const int64_t> frame, co
   try {
     double time = 0;
     for (const tile::cost::LaunchCount &count :
-         tile::cost::count(lowered.plan, frame, [](const std::string &) { return nullptr; }, rates))
+         tile::cost::count(*lowered.plan, frame, [](const std::string &) { return nullptr; }, rates))
       time += priceOf(count.work, rates).total;
     return time;
   } catch (const tile::Error &) {
@@ -47,7 +46,8 @@ double microsecondsOf(const Lowered &lowered, std::span<const int64_t> frame, co
 
 } // namespace
 
-Lowered::Lowered(KernelOp kernel, const Target &target) : plan(planCount(kernel, target)) {
+Lowered::Lowered(KernelOp kernel, const Target &target, std::shared_ptr<const tile::cost::CountPlan> plan)
+    : plan(std::move(plan)) {
   for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
     std::optional<size_t> statement = statementOf(launch);
     std::optional<SplittableLaunch> splittable = asSplittable(launch, target);

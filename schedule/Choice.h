@@ -12,7 +12,7 @@ namespace tilec {
 
 /// What the choice needs to know of a lowered kernel.
 struct Lowered {
-  Lowered(KernelOp kernel, const Target &target);
+  Lowered(KernelOp kernel, const Target &target, std::shared_ptr<const tile::cost::CountPlan> plan);
 
   struct Launch {
     size_t statement;
@@ -23,7 +23,7 @@ struct Lowered {
   };
   /// Those that belong to a statement, and whose items the host can count.
   std::vector<Launch> launches;
-  tile::cost::CountPlan plan;
+  std::shared_ptr<const tile::cost::CountPlan> plan;
 };
 
 using Lowering = function_ref<std::shared_ptr<const Lowered>(const tile::core::Schedule &)>;

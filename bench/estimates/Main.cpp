@@ -3,6 +3,8 @@
 #include "runtime/Timing.h"
 #include "tile/estimate.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -28,7 +30,7 @@ Array arrayOf(const std::string &text, Device device) {
   size_t open = text.find('['), close = text.find(']');
   std::optional<DType> type = parse_dtype(text.substr(0, open));
   if (!type || close == std::string::npos)
-    throw Error("'" + text + "' is not TYPE[SHAPE]");
+    throw Error(fmt::format("'{}' is not TYPE[SHAPE]", text));
   std::vector<int64_t> shape = numbersIn(text.substr(open + 1, close - open - 1));
   if (type != i32)
     return bench::RandomArray(device, *type, shape).array;
@@ -51,7 +53,7 @@ double percentile(std::vector<double> values, double share) {
 
 void compare(std::istream &calls, Device device, const Profile &profile) {
   std::vector<double> errors, delays;
-  std::printf("%9s %9s %7s %8s  %-7s  call\n", "true, us", "model, us", "error", "took, ms", "bound");
+  fmt::print("{:>9} {:>9} {:>7} {:>8}  {:<7}  call\n", "true, us", "model, us", "error", "took, ms", "bound");
   for (std::string line; std::getline(calls, line);) {
     std::istringstream words(line);
     std::string name;
@@ -76,17 +78,16 @@ void compare(std::istream &calls, Device device, const Profile &profile) {
     PreparedLaunch launch = kernel->prepare(arguments);
     double measured = runtime::medianMicroseconds(device, [&] { launch(); }, /*seconds=*/0.1);
     errors.push_back(std::abs(model.time_us / measured - 1));
-    std::printf("%9.1f %9.1f %+6.0f%% %8.1f  %-7s  %s\n", measured, model.time_us, 100 * (model.time_us / measured - 1),
-                delays.back(), model.bound.c_str(), line.c_str());
+    fmt::print("{:9.1f} {:9.1f} {:+6.0f}% {:8.1f}  {:<7}  {}\n", measured, model.time_us,
+               100 * (model.time_us / measured - 1), delays.back(), model.bound, line);
     std::fflush(stdout);
   }
   if (errors.empty())
     throw Error("the file has no calls");
-  std::printf(
-      "%zu calls on %s. Error: median %.1f%%, 90th percentile %.1f%%, worst %.1f%%. An estimate took %.1f ms at the "
-      "median, and %.1f ms at worst.\n",
-      errors.size(), profile.name.c_str(), 100 * percentile(errors, 0.5), 100 * percentile(errors, 0.9),
-      100 * percentile(errors, 1), percentile(delays, 0.5), percentile(delays, 1));
+  fmt::print("{} calls on {}. Error: median {:.1f}%, 90th percentile {:.1f}%, worst {:.1f}%. An estimate took {:.1f} "
+             "ms at the median, and {:.1f} ms at worst.\n",
+             errors.size(), profile.name, 100 * percentile(errors, 0.5), 100 * percentile(errors, 0.9),
+             100 * percentile(errors, 1), percentile(delays, 0.5), percentile(delays, 1));
 }
 
 } // namespace
@@ -99,6 +100,6 @@ int main(int argc, char **argv) try {
   compare(calls, device, argc > 2 ? Profile::load(argv[2]) : Profile::of(device));
   return 0;
 } catch (const std::exception &error) {
-  std::fprintf(stderr, "%s\n", error.what());
+  fmt::print(stderr, "{}\n", error.what());
   return 1;
 }

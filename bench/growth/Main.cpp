@@ -3,6 +3,8 @@
 #include "tile/kernels.h"
 #include "tile/tile.h"
 
+#include <fmt/core.h>
+
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
@@ -70,14 +72,14 @@ void measureCompilation(const Form &form, int operations, const char *target) {
   kernelOf(1).emit("asm", target, arguments);
   double start = milliseconds(), before = peakMib();
   kernelOf(operations / form.operations).emit("asm", target, arguments);
-  std::printf(" %7.0f ms, %4.0f MiB |", milliseconds() - start, peakMib() - before);
+  fmt::print(" {:7.0f} ms, {:4.0f} MiB |", milliseconds() - start, peakMib() - before);
 }
 
 void compilation() {
   std::puts("| Program | Target | 200 operations | 2,000 operations |\n|---|---|---|---|");
   for (const Form &form : kForms)
     for (const char *target : {"cpu", "sm_90a"}) {
-      std::printf("| %s | `%s` |", form.name, target);
+      fmt::print("| {} | `{}` |", form.name, target);
       for (int operations : {200, 2000})
         inNewProcess([&] { measureCompilation(form, operations, target); });
       std::puts("");
@@ -91,7 +93,7 @@ void soak(const char *what, int count, const std::function<void(int)> &work) {
     work(i);
     early = i == count / 10 ? residentMib() : early;
   }
-  std::printf("%d %s: %.1f MiB after a tenth, %.1f MiB after all\n", count, what, early, residentMib());
+  fmt::print("{} {}: {:.1f} MiB after a tenth, {:.1f} MiB after all\n", count, what, early, residentMib());
 }
 
 Kernel adding(int amount) {
@@ -127,8 +129,8 @@ void cacheHit(const std::string &name) {
       kernels::matmul.describe(arguments);
       double tracing = lap();
       kernels::matmul.prepare(arguments);
-      std::printf("matmul in a new process, on a %s: %.1f ms to trace, and %.1f ms to have its code loaded\n", kind,
-                  tracing, lap());
+      fmt::print("matmul in a new process, on a {}: {:.1f} ms to trace, and {:.1f} ms to have its code loaded\n", kind,
+                 tracing, lap());
     });
 }
 
@@ -140,12 +142,12 @@ int main(int argc, char **argv) try {
     std::fputs("usage: tile_growth compile | memory [DEVICE] | cache [DEVICE]\n", stderr);
     return 2;
   }
-  std::filesystem::path folder = std::filesystem::temp_directory_path() / ("tile-growth-" + std::to_string(getpid()));
+  std::filesystem::path folder = std::filesystem::temp_directory_path() / (fmt::format("tile-growth-{}", getpid()));
   setenv("TILE_CACHE_DIR", folder.c_str(), /*overwrite=*/1);
   unsetenv("TILE_CACHE_LIMIT");
   part == "compile" ? compilation() : part == "memory" ? memory(device) : cacheHit(device);
   std::filesystem::remove_all(folder);
 } catch (const Error &error) {
-  std::fprintf(stderr, "%s\n", error.what());
+  fmt::print(stderr, "{}\n", error.what());
   return 1;
 }

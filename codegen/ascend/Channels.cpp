@@ -2,6 +2,8 @@
 // the start and the producer takes back at the end. Both vector cores take part in every signal.
 #include "codegen/ascend/Walker.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ascend {
 namespace {
 
@@ -68,7 +70,7 @@ WindowRef Walker::ringWindow(StringRef element, Number address, Value rows, Valu
           core.interface.lastTemporarySlot(),
           core.named("(int64_t)get_block_idx()") * partition.ringBytes() + address,
           nullptr,
-          ("GmRows<" + element + ">").str(),
+          fmt::format("GmRows<{}>", element),
           {rows, columns},
           {core.index(pitch)}};
 }

@@ -10,6 +10,8 @@
 #include "passes/Pipeline.h"
 #include "passes/analysis/Signature.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace ascend {
 namespace {
@@ -116,7 +118,8 @@ private:
         return failure();
       parts += *part;
     }
-    text += output == Output::Threads ? parts : "\n" + interface.heading() + parts + "}\n\n" + interface.launcher();
+    text += output == Output::Threads ? parts
+                                      : fmt::format("\n{}{}}}\n\n{}", interface.heading(), parts, interface.launcher());
     return success();
   }
 

@@ -2,8 +2,9 @@
 
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ascend {
-using llvm::formatv;
 
 namespace {
 
@@ -222,7 +223,7 @@ void Core::issue(Pipe pipe, StringRef name, ArrayRef<Argument> arguments) {
         touch(window->buffer, pipe, position == 0);
       }
     for (size_t at = 0; at < name.size(); ++at)
-      text << (name[at] == '@' ? "decltype(" + letterOf(name[++at] - '0') + ")" : std::string(1, name[at]));
+      text << (name[at] == '@' ? fmt::format("decltype({})", letterOf(name[++at] - '0')) : std::string(1, name[at]));
     for (auto [position, argument] : llvm::enumerate(arguments)) {
       text << (position ? ", " : "(");
       if (const auto *value = std::get_if<Value>(&argument))
@@ -245,7 +246,7 @@ void Core::issue(const Text &text) {
 void Core::handOver(Pipe from, Pipe to) {
   // PTO's own instructions use this id in the same way, so no ring may have it.
   for (const char *verb : {"set", "wait"})
-    (Text() << formatv("{0}_flag({1}, {2}, EVENT_ID0);", verb, nameOf(from), nameOf(to))).emit(b);
+    (Text() << fmt::format("{0}_flag({1}, {2}, EVENT_ID0);", verb, nameOf(from), nameOf(to))).emit(b);
 }
 
 void Core::barrier(Pipe pipe) { (Text() << "pipe_barrier(" << nameOf(pipe) << ");").emit(b); }
@@ -261,7 +262,7 @@ std::string Core::scalarView(Buffer *buffer, Type type) {
   StringRef element = scalarSpellingOf(type);
   std::string &name = views[{buffer, element}];
   if (name.empty()) {
-    name = "t" + std::to_string(++names);
+    name = fmt::format("t{}", ++names);
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(&open.getRegion().front());
     Text text;
@@ -300,11 +301,12 @@ Value Core::readGlobal(int slot, Value byteOffset, Type type, Buffer *buffer) {
     instructions[open].touches.push_back({buffer, Pipe::S, false, true});
   Type stored = storedTypeOf(type);
   Value base = cxx::named(b, cxx::namedType(b.getContext(), "auto"), interface.use(slot));
-  return fromStored({b, cxx::call(b, "*tile_at<" + scalarSpellingOf(stored) + ">", {base, byteOffset}, stored)}, type);
+  return fromStored(
+      {b, cxx::call(b, fmt::format("*tile_at<{}>", scalarSpellingOf(stored)), {base, byteOffset}, stored)}, type);
 }
 
 std::string Core::declareTurn() {
-  std::string name = "turn" + std::to_string(++names);
+  std::string name = fmt::format("turn{}", ++names);
   auto top = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
   (Text() << "uint32_t " << name << " = 1;").emit(top);
   return name;

@@ -1,6 +1,8 @@
 // What enters L1 and leaves L0C.
 #include "codegen/ascend/CubeCore.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ascend {
 namespace {
 
@@ -87,7 +89,7 @@ void CubeCore::loadRows(const Access &access, ArrayRef<int64_t> shape, Route rou
 }
 
 WindowRef CubeCore::nzWindow(WindowRef window, Number stride, int64_t rows, int64_t columns, int64_t blockColumns) {
-  window.kind = llvm::formatv("GmNz<{0}, {1}>", window.element, blockColumns);
+  window.kind = fmt::format("GmNz<{0}, {1}>", window.element, blockColumns);
   window.shape = {core.index(columns / blockColumns), core.index(rows / 16)};
   window.strides = {stride, stride};
   return window;
@@ -154,7 +156,7 @@ TileRef CubeCore::loadScales(LoadOp op, bool isLeft, Number isWanted) {
     Number pitch = strideOf(access.tensor, linesComeFirst ? access.axes[0] : 0);
     WindowRef window = windowOf(access.tensor, tile.element, place.offset, validLines, validBlocks >> 1, pitch);
     window.kind =
-        llvm::formatv("GmScales<Layout::MX_{0}_{1}>", isLeft ? "A" : "B", linesComeFirst == isLeft ? "ND" : "DN");
+        fmt::format("GmScales<Layout::MX_{0}_{1}>", isLeft ? "A" : "B", linesComeFirst == isLeft ? "ND" : "DN");
     window.strides.assign(3, pitch);
     if (!linesComeFirst)
       std::swap(window.shape[0], window.shape[1]);
@@ -233,7 +235,7 @@ void CubeCore::give(Value sum) {
                  sums.columns, nullptr,       slot + ((first - part * partRows) * sums.columns + column) * 4};
       core.when(rows > 0, [&] {
         core.issue(
-            Pipe::FIX, llvm::formatv("TMOV<@0, @1, AccToVecMode::SingleModeVec{0}>", part).str(),
+            Pipe::FIX, fmt::format("TMOV<@0, @1, AccToVecMode::SingleModeVec{0}>", part),
             {to.valid(rows, columns), piece.at((first - row) * kSumRowBytes + piece.offset).valid(rows, columns)});
       });
     }

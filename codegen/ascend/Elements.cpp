@@ -5,6 +5,8 @@
 #include "codegen/common/Transcendentals.h"
 #include "passes/analysis/IndexAnalysis.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ascend {
 
 Value emitPlainPointwise(ImplicitLocOpBuilder &b, Operation *op, ValueRange operands) {
@@ -135,7 +137,7 @@ WindowRef Walker::windowOf(Value tensor, StringRef element, Number offset, Value
           *addressOf(tensor).base().asSlot(),
           bytesOf(offset, tensor),
           partition.ordered.contains(root) ? core.bufferOfTensor(root) : nullptr,
-          ("GmRows<" + element + ">").str(),
+          fmt::format("GmRows<{}>", element),
           {rows, columns},
           {pitch}};
 }

@@ -2,6 +2,8 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ascend {
 namespace {
 
@@ -212,7 +214,7 @@ private:
     Kind kind = kindOf(lhs.type);
     // The unit would divide by a scalar by multiplying with its reciprocal.
     if (Value scalar = uniformWord(rhs, isSigned.value_or(true)); scalar && name != "DIV")
-      return issue("T" + (commutes ? name : "ADD") + "S", kind, word(lhs, isSigned),
+      return issue(fmt::format("T{}S", commutes ? name : "ADD"), kind, word(lhs, isSigned),
                    commutes ? scalar : -Number(b, scalar));
     if (!rhs.line)
       return issue("T" + name, kind, {word(lhs, isSigned), word(rhs, isSigned)});

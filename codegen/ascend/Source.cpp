@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <fmt/core.h>
+
 namespace tilec::ascend {
 namespace {
 
@@ -181,15 +183,16 @@ FailureOr<std::string> printCore(const Core &core) {
   FailureOr<std::string> statements = cxx::printStatements(core.function, kCce);
   if (failed(statements))
     return failure();
-  return (core.isCube ? "#if defined(__DAV_CUBE__)\n{\n" : "#if defined(__DAV_VEC__)\n{\n") + *statements + "#endif\n";
+  return fmt::format("{}{}#endif\n", core.isCube ? "#if defined(__DAV_CUBE__)\n{\n" : "#if defined(__DAV_VEC__)\n{\n",
+                     *statements);
 }
 
 std::string sourceAround(const std::string &kernels, Chip chip) {
   std::string helpers;
   for (const Helper &helper : llvm::reverse(kHelpers))
     if (StringRef(kernels).contains(helper.use) || StringRef(helpers).contains(helper.use))
-      helpers = helper.definition.str() + "\n" + helpers;
-  return llvm::formatv(R"(// For Ascend {0}. Compile it with bisheng -xcce --cce-aicore-arch={1}, against PTO-ISA.
+      helpers = fmt::format("{}\n{}", helper.definition, helpers);
+  return fmt::format(R"(// For Ascend {0}. Compile it with bisheng -xcce --cce-aicore-arch={1}, against PTO-ISA.
 #include <stdint.h>
 #include <stddef.h>
 #include <pto/pto-inst.hpp>
@@ -202,7 +205,7 @@ std::string sourceAround(const std::string &kernels, Chip chip) {
 using namespace pto;
 {2}#endif
 {3})",
-                       chip.isA5 ? "A5" : "A2 and A3", chip.isA5 ? "dav-c310" : "dav-c220", helpers, kernels);
+                     chip.isA5 ? "A5" : "A2 and A3", chip.isA5 ? "dav-c310" : "dav-c220", helpers, kernels);
 }
 
 } // namespace tilec::ascend

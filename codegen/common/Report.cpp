@@ -2,6 +2,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -47,10 +49,29 @@ bool sharesLeft(LaunchOp launch) {
   return shares;
 }
 
+/// Indices are left out, since they are moved and shared between statements.
+std::vector<std::string> sourcesOf(LaunchOp launch) {
+  llvm::MapVector<StringAttr, std::pair<unsigned, unsigned>> lines;
+  launch.walk([&](Operation *op) {
+    auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+    if (!place || (!isa<scf::ForOp>(op) && llvm::none_of(op->getOperands(), isTile)))
+      return;
+    auto &[first, last] = lines.try_emplace(place.getFilename(), place.getLine(), place.getLine()).first->second;
+    first = std::min(first, place.getLine());
+    last = std::max(last, place.getLine());
+  });
+  std::vector<std::string> sources;
+  for (auto [file, range] : lines)
+    sources.push_back(range.first == range.second
+                          ? fmt::format("{}:{}", file.getValue(), range.first)
+                          : fmt::format("{}:{}-{}", file.getValue(), range.first, range.second));
+  return sources;
+}
+
 } // namespace
 
 tile::LaunchReport reportOn(LaunchOp launch, function_ref<std::string(Operation *)> nameOf) {
-  tile::LaunchReport report;
+  tile::LaunchReport report{.sources = sourcesOf(launch)};
   (sharesLeft(launch) ? report.cluster_columns : report.cluster_rows) = static_cast<int64_t>(launch.getCluster());
   auto add = [&](Operation *op, tile::MultiplyReport multiply) {
     multiply.instruction = nameOf(op);

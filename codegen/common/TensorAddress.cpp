@@ -56,6 +56,17 @@ SmallVector<Number> toStored(Storage storage, tile::DType type, ArrayRef<Number>
   }
 }
 
+/// Adds the numbers of the launches that use a tensor, under any shape. Gives false if anything else uses it.
+bool findLaunches(Value tensor, const DenseMap<Operation *, int> &numbers, SmallVectorImpl<int> &found) {
+  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+    if (auto launch = user->getParentOfType<LaunchOp>()) {
+      found.push_back(numbers.at(launch));
+      return true;
+    }
+    return isa<ReshapeTensorOp>(user) && findLaunches(user->getResult(0), numbers, found);
+  });
+}
+
 } // namespace
 
 Value emitExpr(ImplicitLocOpBuilder &b, const Expr &expr, SlotReader readSlot) {
@@ -82,13 +93,22 @@ Value emitExpr(ImplicitLocOpBuilder &b, const Expr &expr, SlotReader readSlot) {
 
 tile::core::Artifact planArtifact(KernelOp kernel) {
   tile::core::Artifact artifact{.signature = signatureOf(kernel)};
+  DenseMap<Operation *, int> numbers;
+  for (LaunchOp launch : kernel.getOps<LaunchOp>())
+    numbers.try_emplace(launch, numbers.size());
   Attribute host;
   for (TemporaryOp temporary : kernel.getBody()->getOps<TemporaryOp>()) {
     // One whose host has been removed, or is no longer next to it, gets memory of its own.
     bool isOverlaid = host && temporary->getAttr(kOverlaidAttr) == host;
     if (!isOverlaid)
       host = temporary->getAttr(kHostAttr);
-    artifact.temporaries.push_back({bytesOfTemporary(temporary), isOverlaid, temporary->hasAttr(kCountersAttr)});
+    bool holdsCounters = temporary->hasAttr(kCountersAttr);
+    artifact.temporaries.push_back({bytesOfTemporary(temporary), isOverlaid, holdsCounters});
+    // Counters are zeroed before the first launch, so no other temporary may have had their memory.
+    if (SmallVector<int> users; !holdsCounters && findLaunches(temporary, numbers, users) && !users.empty()) {
+      artifact.temporaries.back().firstLaunch = *llvm::min_element(users);
+      artifact.temporaries.back().lastLaunch = *llvm::max_element(users);
+    }
   }
   return artifact;
 }

@@ -11,8 +11,8 @@ using SlotReader = llvm::function_ref<Value(int slot)>;
 
 Value emitExpr(ImplicitLocOpBuilder &b, const tile::core::Expr &expr, SlotReader readSlot);
 
-/// An artifact with the kernel's signature and the sizes of its temporaries. A temporary is row-major, with each row
-/// padded to 16 bytes.
+/// An artifact with the kernel's signature, and the sizes and lifetimes of its temporaries. The back end must add one
+/// launch for each of the kernel's, in order. A temporary is row-major, with each row padded to 16 bytes.
 tile::core::Artifact planArtifact(KernelOp kernel);
 
 /// The slot of an argument's or a temporary's address, or of a scalar's or a named size's value.

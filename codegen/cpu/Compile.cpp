@@ -13,6 +13,8 @@
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 
 namespace {
@@ -66,7 +68,7 @@ FailureOr<tile::core::Artifact> compileFor(const cpu::Processor &processor, Kern
   tile::core::Artifact artifact = planArtifact(kernel);
   artifact.target = target.name;
   for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
-    std::string entry = "launch" + std::to_string(artifact.launches.size());
+    std::string entry = fmt::format("launch{}", artifact.launches.size());
     FailureOr<int64_t> scratchBytes = cpu::emitLaunch(*module, launch, entry, vectorUnitOf(*machine));
     if (failed(scratchBytes))
       return failure();

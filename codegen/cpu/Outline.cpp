@@ -3,6 +3,8 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
+#include <fmt/core.h>
+
 namespace tilec::cpu {
 namespace {
 
@@ -89,7 +91,7 @@ void outlineNests(LLVM::LLVMFuncOp function) {
     return WalkResult::skip();
   });
   for (auto [number, nest] : llvm::enumerate(nests))
-    Outliner(function, nest).run(function.getName() + "_nest" + Twine(number));
+    Outliner(function, nest).run(fmt::format("{}_nest{}", function.getName(), number));
 }
 
 } // namespace tilec::cpu

@@ -6,6 +6,8 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <fmt/core.h>
+
 namespace tilec::metal {
 namespace {
 
@@ -159,7 +161,7 @@ Value MetalMachine::shuffleXor(Value word, int64_t mask) {
 
 Words MetalMachine::transferIn(StringRef function, ValueRange operands, int64_t bits) {
   Type word = b.getIntegerType(bits <= 16 ? 16 : 32);
-  Value value = call(b, function + "<" + transferTypeOf(bits) + ">", operands,
+  Value value = call(b, fmt::format("{}<{}>", function, transferTypeOf(bits)), operands,
                      bits > 32 ? namedType(b.getContext(), transferTypeOf(bits)) : word);
   return bits > 32 ? Words(regroup(b, value, SmallVector<Type>(bits / 32, word))) : Words{value};
 }
@@ -168,7 +170,7 @@ void MetalMachine::transferOut(StringRef function, Value base, Value address, in
                                Value wanted) {
   Value value = bits > 32 ? regroup(b, words, namedType(b.getContext(), transferTypeOf(bits)))[0]
                           : Number(b, words[0]).resize(bits).get();
-  call(b, function + "<" + transferTypeOf(bits) + ">", {base, address, value, wanted});
+  call(b, fmt::format("{}<{}>", function, transferTypeOf(bits)), {base, address, value, wanted});
 }
 
 Words MetalMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool) {

@@ -7,6 +7,8 @@
 #include "runtime/Timing.h"
 #include "tile/tile.h"
 
+#include <fmt/core.h>
+
 #include <random>
 
 using namespace tilec;
@@ -118,16 +120,16 @@ private:
     std::string what = kernel.name();
     for (const Argument &argument : arguments)
       if (const auto *array = std::get_if<Array>(&argument.value); array && argument.name == "a")
-        what += " of " + std::string(name_of(array->dtype())) + runtime::describeShape(array->shape());
+        what += fmt::format(" of {}{}", name_of(array->dtype()), runtime::describeShape(array->shape()));
     arguments.push_back(kernel.outputs_for(arguments).front());
     PreparedLaunch launch = kernel.prepare(arguments);
     double time = runtime::medianMicroseconds(device, [&] { launch(); }, /*seconds=*/0.2);
     probes.push_back({figure, {kernel, arguments, profile.target, cost::Rates(profile)}, time});
-    what += " took " + core::formatNumber(std::round(time * 10) / 10) + " us";
+    what += fmt::format(" took {} us", std::round(time * 10) / 10);
     profile.figures[figure] = {figure.ends_with("_us") ? 0 : 1e13, Figure::Kind::measured,
                                "tilec devices --calibrate: " + what};
     if (progress)
-      progress(figure + ": " + what);
+      progress(fmt::format("{}: {}", figure, what));
   }
 
   /// By bisection. A probe that the other figures already explain leaves a rate at ten times what it surely is.
@@ -158,7 +160,7 @@ private:
 
 Profile Profile::calibrate(Device device, const std::function<void(const std::string &)> &progress) {
   if (device.name() == "ref" || device.name().starts_with("sim:"))
-    throw Error("the times of " + device.name() + " are not those of a chip, so it cannot be calibrated");
+    throw Error(fmt::format("the times of {} are not those of a chip, so it cannot be calibrated", device.name()));
   return Calibrator(device, progress).run();
 }
 

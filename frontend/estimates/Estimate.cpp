@@ -8,10 +8,11 @@
 #include "frontend/estimates/Described.h"
 #include "frontend/estimates/Model.h"
 #include "io/CacheFolder.h"
+#include "io/Json.h"
 #include "jit/Context.h"
 #include "runtime/Internals.h"
 
-#include "llvm/Support/JSON.h"
+#include <fmt/core.h>
 
 #include <filesystem>
 
@@ -35,7 +36,7 @@ std::string measurementPath(const CountedCall &call, const std::string &chip) {
     for (int64_t element : elements.value_or(std::vector<int64_t>()))
       key.number(element);
   }
-  return cacheFolder().empty() ? "" : cacheFolder() + "/measurements/" + digestOf(key.bytes) + ".json";
+  return cacheFolder().empty() ? "" : fmt::format("{}/measurements/{}.json", cacheFolder(), digestOf(key.bytes));
 }
 
 std::optional<double> findMeasurement(const std::string &path, std::vector<std::string> &notes) {
@@ -48,7 +49,7 @@ std::optional<double> findMeasurement(const std::string &path, std::vector<std::
     double time = record ? record->getNumber("time_us").value_or(-1) : -1;
     if (time >= 0 && record->getInteger("format") == kMeasurementFormat)
       return time;
-    throw Error(path + " is not of format " + std::to_string(kMeasurementFormat));
+    throw Error(fmt::format("{} is not of format {}", path, kMeasurementFormat));
   } catch (const Error &error) {
     notes.push_back("a measurement is ignored: " + std::string(error.what()));
     return std::nullopt;
@@ -77,7 +78,7 @@ Estimate estimate(const Kernel &kernel, const Arguments &arguments, const Profil
 
 void record_measurement(const Kernel &kernel, const Arguments &arguments, Device device, double time_us) {
   if (!std::isfinite(time_us) || time_us < 0)
-    throw Error(kernel.name() + ": " + core::formatNumber(time_us) + " is no time to record");
+    throw Error(fmt::format("{}: {} is no time to record", kernel.name(), time_us));
   CountedCall call(kernel, arguments, device.target(), cost::Rates(blankProfileOf(device)));
   std::string path = measurementPath(call, device.description());
   if (path.empty())
@@ -85,9 +86,12 @@ void record_measurement(const Kernel &kernel, const Arguments &arguments, Device
   std::error_code reportedBelow;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reportedBelow);
   core::replaceFile(path, [&](std::ostream &stream) {
-    stream << "{\"format\": " << kMeasurementFormat << ", \"kernel\": " << core::jsonString(kernel.name())
-           << ", \"chip\": " << core::jsonString(device.description())
-           << ", \"time_us\": " << core::formatNumber(time_us) << "}\n";
+    stream << jsonObject([&](JsonWriter &json) {
+      json.attribute("format", kMeasurementFormat);
+      json.text("kernel", kernel.name());
+      json.text("chip", device.description());
+      json.number("time_us", time_us);
+    }) << "\n";
   });
 }
 

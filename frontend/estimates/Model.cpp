@@ -5,6 +5,8 @@
 #include "frontend/Call.h"
 #include "runtime/Internals.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 using tile::cost::Rates;
 
@@ -28,7 +30,7 @@ CountedCall::CountedCall(const tile::Kernel &kernel, const tile::Arguments &argu
   try {
     counts = tile::cost::count(*plan.steps, described.call.frame, elementsOf, rates);
   } catch (const tile::Error &error) {
-    throw tile::Error(kernel.name() + ": " + error.what());
+    throw tile::Error(fmt::format("{}: {}", kernel.name(), error.what()));
   }
 }
 
@@ -55,13 +57,12 @@ tile::Estimate CountedCall::priceAt(const Rates &rates) const {
   for (size_t type = 0; type < tile::cost::kMatrixTypes; ++type)
     if (std::string name = tile::cost::matrixTypeName(type);
         !rates.isStated[type] && result.operations.contains("matrix." + name))
-      result.notes.push_back("the profile has no matrix rate for " + name +
-                             ", so a wider type's or the vector unit's is used");
-  for (const auto &[name, elements] : contents)
-    if (!elements)
-      result.notes.push_back("the values in '" + name +
-                             "' are not known, so each is taken to be as large as can be; if they are the sizes of "
-                             "groups, the first then takes every row, and the time may be far too low");
+      result.notes.push_back(
+          fmt::format("the profile has no matrix rate for {}, so a wider type's or the vector unit's is used", name));
+  std::set<std::string> assumptions;
+  for (const tile::cost::LaunchCount &count : counts)
+    assumptions.insert(count.assumptions.begin(), count.assumptions.end());
+  result.notes.insert(result.notes.end(), assumptions.begin(), assumptions.end());
   return result;
 }
 

@@ -8,6 +8,8 @@
 #include "passes/analysis/Signature.h"
 #include "runtime/Internals.h"
 
+#include <fmt/core.h>
+
 using namespace tilec;
 
 tile::detail::KernelInternals::Described tilec::describeFully(const tile::Kernel &kernel, tile::Arguments arguments) {
@@ -75,8 +77,8 @@ const Array &Shapes::output(std::string_view name) const {
       return std::get<Array>(each.value);
     names.push_back(each.name);
   }
-  throw Error("there is no output '" + std::string(name) + "'" + core::suggestion(name, names) + "; there are " +
-              (names.empty() ? "none" : llvm::join(names, ", ")));
+  throw Error(fmt::format("there is no output '{}'{}; there are {}", name, core::suggestion(name, names),
+                          names.empty() ? "none" : llvm::join(names, ", ")));
 }
 
 Shapes infer_shapes(const Kernel &kernel, const Arguments &arguments) {
@@ -102,13 +104,12 @@ Shapes infer_shapes(const std::vector<kernels::Group> &groups, const Arguments &
       const Array &out = shapes.output();
       first = first.value_or(out);
       if (out.dtype() != first->dtype() || out.shape()[1] != first->shape()[1])
-        throw Error("its result has " + std::to_string(out.shape()[1]) + " columns of " +
-                    std::string(name_of(out.dtype())) + ", but the first has " + std::to_string(first->shape()[1]) +
-                    " of " + std::string(name_of(first->dtype())));
+        throw Error(fmt::format("its result has {} columns of {}, but the first has {} of {}", out.shape()[1],
+                                name_of(out.dtype()), first->shape()[1], name_of(first->dtype())));
       rows = core::apply(core::IntegerOp::Add, rows, out.shape()[0]);
       llvm::append_range(all.intermediates, shapes.intermediates);
     } catch (const Error &error) {
-      throw Error("grouped_matmul_list: group " + std::to_string(number) + ": " + error.what());
+      throw Error(fmt::format("grouped_matmul_list: group {}: {}", number, error.what()));
     }
   }
   // The type follows the rule of a group of `f32`.

@@ -30,6 +30,13 @@ struct MemoryReport {
 };
 
 struct LaunchReport {
+  /// The lines of the kernel that it runs, such as "moe.cpp:14-18", with one entry for each file.
+  std::vector<std::string> sources;
+  /// How many blocks it has, and the bytes of the temporaries that it uses. Each is absent if it depends on sizes that
+  /// were not given.
+  std::optional<std::int64_t> grid, workspace_bytes;
+  /// Of each block, and of each thread; 0 where the target has none, or they are not known.
+  std::int64_t threads = 0, registers = 0;
   std::vector<MultiplyReport> multiplies;
   /// The cluster's shape, in hardware tiles of the result.
   std::int64_t cluster_rows = 1, cluster_columns = 1;
@@ -44,6 +51,8 @@ struct Report {
   std::string kernel, target;
   std::string schedule; ///< As the argument `schedule` takes it.
   std::vector<LaunchReport> launches;
+  /// For the whole call, in which temporaries share memory; absent if it depends on sizes that were not given.
+  std::optional<std::int64_t> workspace_bytes;
 
   /// As `tilec compile --report` prints it.
   std::string str() const;

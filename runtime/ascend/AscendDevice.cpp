@@ -6,6 +6,8 @@
 
 #include <dlfcn.h>
 
+#include <fmt/core.h>
+
 namespace tile::runtime::ascend {
 namespace {
 
@@ -19,7 +21,7 @@ std::string targetFor(const std::string &chip) {
     return "ascend-a2";
   if (chip.starts_with("Ascend950") || chip.starts_with("Ascend910_95"))
     return "ascend-a5";
-  throw Error("it is an " + chip + ", and Tile compiles only for A2, A3 and A5");
+  throw Error(fmt::format("it is an {}, and Tile compiles only for A2, A3 and A5", chip));
 }
 
 /// ACL keeps a context for each thread, and with it the device. This gives the caller's back at the end of a scope. A
@@ -111,7 +113,7 @@ public:
     uint32_t count = 0;
     cann().deviceCount(&count);
     if (static_cast<uint32_t>(number) >= count)
-      throw Error("ACL finds " + std::to_string(count) + " in this machine");
+      throw Error(fmt::format("ACL finds {} in this machine", count));
     // Each call of setDevice adds a reference to the device, so there is only this one.
     ContextScope scope;
     cann().setDevice(number);
@@ -126,7 +128,7 @@ public:
       cann().flagAddress(&npu.flagAddress, &length);
   }
 
-  std::string name() const override { return "ascend:" + std::to_string(npu.number); }
+  std::string name() const override { return fmt::format("ascend:{}", npu.number); }
   std::string description() const override { return chip; }
   std::string target() const override { return targetName; }
   int cores() const override { return npu.cubeCores; }
@@ -202,7 +204,7 @@ public:
     try {
       return std::make_unique<AscendKernel>(npu, artifact);
     } catch (const Error &error) {
-      throw Error(artifact.signature.kernel + ": " + error.what());
+      throw Error(fmt::format("{}: {}", artifact.signature.kernel, error.what()));
     }
   }
 
@@ -232,8 +234,9 @@ std::unique_ptr<Backend> openDevice(int number) {
   try {
     return std::make_unique<AscendBackend>(number);
   } catch (const Error &error) {
-    throw Error("device ascend" + (number ? ":" + std::to_string(number) : "") + " is absent: " + error.what() +
-                "; the devices sim:ascend-a2 and sim:ascend-a5 run the same code on any machine");
+    throw Error(fmt::format(
+        "device ascend{} is absent: {}; the devices sim:ascend-a2 and sim:ascend-a5 run the same code on any machine",
+        number ? fmt::format(":{}", number) : "", error.what()));
   }
 }
 

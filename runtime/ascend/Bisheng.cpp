@@ -3,6 +3,8 @@
 #include "core/Files.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -40,8 +42,9 @@ std::vector<std::string> wordsOf(const std::string &command, const std::map<std:
     for (size_t at = word.find('{'); at != std::string::npos; at = word.find('{', at)) {
       auto found = values.find(word.substr(at, word.find('}', at) + 1 - at));
       if (found == values.end())
-        throw Error("TILE_ASCEND_COMMAND has '" + word +
-                    "', but knows only {source}, {output}, {arch}, {home} and {pto}");
+        throw Error(fmt::format(
+            "TILE_ASCEND_COMMAND has '{}', but knows only {{source}}, {{output}}, {{arch}}, {{home}} and {{pto}}",
+            word));
       word.replace(at, found->first.size(), found->second);
       at += found->second.size();
     }
@@ -60,14 +63,15 @@ std::string findProgram(const std::string &name, const std::string &home) {
   for (const fs::path &folder : name.find('/') == std::string::npos ? folders : std::vector<fs::path>(1))
     if (access((folder / name).c_str(), X_OK) == 0)
       return folder / name;
-  throw Error("there is no program '" + name + "' in " + home + " or on the PATH; TILE_ASCEND_COMMAND names another");
+  throw Error(
+      fmt::format("there is no program '{}' in {} or on the PATH; TILE_ASCEND_COMMAND names another", name, home));
 }
 
 /// Tells one release of a file from another.
 std::string stampOf(const fs::path &file) {
   std::error_code ignored;
-  return fs::canonical(file, ignored).string() + " " + std::to_string(fs::file_size(file, ignored)) + " " +
-         std::to_string(static_cast<int64_t>(fs::last_write_time(file, ignored).time_since_epoch().count())) + "\n";
+  return fmt::format("{} {} {}\n", fs::canonical(file, ignored).string(), fs::file_size(file, ignored),
+                     static_cast<int64_t>(fs::last_write_time(file, ignored).time_since_epoch().count()));
 }
 
 void run(std::vector<std::string> words, const std::string &log) {
@@ -86,17 +90,18 @@ void run(std::vector<std::string> words, const std::string &log) {
   while (problem == 0 && waitpid(child, &status, 0) < 0)
     problem = errno == EINTR ? 0 : errno;
   if (problem != 0)
-    throw Error("cannot run " + words[0] + ": " + std::strerror(problem));
+    throw Error(fmt::format("cannot run {}: {}", words[0], std::strerror(problem)));
   if (!WIFEXITED(status) || WEXITSTATUS(status) != 0)
-    throw Error(words[0] + (WIFEXITED(status) ? " exited with " + std::to_string(WEXITSTATUS(status)) : " was killed") +
-                "; TILE_ASCEND_COMMAND changes its flags:\n" + core::readText(log));
+    throw Error(fmt::format("{}{}; TILE_ASCEND_COMMAND changes its flags:\n{}", words[0],
+                            WIFEXITED(status) ? fmt::format(" exited with {}", WEXITSTATUS(status)) : " was killed",
+                            core::readText(log)));
 }
 
 /// Only this user can reach it.
 struct TemporaryFolder {
   TemporaryFolder() {
     if (!mkdtemp(path.data()))
-      throw Error("cannot make " + path + ": " + std::strerror(errno));
+      throw Error(fmt::format("cannot make {}: {}", path, std::strerror(errno)));
   }
   TemporaryFolder(const TemporaryFolder &) = delete;
   ~TemporaryFolder() {
@@ -130,7 +135,7 @@ std::shared_ptr<void> compileAndOpen(const core::Artifact &artifact, const std::
     run(words, folder.path + "/log");
     return core::readBytes(output, int64_t{1} << 30);
   };
-  std::string inputs = command + "\n" + home + "\n" + stampOf(words[0]) + artifact.code;
+  std::string inputs = fmt::format("{}\n{}\n{}{}", command, home, stampOf(words[0]), artifact.code);
   std::set<std::string> headers;
   std::error_code reportedByCompiler;
   for (const auto &entry : std::filesystem::recursive_directory_iterator(pto + "/include/pto", reportedByCompiler))
@@ -140,7 +145,7 @@ std::shared_ptr<void> compileAndOpen(const core::Artifact &artifact, const std::
   write(output, throughCache ? throughCache(inputs, compile) : compile());
   void *library = dlopen(output.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library)
-    throw Error("cannot open what " + words[0] + " made: " + dlerror());
+    throw Error(fmt::format("cannot open what {} made: {}", words[0], dlerror()));
   return {library, dlclose};
 }
 

@@ -2,6 +2,8 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
 #include <dlfcn.h>
 #include <filesystem>
@@ -34,8 +36,8 @@ void check(const char *symbol, int status, const char *(*recentMessage)()) {
   if (status == 0)
     return;
   const char *message = recentMessage();
-  throw Error(std::string(symbol) + " failed with status " + std::to_string(status) +
-              (message && *message ? std::string(": ") + message : ""));
+  throw Error(fmt::format("{} failed with status {}{}", symbol, status,
+                          message && *message ? std::string(": ") + message : ""));
 }
 
 Cann::Cann() : home(findHome()) {
@@ -43,7 +45,7 @@ Cann::Cann() : home(findHome()) {
   auto find = [&](const char *symbol) {
     void *address = dlsym(*symbol == 'a' ? acl : runtime, symbol);
     if (!address)
-      throw Error("the CANN in " + home + " lacks " + symbol + "; install version 9 or later");
+      throw Error(fmt::format("the CANN in {} lacks {}; install version 9 or later", home, symbol));
     return address;
   };
   chipName = reinterpret_cast<decltype(chipName)>(find("aclrtGetSocName"));

@@ -5,6 +5,8 @@
 #include "runtime/cpu/ObjectLoader.h"
 #include "runtime/cpu/ThreadPool.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -24,8 +26,7 @@ int chooseThreadCount() {
     int count = 0;
     auto [end, error] = std::from_chars(setting, setting + std::strlen(setting), count);
     if (error != std::errc() || *end != '\0' || count < 1 || count > most)
-      throw Error("TILE_NUM_THREADS is '" + std::string(setting) + "', but must be a number from 1 to " +
-                  std::to_string(most));
+      throw Error(fmt::format("TILE_NUM_THREADS is '{}', but must be a number from 1 to {}", setting, most));
     return count;
   }
 #ifdef __linux__
@@ -81,7 +82,7 @@ public:
       if (interruption && interruption->isRequested())
         throw Error("the launch was interrupted");
       if (outOfMemory)
-        throw Error("device cpu cannot allocate " + std::to_string(launches[i].sharedBytes) + " bytes for a thread");
+        throw Error(fmt::format("device cpu cannot allocate {} bytes for a thread", launches[i].sharedBytes));
     }
   }
 

@@ -2,6 +2,8 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <string>
 
 namespace tile::runtime::cuda {
@@ -10,10 +12,10 @@ namespace tile::runtime::cuda {
 /// capability, not even a later one.
 inline std::string targetOfCapability(int major, int minor, const std::string &card) {
   if (minor == 0 && (major == 9 || major == 10))
-    return "sm_" + std::to_string(major) + "0a";
-  throw Error("device " + card + " has compute capability " + std::to_string(major) + "." + std::to_string(minor) +
-              ", but Tile compiles only for 9.0 (H100, H200) and 10.0 (B100, B200); use the device cpu, sim:sm_90a "
-              "or sim:sm_100a");
+    return fmt::format("sm_{}0a", major);
+  throw Error(fmt::format("device {} has compute capability {}.{}, but Tile compiles only for 9.0 (H100, H200) and "
+                          "10.0 (B100, B200); use the device cpu, sim:sm_90a or sim:sm_100a",
+                          card, major, minor));
 }
 
 /// The least version of PTX that has all of a target's instructions, and the first CUDA whose driver assembles it.
@@ -27,10 +29,11 @@ inline PtxVersion ptxVersionOf(std::string_view target) {
 }
 
 inline void requireDriverFor(std::string_view target, int driverVersion, const std::string &card) {
-  auto spell = [](int version) { return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10); };
+  auto spell = [](int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); };
   if (int least = ptxVersionOf(target).cuda; driverVersion < least)
-    throw Error("device " + card + " needs a driver for CUDA " + spell(least) + " or later, but this one is for CUDA " +
-                spell(driverVersion) + "; update the NVIDIA driver");
+    throw Error(fmt::format(
+        "device {} needs a driver for CUDA {} or later, but this one is for CUDA {}; update the NVIDIA driver", card,
+        spell(least), spell(driverVersion)));
 }
 
 } // namespace tile::runtime::cuda

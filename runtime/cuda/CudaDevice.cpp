@@ -3,6 +3,8 @@
 #include "runtime/cuda/Capability.h"
 #include "runtime/cuda/CudaExecutable.h"
 
+#include <fmt/core.h>
+
 namespace tile::runtime::cuda {
 namespace {
 
@@ -24,22 +26,21 @@ class CudaBackend final : public Backend {
 public:
   explicit CudaBackend(int number) : number(number) {
     if (int count = countDevices(); number >= count)
-      throw Error("device cuda:" + std::to_string(number) + " is absent: the number of NVIDIA GPUs is " +
-                  std::to_string(count));
+      throw Error(fmt::format("device cuda:{} is absent: the number of NVIDIA GPUs is {}", number, count));
     driver().deviceGet(&device, number);
     std::array<char, 256> text{};
     driver().deviceGetName(text.data(), text.size() - 1, device);
     chip = text.data();
     architecture = targetOfCapability(attribute(kCapabilityMajor), attribute(kCapabilityMinor),
-                                      "cuda:" + std::to_string(number) + " (" + chip + ")");
+                                      fmt::format("cuda:{} ({})", number, chip));
     int version = 0;
     driver().getVersion(&version);
-    requireDriverFor(architecture, version, "cuda:" + std::to_string(number) + " (" + chip + ")");
+    requireDriverFor(architecture, version, fmt::format("cuda:{} ({})", number, chip));
     multiprocessors = attribute(kMultiprocessorCount);
     driver().primaryContextRetain(&context, device);
   }
 
-  std::string name() const override { return "cuda:" + std::to_string(number); }
+  std::string name() const override { return fmt::format("cuda:{}", number); }
   std::string description() const override { return chip; }
   std::string target() const override { return architecture; }
   int cores() const override { return multiprocessors; }
@@ -49,8 +50,8 @@ public:
     BesideCaptures beside;
     Address address = 0;
     if (Status status = driver().memoryAllocate.unchecked(&address, std::max<size_t>(bytes, 1)))
-      throw Error("device " + name() + " cannot allocate " + std::to_string(bytes) +
-                  " bytes: " + describeFailure(driver().memoryAllocate.symbol, status));
+      throw Error(fmt::format("device {} cannot allocate {} bytes: {}", name(), bytes,
+                              describeFailure(driver().memoryAllocate.symbol, status)));
     return reinterpret_cast<void *>(address);
   }
 

@@ -1,6 +1,10 @@
 #include "runtime/cuda/CudaExecutable.h"
 
+#include "runtime/Placement.h"
+
 #include "tile/error.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <mutex>
@@ -20,7 +24,8 @@ public:
     BesideCaptures beside;
     const auto &load = driver().moduleLoad;
     if (Status status = load.unchecked(&handle, artifact.code.c_str(), options.size(), options.data(), values.data()))
-      throw Error(artifact.signature.kernel + ": " + describeFailure(load.symbol, status) + "\n" + log.c_str());
+      throw Error(
+          fmt::format("{}: {}\n{}", artifact.signature.kernel, describeFailure(load.symbol, status), log.c_str()));
   }
   Module(const Module &) = delete;
   Module &operator=(const Module &) = delete;
@@ -61,7 +66,7 @@ public:
     for (size_t axis = 0; axis < plan.sizes.size(); ++axis) {
       int64_t size = plan.sizes[axis].evaluate(frame);
       if (size > core::TensorMap::kMaxSize)
-        throw Error("an axis of " + std::to_string(size) + " elements is more than a matmul's tensor may have");
+        throw Error(fmt::format("an axis of {} elements is more than a matmul's tensor may have", size));
       now.sizes.at(axis) = size;
       if (axis > 0)
         now.byteStrides[axis - 1] = plan.byteStrides[axis - 1].evaluate(frame);
@@ -88,6 +93,8 @@ private:
     int type = bytes == 1 ? kMapUint8 : bytes == 2 ? kMapUint16 : bytes == 4 ? kMapUint32 : kMapUint64;
     if (plan.spreadsNibbles)
       type = kMapPaddedNibbles;
+    else if (plan.isF32)
+      type = kMapFloat32;
     int swizzle = span == 128 ? kSwizzle128 : span == 64 ? kSwizzle64 : span == 32 ? kSwizzle32 : kNoSwizzle;
     driver().encodeTensorMap(&encoded, type, plan.sizes.size(), now.address, now.sizes.data(), now.byteStrides.data(),
                              box.data(), steps.data(), kNoInterleave, swizzle, kPromoteL2By128, kFillWithZeros);
@@ -100,7 +107,7 @@ private:
 class CudaExecutable final : public Executable {
 public:
   CudaExecutable(Handle context, const core::Artifact &artifact)
-      : module(context, artifact), kernel(artifact.signature.kernel) {
+      : module(context, artifact), kernel(artifact.signature.kernel), temporaries(artifact.temporaries) {
     ContextScope scope(context);
     for (const core::Launch &plan : artifact.launches) {
       Entry &entry = entries.emplace_back(Entry{plan, nullptr, std::vector<CachedTensorMap>(plan.tensorMaps.size())});
@@ -115,10 +122,12 @@ public:
     try {
       module.isInGraph = module.isInGraph || captureOf(stream).has_value();
       bool follows = false;
-      for (Entry &entry : entries)
-        follows |= launch(entry, frame, stream, follows);
+      for (int number = 0; number < std::ssize(entries); ++number) {
+        follows = follows && !reusesMemory(temporaries, frame, number);
+        follows |= launch(entries[number], frame, stream, follows);
+      }
     } catch (const Error &error) {
-      throw Error(kernel + ": " + error.what());
+      throw Error(fmt::format("{}: {}", kernel, error.what()));
     }
   }
 
@@ -136,7 +145,7 @@ private:
     if (blocks <= 0)
       return false;
     if (blocks > INT32_MAX - plan.clusterSize)
-      throw Error("a grid of " + std::to_string(blocks) + " blocks is more than the device can launch");
+      throw Error(fmt::format("a grid of {} blocks is more than the device can launch", blocks));
     blocks = core::apply(core::IntegerOp::CeilDiv, blocks, plan.clusterSize) * plan.clusterSize;
 
     // The driver has copied each parameter by the time it returns.
@@ -158,6 +167,7 @@ private:
 
   Module module;
   std::string kernel;
+  std::vector<core::Temporary> temporaries;
   std::mutex mutex;
   std::vector<Entry> entries;
   std::vector<void *> parameters;

@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 
+#include <fmt/core.h>
+
 namespace tile::runtime::cuda {
 namespace {
 
@@ -16,7 +18,7 @@ Driver &functions() {
 std::string openDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
-    return std::string("the NVIDIA driver is not installed (") + dlerror() + ")";
+    return fmt::format("the NVIDIA driver is not installed ({})", dlerror());
   const char *missing = nullptr;
   auto find = [&](auto &...function) {
     ((function.unchecked = reinterpret_cast<decltype(function.unchecked)>(dlsym(library, function.symbol)),
@@ -32,7 +34,7 @@ std::string openDriver() {
   find(d.copyToDeviceOn, d.copyToHostOn, d.streamWaitEvent);
   find(d.moduleLoad, d.moduleUnload, d.moduleGetFunction, d.functionSetAttribute, d.launch, d.encodeTensorMap);
   if (missing)
-    return std::string("the NVIDIA driver lacks ") + missing + "; install one for CUDA 12 or later";
+    return fmt::format("the NVIDIA driver lacks {}; install one for CUDA 12 or later", missing);
   Status status = d.init.unchecked(0);
   if (status == kNotInitialized)
     return describeFailure(d.init.symbol, status) + ", as it does in a process that was forked after CUDA had started";
@@ -53,8 +55,8 @@ std::string describeFailure(const char *symbol, Status status) {
   const char *name = nullptr, *meaning = nullptr;
   functions().getErrorName.unchecked(status, &name);
   functions().getErrorString.unchecked(status, &meaning);
-  return std::string(symbol) + " failed with " +
-         (name && meaning ? std::string(name) + " (" + meaning + ")" : "status " + std::to_string(status));
+  return fmt::format("{} failed with {}", symbol,
+                     name && meaning ? fmt::format("{} ({})", name, meaning) : fmt::format("status {}", status));
 }
 
 std::optional<uint64_t> captureOf(Handle stream) {

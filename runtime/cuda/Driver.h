@@ -21,7 +21,7 @@ constexpr unsigned kNonBlockingStream = 1, kEventWithoutTiming = 2;
 constexpr int kRelaxedCapture = 2;
 constexpr Status kNotInitialized = 3;
 constexpr int kClusterDimension = 4, kProgrammaticSerialization = 6;
-constexpr int kMapUint8 = 0, kMapUint16 = 1, kMapUint32 = 2, kMapUint64 = 4, kMapPaddedNibbles = 14;
+constexpr int kMapUint8 = 0, kMapUint16 = 1, kMapUint32 = 2, kMapUint64 = 4, kMapFloat32 = 7, kMapPaddedNibbles = 14;
 constexpr int kNoSwizzle = 0, kSwizzle32 = 1, kSwizzle64 = 2, kSwizzle128 = 3;
 constexpr int kNoInterleave = 0, kPromoteL2By128 = 2, kFillWithZeros = 0;
 

@@ -2,6 +2,8 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tile::runtime::metal {
@@ -26,8 +28,9 @@ Binding::Binding(const core::Artifact &artifact, std::span<const int64_t> addres
     const core::Parameter &parameter = signature.parameters[i];
     if (parameter.role != core::Role::Scalar && !locate(signature.slotOf(i)) &&
         std::ranges::all_of(parameter.shape, [&](const core::Expr &size) { return size.evaluate(addresses) > 0; }))
-      throw Error(signature.kernel + ": argument '" + parameter.name +
-                  "' is not in a Metal buffer of this device; copy it into an Array made on the device");
+      throw Error(fmt::format(
+          "{}: argument '{}' is not in a Metal buffer of this device; copy it into an Array made on the device",
+          signature.kernel, parameter.name));
   }
   for (int slot = artifact.firstTemporarySlot(); slot < artifact.frameSlots(); ++slot)
     locate(slot);
@@ -38,7 +41,7 @@ Binding::Binding(const core::Artifact &artifact, std::span<const int64_t> addres
 uint32_t threadgroupsOf(const core::Launch &launch, std::span<const int64_t> frame) {
   int64_t count = std::max<int64_t>(launch.cores.evaluate(frame), 0);
   if (count > UINT32_MAX / launch.threads)
-    throw Error("a grid of " + std::to_string(count) + " threadgroups is more than Metal can dispatch");
+    throw Error(fmt::format("a grid of {} threadgroups is more than Metal can dispatch", count));
   return static_cast<uint32_t>(count);
 }
 

@@ -2,6 +2,8 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tile::runtime::metal {
@@ -18,7 +20,7 @@ Gpu::Gpu(const Libraries &libraries) : objc(libraries) {
   findDevice();
   chip = objc.textOf(objc.send<Id>(device.get(), "name"));
   if (!objc.send<bool>(device.get(), "supportsFamily:", kFamilyApple7))
-    throw Error("the GPU is " + chip + ", but Tile needs an Apple M1 or later");
+    throw Error(fmt::format("the GPU is {}, but Tile needs an Apple M1 or later", chip));
   queue = objc.own(objc.send<Id>(device.get(), "newCommandQueue"));
   if (!queue)
     throw Error("Metal gave no command queue");
@@ -42,8 +44,7 @@ Owned Gpu::newBuffer(size_t bytes) {
   if (bytes <= limit)
     buffer = objc.own(objc.send<Id>(device.get(), "newBufferWithLength:options:", uint64_t{bytes}, kSharedStorage));
   if (!buffer)
-    throw Error("device metal cannot allocate " + std::to_string(bytes) + " bytes; its largest buffer has " +
-                std::to_string(limit));
+    throw Error(fmt::format("device metal cannot allocate {} bytes; its largest buffer has {}", bytes, limit));
   return buffer;
 }
 
@@ -54,7 +55,7 @@ Buffer Gpu::allocate(size_t bytes) {
   Buffer buffer{objc.send<std::byte *>(object.get(), "contents"), rounded, object.get()};
   auto address = reinterpret_cast<uintptr_t>(buffer.contents);
   if (address == 0 || address % kAlignment != 0)
-    throw Error("Metal gave a buffer that is not at a multiple of " + std::to_string(kAlignment) + " bytes");
+    throw Error(fmt::format("Metal gave a buffer that is not at a multiple of {} bytes", kAlignment));
   buffers[buffer.contents] = std::move(object);
   return allocations[address] = buffer;
 }
@@ -85,7 +86,8 @@ std::string Gpu::retire() {
   pending.pop_front();
   Id commands = oldest.commands.get();
   if (objc.send<uint64_t>(commands, "status") == kStatusError)
-    return oldest.kernel + ": failed on device metal: " + objc.describe(objc.send<Id>(commands, "error"));
+    return fmt::format("{}: failed on device metal: {}", oldest.kernel,
+                       objc.describe(objc.send<Id>(commands, "error")));
   busySeconds += objc.send<double>(commands, "GPUEndTime") - objc.send<double>(commands, "GPUStartTime");
   return "";
 }

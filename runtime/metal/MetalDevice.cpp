@@ -3,6 +3,8 @@
 #include "runtime/Registry.h"
 #include "runtime/metal/MetalExecutable.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::runtime::metal {
@@ -69,7 +71,7 @@ private:
 
 std::unique_ptr<Backend> openNumbered(int number) {
   if (number != 0)
-    throw Error("device metal:" + std::to_string(number) + " is absent: Tile uses one Apple GPU, named metal");
+    throw Error(fmt::format("device metal:{} is absent: Tile uses one Apple GPU, named metal", number));
   return openDevice();
 }
 
@@ -81,8 +83,9 @@ std::unique_ptr<Backend> openDevice(const Libraries &libraries) {
   try {
     return std::make_unique<MetalBackend>(libraries);
   } catch (const Error &error) {
-    throw Error(std::string("device metal is absent: it needs macOS on Apple silicon (") + error.what() +
-                "); the device sim:metal runs the same code on any machine");
+    throw Error(fmt::format("device metal is absent: it needs macOS on Apple silicon ({}); the device sim:metal runs "
+                            "the same code on any machine",
+                            error.what()));
   }
 }
 

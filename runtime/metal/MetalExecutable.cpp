@@ -2,6 +2,8 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tile::runtime::metal {
@@ -56,7 +58,9 @@ public:
   }
 
 private:
-  [[noreturn]] void fail(const std::string &problem) const { throw Error(artifact.signature.kernel + ": " + problem); }
+  [[noreturn]] void fail(const std::string &problem) const {
+    throw Error(fmt::format("{}: {}", artifact.signature.kernel, problem));
+  }
 
   /// Fast maths is Metal's default, and it assumes that there is no NaN or infinity.
   Owned preciseOptions() const {
@@ -76,17 +80,17 @@ private:
   Owned makePipeline(Id library, const core::Launch &launch) const {
     Owned function = objc.own(objc.send<Id>(library, "newFunctionWithName:", objc.string(launch.entry)));
     if (!function)
-      fail("the source has no kernel '" + launch.entry + "'");
+      fail(fmt::format("the source has no kernel '{}'", launch.entry));
     Id error = nullptr;
     Owned pipeline = objc.own(
         objc.send<Id>(gpu->device.get(), "newComputePipelineStateWithFunction:error:", function.get(), &error));
     if (!pipeline)
-      fail("Metal cannot make a pipeline of '" + launch.entry + "': " + objc.describe(error));
+      fail(fmt::format("Metal cannot make a pipeline of '{}': {}", launch.entry, objc.describe(error)));
     if (auto width = objc.send<uint64_t>(pipeline.get(), "threadExecutionWidth"); width != kSimdWidth)
-      fail("the code is for SIMD groups of 32 threads, but this GPU's have " + std::to_string(width));
+      fail(fmt::format("the code is for SIMD groups of 32 threads, but this GPU's have {}", width));
     if (auto most = objc.send<uint64_t>(pipeline.get(), "maxTotalThreadsPerThreadgroup"); most < launch.threads)
-      fail("'" + launch.entry + "' needs " + std::to_string(launch.threads) +
-           " threads in a threadgroup, but this GPU allows it " + std::to_string(most));
+      fail(fmt::format("'{}' needs {} threads in a threadgroup, but this GPU allows it {}", launch.entry,
+                       launch.threads, most));
     return pipeline;
   }
 

@@ -9,6 +9,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -18,7 +20,7 @@ using llvm::StringRef;
 std::string findClang(const std::string &device) {
   if (const char *chosen = std::getenv("TILE_CLANG"); chosen && *chosen) {
     if (!llvm::sys::fs::can_execute(chosen))
-      throw Error(std::string("TILE_CLANG names '") + chosen + "', which is not a program");
+      throw Error(fmt::format("TILE_CLANG names '{}', which is not a program", chosen));
     return chosen;
   }
   if (llvm::sys::fs::can_execute(TILE_CLANG_OF_BUILD))
@@ -38,7 +40,7 @@ void writeFile(const std::string &device, const std::string &path, StringRef tex
     stream.clear_error();
   }
   if (error)
-    throw Error(device + " cannot write " + path + ": " + error.message());
+    throw Error(fmt::format("{} cannot write {}: {}", device, path, error.message()));
 }
 
 } // namespace
@@ -48,11 +50,11 @@ std::unique_ptr<llvm::Module> runClang(const std::string &device, llvm::ArrayRef
   std::string clang = findClang(device);
   llvm::SmallString<128> folder;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("tile-sim", folder))
-    throw Error(device + " cannot make a temporary folder: " + error.message());
+    throw Error(fmt::format("{} cannot make a temporary folder: {}", device, error.message()));
   llvm::scope_exit cleanUp([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
   std::string input, output = (folder + "/kernel.bc").str(), logPath = (folder + "/log").str();
   for (const SourceFile &file : files) {
-    input = (folder + "/" + file.name).str();
+    input = fmt::format("{}/{}", folder.str(), file.name);
     std::ignore = llvm::sys::fs::create_directories(llvm::sys::path::parent_path(input));
     writeFile(device, input, file.text);
   }
@@ -72,11 +74,11 @@ std::unique_ptr<llvm::Module> runClang(const std::string &device, llvm::ArrayRef
   readLog(log ? (*log)->getBuffer() : "");
   auto bitcode = llvm::MemoryBuffer::getFile(output);
   if (status != 0 || !bitcode)
-    throw Error(device + " cannot run " + clang + ": " +
-                (failure.empty() ? "it exited with " + std::to_string(status) + " and no code" : failure));
+    throw Error(fmt::format("{} cannot run {}: {}", device, clang,
+                            failure.empty() ? fmt::format("it exited with {} and no code", status) : failure));
   auto module = llvm::parseBitcodeFile(**bitcode, context);
   if (!module)
-    throw Error(device + " cannot read what " + clang + " wrote: " + llvm::toString(module.takeError()));
+    throw Error(fmt::format("{} cannot read what {} wrote: {}", device, clang, llvm::toString(module.takeError())));
   return std::move(*module);
 }
 

@@ -1,5 +1,7 @@
 #include "sim/common/Source.h"
 
+#include <fmt/core.h>
+
 #include <vector>
 
 namespace tile::sim {
@@ -20,8 +22,8 @@ std::vector<std::string_view> linesOf(std::string_view source, int count) {
 
 std::string quoteLine(std::string_view source, int line) {
   std::vector<std::string_view> lines = linesOf(source, line);
-  std::string text = "line " + std::to_string(line);
-  return line > 0 && std::ssize(lines) == line ? text + ": " + std::string(lines.back().substr(0, 400)) : text;
+  std::string text = fmt::format("line {}", line);
+  return line > 0 && std::ssize(lines) == line ? fmt::format("{}: {}", text, lines.back().substr(0, 400)) : text;
 }
 
 std::string placeInUserProgram(std::string_view source, int line) {

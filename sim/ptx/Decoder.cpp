@@ -2,6 +2,8 @@
 
 #include "sim/ptx/instructions/Families.h"
 
+#include <fmt/core.h>
+
 #include <charconv>
 
 namespace tile::sim {
@@ -47,7 +49,7 @@ std::vector<uint32_t> Decoder::decode(const Statement &next) {
   kernel.origins.push_back(next.origin);
   kernel.code.push_back({form->decode(*this), next.guard ? predicate(*next.guard) : Predicate{}});
   if (!modifiers.empty())
-    fail(concat("the modifier .", modifiers.front(), " is not supported here"));
+    fail(fmt::format("the modifier .{} is not supported here", modifiers.front()));
   if (hasOperand())
     fail("too many operands");
   return targets;
@@ -55,13 +57,13 @@ std::vector<uint32_t> Decoder::decode(const Statement &next) {
 
 void Decoder::fail(const std::string &reason) const {
   throw Report(Fault::InvalidPtx,
-               concat("'", statement->opcode, "': ", reason, "\n  at ", kernel.module->describe(statement->origin)),
+               fmt::format("'{}': {}\n  at {}", statement->opcode, reason, kernel.module->describe(statement->origin)),
                kernel.module->sourceLineOf(statement->origin));
 }
 
 void Decoder::requireTarget(std::string_view family) const {
   if (!kernel.module->target.starts_with(family))
-    fail(concat("this needs the target ", family, "a, not '", kernel.module->target, "'"));
+    fail(fmt::format("this needs the target {}a, not '{}'", family, kernel.module->target));
 }
 
 bool Decoder::accept(std::string_view modifier) {
@@ -91,8 +93,8 @@ unsigned Decoder::requireOneOf(std::initializer_list<std::string_view> choices) 
     return *position;
   std::string list;
   for (std::string_view choice : choices)
-    list += concat(list.empty() ? "." : " or .", choice);
-  fail(concat("expected ", list));
+    list += fmt::format("{}{}", list.empty() ? "." : " or .", choice);
+  fail(fmt::format("expected {}", list));
 }
 
 std::optional<std::string_view> Decoder::acceptPrefix(std::string_view prefix) {
@@ -149,7 +151,7 @@ std::span<const Operand> Decoder::vector(size_t count) {
   if (next.kind == Operand::Vector)
     elements = next.elements;
   if (elements.size() != count)
-    fail(concat("expected a vector of ", count, " elements, found ", elements.size()));
+    fail(fmt::format("expected a vector of {} elements, found {}", count, elements.size()));
   return elements;
 }
 
@@ -188,16 +190,16 @@ Register Decoder::namedValue(const Operand &operand, unsigned bits) {
       return (warp.block.rank << Block::kRankShift) + offset;
     };
   if (!preset.value)
-    fail(concat("'", operand.name, "' is not declared, or is a special register that is not supported"));
+    fail(fmt::format("'{}' is not declared, or is a special register that is not supported", operand.name));
   kernel.presets.push_back(preset);
   return preset.target;
 }
 
 void Decoder::checkFit(const Operand &operand, Register reg, Type type, Fit fit) const {
   if (operand.negated || operand.value || reg.bits == 1)
-    fail(concat("expected a plain data register in place of '", operand.name, "'"));
+    fail(fmt::format("expected a plain data register in place of '{}'", operand.name));
   if (reg.bits < bitsOf(type) || (fit == Exact && reg.bits != bitsOf(type)))
-    fail(concat("'", operand.name, "' has ", reg.bits, " bits where ", bitsOf(type), " are needed"));
+    fail(fmt::format("'{}' has {} bits where {} are needed", operand.name, reg.bits, bitsOf(type)));
 }
 
 Register Decoder::source(const Operand &operand, Type type, Fit fit) {
@@ -227,7 +229,7 @@ Register Decoder::destination(const Operand &operand, Type type, Fit fit) {
     return allocate(bitsOf(type));
   std::optional<Register> reg = operand.kind == Operand::Name ? findRegister(operand.name) : std::nullopt;
   if (!reg)
-    fail(concat("the destination '", operand.name, "' is not a declared register"));
+    fail(fmt::format("the destination '{}' is not a declared register", operand.name));
   checkFit(operand, *reg, type, fit);
   if (reg->bits != 64)
     use().writes.push_back(reg->index);
@@ -243,7 +245,7 @@ Predicate Decoder::predicate(const Operand &operand) {
   if (operand.kind == Operand::Integer)
     return {0, operand.value ? 0 : kAllLanes};
   if (!isPredicate(operand))
-    fail(concat("'", operand.name, "' is not a declared predicate"));
+    fail(fmt::format("'{}' is not a declared predicate", operand.name));
   return {findRegister(operand.name)->index, operand.negated ? kAllLanes : 0};
 }
 
@@ -271,7 +273,7 @@ Address Decoder::address(const Operand &brackets, Space space) {
     fail("expected a register or a variable in the brackets");
   if (std::optional<Register> reg = findRegister(base.name)) {
     if (reg->bits < (space == Space::Generic || space == Space::Global ? 64 : 32))
-      fail(concat("'", base.name, "' is too narrow for an address"));
+      fail(fmt::format("'{}' is too narrow for an address", base.name));
     return {*reg, base.value, space};
   }
   Register variable = namedValue({.kind = Operand::Name, .name = base.name}, 64);
@@ -295,7 +297,7 @@ uint32_t Decoder::findLabel(std::string_view name) {
   for (std::optional<uint32_t> scope = statement->scope; scope; scope = entry.scopes[*scope].parent)
     if (auto found = entry.scopes[*scope].labels.find(name); found != entry.scopes[*scope].labels.end())
       return targets.emplace_back(found->second);
-  fail(concat("there is no label '", name, "'"));
+  fail(fmt::format("there is no label '{}'", name));
 }
 
 uint32_t Decoder::label() { return findLabel(operand().name); }
@@ -310,7 +312,7 @@ std::vector<uint32_t> Decoder::labelTable() {
       findLabel(label);
     return targets;
   }
-  fail(concat("there is no .branchtargets list '", name, "'"));
+  fail(fmt::format("there is no .branchtargets list '{}'", name));
 }
 
 } // namespace tile::sim

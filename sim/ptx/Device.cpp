@@ -7,6 +7,8 @@
 #include "sim/ptx/TensorMap.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -26,7 +28,7 @@ uint64_t seedFromEnvironment() {
     return seed;
   const char *end = text + std::strlen(text);
   if (auto [last, error] = std::from_chars(text, end, seed); error != std::errc() || last != end)
-    throw Error(concat("TILE_SIM_SEED must be a non-negative integer, not '", text, "'"));
+    throw Error(fmt::format("TILE_SIM_SEED must be a non-negative integer, not '{}'", text));
   return seed;
 }
 
@@ -36,7 +38,8 @@ std::array<std::byte, TensorMap::kBytes> encode(const core::TensorMap &plan, std
                 .rank = uint32_t(plan.sizes.size()),
                 .elementBytes = uint32_t(plan.elementBytes),
                 .swizzleBytes = uint32_t(plan.swizzleBytes),
-                .spreadsNibbles = plan.spreadsNibbles};
+                .spreadsNibbles = plan.spreadsNibbles,
+                .isF32 = plan.isF32};
   for (unsigned axis = 0; axis < std::min(map.rank, TensorMap::kMaxRank); ++axis) {
     map.sizes[axis] = plan.sizes[axis].evaluate(frame);
     map.box[axis] = plan.box.at(axis);
@@ -51,13 +54,12 @@ std::vector<std::byte> packArguments(const Program &program, const core::Launch 
   const std::vector<Parameter> &parameters = program.parameters(launch.entry);
   std::vector<std::byte> arguments;
   if (parameters.size() != 1 + launch.tensorMaps.size())
-    throw Report(Fault::InvalidLaunch,
-                 concat("'", launch.entry, "' has ", parameters.size(), " parameters, for a frame and ",
-                        launch.tensorMaps.size(), " tensor maps"));
+    throw Report(Fault::InvalidLaunch, fmt::format("'{}' has {} parameters, for a frame and {} tensor maps",
+                                                   launch.entry, parameters.size(), launch.tensorMaps.size()));
   auto append = [&](const Parameter &parameter, std::span<const std::byte> bytes) {
     if (bytes.size() != parameter.bytes)
-      throw Report(Fault::InvalidLaunch, concat("'", parameter.name, "' takes ", parameter.bytes, " bytes, but ",
-                                                bytes.size(), " were given"));
+      throw Report(Fault::InvalidLaunch, fmt::format("'{}' takes {} bytes, but {} were given", parameter.name,
+                                                     parameter.bytes, bytes.size()));
     arguments.resize(parameter.offset);
     arguments.insert(arguments.end(), bytes.begin(), bytes.end());
   };
@@ -95,7 +97,7 @@ public:
         program.launch(launch.entry, config, packArguments(program, launch, frame), machine->memory, machine->counters);
       } catch (const Report &report) {
         throw Error(
-            concat(report.what(), "\n  in '", launch.entry, "' on sim:", target, ", with TILE_SIM_SEED=", seed));
+            fmt::format("{}\n  in '{}' on sim:{}, with TILE_SIM_SEED={}", report.what(), launch.entry, target, seed));
       }
     }
   }
@@ -120,7 +122,7 @@ public:
   void *allocate(size_t bytes) override {
     void *data = operator new(bytes, kAlignment, std::nothrow);
     if (!data)
-      throw Error(concat(name(), " cannot allocate ", bytes, " bytes"));
+      throw Error(fmt::format("{} cannot allocate {} bytes", name(), bytes));
     std::memset(data, 0xFF, bytes);
     std::lock_guard lock(machine->mutex);
     machine->memory.add(data, bytes);

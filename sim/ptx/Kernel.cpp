@@ -1,5 +1,7 @@
 #include "sim/ptx/Decoder.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -9,7 +11,7 @@ uint32_t place(const Variable &variable, uint32_t &end) {
   constexpr uint64_t kLargestSpace = 512 << 10;
   uint64_t offset = roundUp(end, variable.alignment);
   if (offset + variable.bytes > kLargestSpace)
-    throw Report(Fault::InvalidPtx, concat("'", variable.name, "' does not fit in its state space"));
+    throw Report(Fault::InvalidPtx, fmt::format("'{}' does not fit in its state space", variable.name));
   end = offset + variable.bytes;
   return offset;
 }

@@ -1,6 +1,6 @@
 #include "sim/ptx/Report.h"
 
-#include <charconv>
+#include <fmt/core.h>
 
 namespace tile::sim {
 
@@ -16,6 +16,8 @@ std::string_view nameOf(Fault fault) {
     return "misaligned access";
   case Fault::Race:
     return "shared-memory race";
+  case Fault::GlobalRace:
+    return "global-memory race";
   case Fault::InFlight:
     return "touched in flight";
   case Fault::MissingFence:
@@ -33,12 +35,7 @@ std::string_view nameOf(Fault fault) {
 }
 
 Report::Report(Fault fault, const std::string &message, const std::string &sourceLine)
-    : std::runtime_error(concat(sourceLine, sourceLine.empty() ? "" : ": ", nameOf(fault), ": ", message)),
+    : std::runtime_error(fmt::format("{}{}{}: {}", sourceLine, sourceLine.empty() ? "" : ": ", nameOf(fault), message)),
       fault(fault) {}
-
-void appendTo(std::string &text, Hex number) {
-  char digits[16];
-  text.append("0x").append(digits, std::to_chars(digits, digits + sizeof(digits), number.value, 16).ptr);
-}
 
 } // namespace tile::sim

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <concepts>
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -14,6 +15,7 @@ enum class Fault : uint8_t {
   OutOfBounds,
   Misaligned,
   Race,
+  GlobalRace,
   InFlight,
   MissingFence,
   TransactionCount,
@@ -31,19 +33,5 @@ public:
 
   Fault fault;
 };
-
-struct Hex {
-  uint64_t value;
-};
-
-void appendTo(std::string &text, Hex number);
-inline void appendTo(std::string &text, std::string_view piece) { text += piece; }
-template <std::integral T> void appendTo(std::string &text, T number) { text += std::to_string(number); }
-
-template <class... Pieces> std::string concat(const Pieces &...pieces) {
-  std::string text;
-  (appendTo(text, pieces), ...);
-  return text;
-}
 
 } // namespace tile::sim

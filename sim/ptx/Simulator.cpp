@@ -2,39 +2,42 @@
 
 #include "sim/ptx/Decoder.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
 constexpr uint32_t kMostThreads = 1024, kMostBlocksInCluster = 16, kMostSharedBytes = 232448, kRegistersPerCore = 65536;
 
-std::string spell(Dim3 extent) { return concat(extent.x, "x", extent.y, "x", extent.z); }
+std::string spell(Dim3 extent) { return fmt::format("{}x{}x{}", extent.x, extent.y, extent.z); }
 
 void checkLaunch(const Kernel &kernel, const LaunchConfig &config, size_t argumentBytes) {
-  auto require = [&](bool condition, const auto &...pieces) {
+  auto require = [&](bool condition, const std::string &problem) {
     if (!condition)
-      throw Report(Fault::InvalidLaunch, concat("'", kernel.name, "': ", pieces...));
+      throw Report(Fault::InvalidLaunch, fmt::format("'{}': {}", kernel.name, problem));
   };
   auto within = [](Dim3 extent, uint32_t most) {
     return std::max({extent.x, extent.y, extent.z}) <= most && extent.count() >= 1 && extent.count() <= most;
   };
   const LaunchBounds &bounds = kernel.bounds;
   const Dim3 &grid = config.grid, &block = config.block, &cluster = config.cluster;
-  require(argumentBytes == kernel.parameterBytes, "the parameters take ", kernel.parameterBytes, " bytes, but ",
-          argumentBytes, " were given");
-  require(grid.count() >= 1 && grid.x < 1u << 31 && grid.y < 1 << 16 && grid.z < 1 << 16, "a grid cannot be ",
-          spell(grid));
-  require(within(block, kMostThreads), "a block cannot be ", spell(block));
-  require(within(cluster, kMostBlocksInCluster), "a cluster cannot be ", spell(cluster));
-  require(grid.x % cluster.x == 0 && grid.y % cluster.y == 0 && grid.z % cluster.z == 0, "a grid of ", spell(grid),
-          " is not made of clusters of ", spell(cluster));
-  require(block == bounds.requiredBlock.value_or(block), "a block of ", spell(block), " does not match .reqntid");
-  require(block.count() <= bounds.largestBlock.value_or(block).count(), "a block of ", spell(block),
-          " exceeds .maxntid");
-  require(cluster == bounds.requiredCluster.value_or(cluster), "a cluster of ", spell(cluster),
-          " does not match .reqnctapercluster");
+  require(argumentBytes == kernel.parameterBytes,
+          fmt::format("the parameters take {} bytes, but {} were given", kernel.parameterBytes, argumentBytes));
+  require(grid.count() >= 1 && grid.x < 1u << 31 && grid.y < 1 << 16 && grid.z < 1 << 16,
+          "a grid cannot be " + spell(grid));
+  require(within(block, kMostThreads), "a block cannot be " + spell(block));
+  require(within(cluster, kMostBlocksInCluster), "a cluster cannot be " + spell(cluster));
+  require(grid.x % cluster.x == 0 && grid.y % cluster.y == 0 && grid.z % cluster.z == 0,
+          fmt::format("a grid of {} is not made of clusters of {}", spell(grid), spell(cluster)));
+  require(block == bounds.requiredBlock.value_or(block),
+          fmt::format("a block of {} does not match .reqntid", spell(block)));
+  require(block.count() <= bounds.largestBlock.value_or(block).count(),
+          fmt::format("a block of {} exceeds .maxntid", spell(block)));
+  require(cluster == bounds.requiredCluster.value_or(cluster),
+          fmt::format("a cluster of {} does not match .reqnctapercluster", spell(cluster)));
   uint64_t sharedBytes = uint64_t(kernel.dynamicSharedBase) - Kernel::kSharedBase + config.dynamicSharedBytes;
-  require(sharedBytes <= kMostSharedBytes, "a block needs ", sharedBytes, " bytes of shared memory; a core has ",
-          kMostSharedBytes);
+  require(sharedBytes <= kMostSharedBytes,
+          fmt::format("a block needs {} bytes of shared memory; a core has {}", sharedBytes, kMostSharedBytes));
 }
 
 /// The most that ptxas can give each thread, which is what it gives a kernel that uses setmaxnreg.
@@ -61,7 +64,7 @@ struct Program::Contents {
   const Kernel &kernel(std::string_view name) const {
     auto found = std::ranges::find(kernels, name, &Kernel::name);
     if (found == kernels.end())
-      throw Report(Fault::InvalidLaunch, concat("the PTX has no entry '", name, "'"));
+      throw Report(Fault::InvalidLaunch, fmt::format("the PTX has no entry '{}'", name));
     return *found;
   }
 

@@ -2,6 +2,8 @@
 
 #include "sim/ptx/Report.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -12,25 +14,27 @@ namespace {
 constexpr uint64_t kMagic = 0x70616D726F736E74;
 static_assert(sizeof(kMagic) + sizeof(TensorMap) <= TensorMap::kBytes);
 
-template <class... Pieces> void require(bool condition, const Pieces &...pieces) {
+template <class... Args>
+void require(bool condition, fmt::format_string<const Args &...> problem, const Args &...args) {
   if (!condition)
-    throw Report(Fault::InvalidLaunch, concat("tensor map: ", pieces...));
+    throw Report(Fault::InvalidLaunch, "tensor map: " + fmt::format(problem, args...));
 }
 
 } // namespace
 
 std::array<std::byte, TensorMap::kBytes> TensorMap::encode() const {
-  require(rank >= 1 && rank <= kMaxRank, "the rank is ", rank, "; it must be 1 to 5");
-  require(std::has_single_bit(elementBytes) && elementBytes <= 8, "elements cannot have ", elementBytes, " bytes");
-  require(address % 16 == 0, "the address ", Hex{address}, " is not a multiple of 16");
+  require(rank >= 1 && rank <= kMaxRank, "the rank is {}; it must be 1 to 5", rank);
+  require(std::has_single_bit(elementBytes) && elementBytes <= 8, "elements cannot have {} bytes", elementBytes);
+  require(!isF32 || elementBytes == 4, "f32 elements cannot have {} bytes", elementBytes);
+  require(address % 16 == 0, "the address {:#x} is not a multiple of 16", address);
   for (unsigned axis = 0; axis < rank; ++axis) {
-    require(sizes[axis] >= 1 && sizes[axis] <= 1ull << 32, "dimension ", axis, " has size ", sizes[axis],
-            "; it must be 1 to 2^32");
-    require(box[axis] >= 1 && box[axis] <= 256, "the box has extent ", box[axis], " in dimension ", axis,
-            "; it must be 1 to 256");
+    require(sizes[axis] >= 1 && sizes[axis] <= 1ull << 32, "dimension {} has size {}; it must be 1 to 2^32", axis,
+            sizes[axis]);
+    require(box[axis] >= 1 && box[axis] <= 256, "the box has extent {} in dimension {}; it must be 1 to 256", box[axis],
+            axis);
     if (axis > 0)
-      require(strides[axis - 1] % 16 == 0 && strides[axis - 1] < 1ull << 40, "dimension ", axis, " has a stride of ",
-              strides[axis - 1], " bytes; it must be a multiple of 16 below 2^40");
+      require(strides[axis - 1] % 16 == 0 && strides[axis - 1] < 1ull << 40,
+              "dimension {} has a stride of {} bytes; it must be a multiple of 16 below 2^40", axis, strides[axis - 1]);
   }
   if (spreadsNibbles) {
     require(elementBytes == 1 && box[0] == 128 && sizes[0] % 128 == 0 && swizzleBytes % 128 == 0,
@@ -40,11 +44,13 @@ std::array<std::byte, TensorMap::kBytes> TensorMap::encode() const {
             "padded FP4 needs an address and strides that are multiples of 32");
   }
   uint32_t rowBytes = box[0] * elementBytes;
-  require(rowBytes % 16 == 0, "a row of the box has ", rowBytes, " bytes; it must be a multiple of 16");
-  require(swizzleBytes == 0 || swizzleBytes == 32 || swizzleBytes == 64 || swizzleBytes == 128, "there is no ",
-          swizzleBytes, "-byte swizzle");
-  require(swizzleBytes == 0 || rowBytes == swizzleBytes, "a row of the box has ", rowBytes, " bytes and the swizzle ",
-          swizzleBytes, "; the driver refuses wider rows, and narrower ones are not modelled");
+  require(rowBytes % 16 == 0, "a row of the box has {} bytes; it must be a multiple of 16", rowBytes);
+  require(swizzleBytes == 0 || swizzleBytes == 32 || swizzleBytes == 64 || swizzleBytes == 128,
+          "there is no {}-byte swizzle", swizzleBytes);
+  require(swizzleBytes == 0 || rowBytes == swizzleBytes,
+          "a row of the box has {} bytes and the swizzle {}; the driver refuses wider rows, and narrower ones are not "
+          "modelled",
+          rowBytes, swizzleBytes);
 
   std::array<std::byte, kBytes> bytes{};
   std::memcpy(bytes.data(), &kMagic, sizeof(kMagic));

@@ -22,6 +22,8 @@ struct TensorMap {
   /// The type 16U4_ALIGN16B: elements have 4 bits, and each 16 of them land in the first half of 16 bytes.
   /// `elementBytes` is then 1, which is what each takes in shared memory.
   bool spreadsNibbles = false;
+  /// The type FLOAT32. Any other is an unsigned integer, which only a reduction can tell.
+  bool isF32 = false;
 
   /// The opaque form that a kernel takes. Throws a Report for whatever the driver would refuse.
   std::array<std::byte, kBytes> encode() const;

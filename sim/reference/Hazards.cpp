@@ -4,11 +4,13 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <fmt/ranges.h>
+
 namespace tilec::reference {
 namespace {
 
 std::string describe(const TensorValue &tensor, const Point &point) {
-  return llvm::formatv("element [{0}] of {1}", llvm::make_range(point.begin(), point.end()), tensor.memory->name);
+  return fmt::format("element [{0}] of {1}", fmt::join(point, ", "), tensor.memory->name);
 }
 
 bool commute(const ElementAccess &lhs, const ElementAccess &rhs) {
@@ -28,7 +30,8 @@ std::string placeOf(Operation *op) {
 
 Bits loadWritten(const TensorValue &tensor, const Point &point, Operation *reader) {
   if (tensor.memory->isWritten && !(*tensor.memory->isWritten)[tensor.checkedOffset(point)])
-    throw Unwritten(placeOf(reader) + ": this reads " + describe(tensor, point) + ", which nothing has written");
+    throw Unwritten(
+        fmt::format("{}: this reads {}, which nothing has written", placeOf(reader), describe(tensor, point)));
   return tensor.load(point);
 }
 
@@ -45,11 +48,10 @@ void ParallelLoop::record(int64_t iteration, const TensorValue &tensor, const Po
   Uses &earlier = uses[tensor.memory][tensor.checkedOffset(point)];
   for (const Use &use : earlier)
     if (use.iteration != iteration && !commute(use.access, access))
-      throw tile::Error(
-          llvm::formatv("{0}: the iterations of this parallel_loop conflict: iteration {1} {2} {3} at {4}, "
-                        "and iteration {5} {6} it at {7}; use loop, or atomic_add for a sum",
-                        placeOf(loop), use.iteration, verbOf(use.access.kind), describe(tensor, point),
-                        placeOf(use.access.op), iteration, verbOf(access.kind), placeOf(access.op)));
+      throw tile::Error(fmt::format("{0}: the iterations of this parallel_loop conflict: iteration {1} {2} {3} at {4}, "
+                                    "and iteration {5} {6} it at {7}; use loop, or atomic_add for a sum",
+                                    placeOf(loop), use.iteration, verbOf(use.access.kind), describe(tensor, point),
+                                    placeOf(use.access.op), iteration, verbOf(access.kind), placeOf(access.op)));
   // Uses that commute with each other conflict with the same ones, so the earliest stands for them all. And nothing
   // commutes with both of two that do not.
   if (earlier.empty() || (earlier.size() == 1 && !commute(earlier[0].access, access)))

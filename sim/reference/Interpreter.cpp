@@ -4,6 +4,8 @@
 #include "core/Memory.h"
 #include "sim/reference/Elements.h"
 
+#include <fmt/core.h>
+
 namespace tilec::reference {
 namespace {
 
@@ -109,7 +111,7 @@ Interpreter::Values Interpreter::runLoop(scf::ForOp loop) {
   for (Value init : loop.getInitArgs())
     carried.push_back(values.at(init));
   if (step <= 0 && begin < end)
-    throw tile::Error("a loop's step is " + std::to_string(step) + ", but must be positive");
+    throw tile::Error(fmt::format("a loop's step is {}, but must be positive", step));
   bool isWatched = mode == Mode::Run && loop->hasAttr(kParallelAttr);
   if (isWatched)
     iterations.push_back({std::make_shared<ParallelLoop>(loop)});
@@ -143,7 +145,7 @@ TensorValue Interpreter::computeTensor(Operation *op) {
   if (auto argument = dyn_cast<ArgumentOp>(op)) {
     std::span<const int64_t> slots = frame.subspan(firstSlotOf(op), slotsOf(op));
     result.base = reinterpret_cast<void *>(slots[0]);
-    result.memory = std::make_shared<Memory>("'" + argument.getArgumentName().str() + "'");
+    result.memory = std::make_shared<Memory>(fmt::format("'{}'", argument.getArgumentName()));
     result.offsetOf = [storage = argument.getStorage(), type = result.type, shape = result.shape,
                        strides = Point(slots.begin() + 1, slots.end())](const Point &point) {
       return storedOffset(storage, type, shape, strides, point);

@@ -5,6 +5,8 @@
 
 #include "mlir/Parser/Parser.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -30,7 +32,7 @@ public:
     try {
       interpreter.run(kernel);
     } catch (const Error &error) {
-      throw Error(kernel.getKernelName().str() + ": on the device ref, " + error.what());
+      throw Error(fmt::format("{}: on the device ref, {}", kernel.getKernelName(), error.what()));
     } catch (const std::exception &) {
       throw Error(kernel.getKernelName().str() + ": a tile or a temporary is too large for the device ref");
     }

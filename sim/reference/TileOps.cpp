@@ -2,6 +2,8 @@
 #include "sim/reference/Elements.h"
 #include "sim/reference/Interpreter.h"
 
+#include <fmt/core.h>
+
 namespace tilec::reference {
 namespace {
 
@@ -21,7 +23,7 @@ void follow(TileValue &result, size_t axis, const TileValue &operand, size_t ope
 
 void requireAgreement(int64_t lhs, int64_t rhs) {
   if (lhs != rhs)
-    throw tile::Error("sizes that must agree are " + std::to_string(lhs) + " and " + std::to_string(rhs));
+    throw tile::Error(fmt::format("sizes that must agree are {} and {}", lhs, rhs));
 }
 
 /// The first stretch of elements of a run of axes, in row-major order, that are all valid.

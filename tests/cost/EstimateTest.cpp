@@ -90,7 +90,8 @@ TEST_F(Estimates, ReadTheDataThatBoundsLoops) {
   EXPECT_EQ(known.operations.at("matrix.bf16"), 2.0 * 384 * 512 * 512);
   EXPECT_TRUE(known.notes.empty());
   EXPECT_EQ(unknown.operations.at("matrix.bf16"), 2.0 * 1024 * 512 * 512);
-  EXPECT_TRUE(has(unknown.notes.at(0), "'group_sizes' are not known"));
+  EXPECT_EQ(unknown.time_us, call(array(i32, {4}, {256, 256, 256, 256})).time_us);
+  EXPECT_TRUE(has(unknown.notes.at(0), "'group_sizes' are not known, so they are taken to spread the work evenly"));
 
   Kernel unbounded("unbounded", [] {
     Tensor out = inout("out", f32, {1});
@@ -98,6 +99,56 @@ TEST_F(Estimates, ReadTheDataThatBoundsLoops) {
       assemble(out * 2 + i, out);
   });
   EXPECT_TRUE(refused([&] { estimate(unbounded, {{"n", describe_array(i32, {1})}}, h200); }, {"'n'", "with its data"}));
+}
+
+TEST_F(Estimates, SpreadTheWorkEvenlyOverRangesThatAreNotKnown) {
+  // The ranges come from offsets, or from sizes that the kernel itself works out.
+  auto operationsOf = [&](bool bySizes) {
+    Kernel ragged("ragged", [=] {
+      Tensor x = input("x", bf16, {"M", 128}), w = input("w", bf16, {128, 128}), out = output("out", f32, {"M", 128});
+      Tensor offsets = input("offsets", i32, {9});
+      auto multiply = [&](const Index &start, const Index &end) {
+        for (Index m : loop(start, end, 128))
+          assemble(matmul(view(x, {128, 128}, {m, 0}, {end - m, all}), w, f32), {m, 0}, out);
+      };
+      if (!bySizes) {
+        for (Index group : parallel_loop(0, 8))
+          multiply(read_index(offsets, {group}), read_index(offsets, {group + 1}));
+        return;
+      }
+      Tensor sizes = temporary(i32, {8});
+      assemble(view(offsets, {8}, {1}) - view(offsets, {8}, {0}), sizes);
+      for (auto [group, start, size] : segments(sizes))
+        multiply(start, start + size);
+    });
+    Estimate found = estimate(ragged,
+                              {{"x", describe_array(bf16, {8192, 128})},
+                               {"w", describe_array(bf16, {128, 128})},
+                               {"offsets", describe_array(i32, {9})}},
+                              h200);
+    EXPECT_TRUE(has(found.notes.at(0), "spread the work evenly"));
+    return found.operations.at("matrix.bf16");
+  };
+  EXPECT_EQ(operationsOf(false), 2.0 * 8192 * 128 * 128);
+  EXPECT_EQ(operationsOf(true), 2.0 * 8192 * 128 * 128);
+}
+
+TEST_F(Estimates, TakeALengthThatIsNotKnownToFillItsPageTable) {
+  Kernel paged("paged", [] {
+    Tensor pages = input("pages", bf16, {"P", 128, 128}), table = input("table", i32, {10});
+    Tile sum = full({128, 128}, 0, f32);
+    for (Index n : loop(0, read_index(input("length", i32, {1}), {0}), 128)) {
+      Tile page = fill_padding(view(pages, {128, 128}, {read_index(table, {n / 128}), 0, 0}), 0);
+      sum += matmul(page, page, f32, {.b_trans = true});
+    }
+    assemble(sum, output("out", f32, {128, 128}));
+  });
+  Estimate found = estimate(paged,
+                            {{"pages", describe_array(bf16, {50, 128, 128})},
+                             {"table", describe_array(i32, {10})},
+                             {"length", describe_array(i32, {1})}},
+                            h200);
+  EXPECT_EQ(found.operations.at("matrix.bf16"), 10 * 2.0 * 128 * 128 * 128);
 }
 
 TEST_F(Estimates, AgreeWithTheChoiceOfSchedule) {
@@ -180,7 +231,7 @@ TEST_F(Estimates, GiveWayToWhatBenchMeasured) {
   std::string call = "softmax --arg 'x=f32[8,100]' --json --device cpu";
   auto sourceOf = [&](const std::string &command) {
     EXPECT_EQ(tilec("estimate " + command), 0) << read("log");
-    return read("log").find(R"("source": "measured")") == std::string::npos ? "model" : "measured";
+    return read("log").find(R"("source":"measured")") == std::string::npos ? "model" : "measured";
   };
   EXPECT_STREQ(sourceOf(call), "model");
   ASSERT_EQ(tilec("bench " + call), 0) << read("log");

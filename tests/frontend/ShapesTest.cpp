@@ -102,9 +102,8 @@ TEST_F(ShapesWithoutData, ComeFromTheCommandLineForAChain) {
                   "--arg 'w=bf16[7,64]' --then all_gather --map x=out --set ranks=4 --set axis=1 --json"),
             0)
       << read("log");
-  EXPECT_TRUE(has(read("log"), R"({"name": "scales", "type": "f8e8m0", "shape": [5, 2]})"));
-  EXPECT_TRUE(
-      has(read("log"), R"({"op": "all_gather", "outputs": [{"name": "out", "type": "f32", "shape": [5, 28]}])"));
+  EXPECT_TRUE(has(read("log"), R"({"name":"scales","type":"f8e8m0","shape":[5,2]})"));
+  EXPECT_TRUE(has(read("log"), R"({"op":"all_gather","outputs":[{"name":"out","type":"f32","shape":[5,28]}])"));
   EXPECT_EQ(tilec("shapes softmax --arg 'x=f32[3]' --then softmax --map x=y"), 1);
   EXPECT_TRUE(has(read("log"), "step 2: no earlier step writes 'y'"));
   EXPECT_EQ(tilec("shapes softmax --arg 'x=f32[3]' --then"), 2);

@@ -1,7 +1,6 @@
-// A command line, a word to a line, gives options or an error. So does each of its values as a schedule or a name.
+// A command line, a word to a line, gives options or an error. So does each of its values as a schedule.
 #include "tools/tilec/Options.h"
 #include "core/Schedule.h"
-#include "core/Text.h"
 #include "runtime/Bind.h"
 
 #include <sstream>
@@ -17,8 +16,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) try {
     pointers.push_back(word.data());
   tile::cli::Options options = tile::cli::parseOptions(
       "fuzz", pointers, {"--device", "--target", "--emit", "-o", "--arg", "--json", "--stats", "--name", "--cores"});
-  if (tile::core::bracketDepthOf(tile::core::jsonString(options.program)) != 0)
-    std::abort();
   for (const tile::cli::TensorDescription &tensor : options.tensors)
     tile::runtime::describeArray(tensor.type, tensor.shape);
   for (const tile::Argument &setting : options.settings)

@@ -1,6 +1,7 @@
 #include "runtime/Internals.h"
 #include "runtime/LoadedKernel.h"
 #include "runtime/Overlap.h"
+#include "runtime/Placement.h"
 #include "runtime/Registry.h"
 
 #include <gtest/gtest.h>
@@ -190,6 +191,42 @@ TEST(LoadedKernel, LaysOverlaidTemporariesEndToEndOverTheirHost) {
   EXPECT_EQ(offsetsFor(300), (std::vector<int64_t>{256, 256, 768, 1280}));
   // They are longer than the host, and what follows must still be clear of them.
   EXPECT_EQ(offsetsFor(1024), (std::vector<int64_t>{256, 256, 1280, 1536}));
+}
+
+TEST(Placement, SharesMemoryOnlyBetweenTemporariesThatAreNeverLiveTogether) {
+  std::minstd_rand random(1); // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  for (int round = 0; round < 200; ++round) {
+    Artifact artifact;
+    int64_t sum = 0;
+    for (int number = 0; number < 12; ++number) {
+      int first = static_cast<int>(random() % 10), last = first + static_cast<int>(random() % 3);
+      auto bytes = static_cast<int64_t>(256 * (1 + random() % 9));
+      artifact.temporaries.push_back({bytes, false, first, last});
+      sum += bytes;
+    }
+    std::vector<int64_t> starts;
+    int64_t total = placeTemporaries(artifact, starts);
+    EXPECT_LT(total, sum);
+    const auto &all = artifact.temporaries;
+    auto endOf = [&](size_t number) { return starts[number] + all[number].bytes.evaluate({}); };
+    for (size_t i = 0; i < all.size(); ++i) {
+      ASSERT_LE(endOf(i), total);
+      for (size_t j = 0; j < i; ++j)
+        ASSERT_TRUE(endOf(i) <= starts[j] || endOf(j) <= starts[i] || all[i].lastLaunch < all[j].firstLaunch ||
+                    all[j].lastLaunch < all[i].firstLaunch);
+    }
+  }
+}
+
+TEST(Placement, HoldsBackAnEarlyStartOnlyToSaveMuchMemory) {
+  Artifact artifact{.temporaries = {{rows, false, 0, 1}, {rows, false, 1, 2}, {rows, false, 2, 3}},
+                    .launches = {{}, {.startsEarly = true}, {.startsEarly = true}, {.startsEarly = true}}};
+  for (auto [bytes, isShared] : {std::pair(1 << 20, false), {1 << 26, true}}) {
+    std::vector<int64_t> frame{bytes};
+    EXPECT_EQ(placeTemporaries(artifact, frame), (isShared ? 2 : 3) * bytes);
+    for (int launch = 0; launch < 4; ++launch)
+      EXPECT_EQ(reusesMemory(artifact.temporaries, frame, launch), isShared && launch == 2);
+  }
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // Tile declares the driver's interface for itself. Where the toolkit is installed, this holds it to cuda.h.
 #include "runtime/Bind.h"
-#include "runtime/cuda/Driver.h"
 #include "runtime/cuda/Capability.h"
+#include "runtime/cuda/Driver.h"
 #include "tests/support/OnDevice.h"
 
 TEST(CudaDriver, MustBeAsNewAsThePtx) {
@@ -39,6 +39,7 @@ TEST(CudaDriver, ConstantsMatchTheToolkit) {
       {kMapUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
       {kMapUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32},
       {kMapUint64, CU_TENSOR_MAP_DATA_TYPE_UINT64},
+      {kMapFloat32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32},
 #if CUDA_VERSION >= 12080
       {kMapPaddedNibbles, CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B},
 #endif

@@ -45,6 +45,24 @@ TEST_P(Workspace, IsGivenBackAndTakenAgain) {
   EXPECT_TRUE(refused([&] { Device("ref").release_workspace(own); }, {"the stream is on device", "not on ref"}));
 }
 
+TEST_P(Workspace, AChainNeedsRoomForTwoLinks) {
+  Kernel chain("chain", [] {
+    Tensor from = input("x", f32, {"N"}), out = output("out", f32, {"N"});
+    for (int link = 0; link < 6; ++link) {
+      Tensor to = link < 5 ? temporary(f32, {"N"}) : out;
+      assemble(gather(from, dim("N") - 1 - iota({"N"}, 0), 0) + 1, to);
+      from = to;
+    }
+  });
+  // Where launches start early, only large temporaries share memory. The simulator would take long over those.
+  int64_t size = GetParam() == "cuda" ? 1 << 22 : 1024;
+  Array out = blank(f32, {size});
+  PreparedLaunch launch = chain.prepare({{"x", array(f32, {size}, sequence(size))}, {"out", out}});
+  EXPECT_EQ(launch.workspace_bytes(), (GetParam() == "sim:sm_90a" ? 5 : 2) * 4 * size);
+  launch();
+  EXPECT_TRUE(holds(out, sequence(size, 6)));
+}
+
 class Capture : public OnDevice {
 protected:
   /// Enough new programs that no cache keeps the code of an earlier one.

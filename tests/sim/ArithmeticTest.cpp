@@ -1,5 +1,7 @@
 #include "tests/sim/Harness.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::testing {
 namespace {
 
@@ -17,7 +19,9 @@ void check(const std::vector<Case> &cases) {
                         : file == 'h' ? "cvt.u64.u16 %d0, %h0;"
                         : file == 'r' ? "cvt.u64.u32 %d0, %r0;"
                                       : "";
-    EXPECT_EQ(concat(Hex{runThreads(concat(statements, ";", widen), 1)[0]}), concat(Hex{expected})) << statements;
+    EXPECT_EQ(fmt::format("{:#x}", runThreads(fmt::format("{};{}", statements, widen), 1)[0]),
+              fmt::format("{:#x}", expected))
+        << statements;
   }
 }
 

@@ -1,5 +1,7 @@
 #include "tests/sim/Harness.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 #include <fstream>
 #include <sstream>
@@ -33,24 +35,27 @@ std::string readPtx(const std::string &name) {
 std::string replaced(std::string text, std::string_view from, std::string_view to) {
   size_t position = text.find(from);
   if (position == std::string::npos)
-    throw std::logic_error(concat("the text has no '", from, "'"));
+    throw std::logic_error(fmt::format("the text has no '{}'", from));
   for (; position != std::string::npos; position = text.find(from, position + to.size()))
     text.replace(position, from.size(), to);
   return text;
 }
 
 std::string kernelOf(std::string_view statements) {
-  return concat(R"(.version 8.0
+  return fmt::format(R"(.version 8.0
 .target sm_90a
 .address_size 64
-.global .align 16 .u32 table[4] = {10, 20, 30, 40};
-.visible .entry test(.param .u64 output) {
+.global .align 16 .u32 table[4] = {{10, 20, 30, 40}};
+.visible .entry test(.param .u64 output) {{
   .shared .align 128 .b8 smem[1024];
   .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<8>, tid, slot; .reg .b64 %d<8>, out;
   mov.u32 tid, %tid.x; mov.u32 slot, smem; mad.lo.u32 slot, tid, 4, slot;
   ld.param.u64 out, [output]; mad.wide.u32 out, tid, 8, out;
+{}
+  st.global.u64 [out], %d0;
+}}
 )",
-                statements, "\n  st.global.u64 [out], %d0;\n}\n");
+                     statements);
 }
 
 std::vector<uint64_t> runThreads(std::string_view statements, uint32_t threads, uint64_t seed, Counters *counters) {

@@ -4,6 +4,8 @@
 #include "sim/ptx/Simulator.h"
 #include "sim/ptx/TensorMap.h"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -46,7 +48,7 @@ std::string_view takeField(std::string_view &text, char separator) {
 template <class T> T parseNumber(std::string_view text) {
   std::optional<T> value = tile::core::parseNumber<T>(text);
   if (!value)
-    throw UsageError(concat("'", text, "' is not a number of the kind needed here"));
+    throw UsageError(fmt::format("'{}' is not a number of the kind needed here", text));
   return *value;
 }
 
@@ -54,7 +56,7 @@ template <class T, size_t N> size_t parseList(std::string_view text, std::array<
   size_t count = 0;
   for (; !text.empty(); ++count) {
     if (count == N)
-      throw UsageError(concat("a list has more than ", N, " numbers"));
+      throw UsageError(fmt::format("a list has more than {} numbers", N));
     values[count] = parseNumber<T>(takeField(text, ','));
   }
   return count;
@@ -69,7 +71,7 @@ Dim3 parseDim3(std::string_view text) {
 std::string readFile(const std::string &path) {
   std::ifstream file(path, std::ios::binary);
   if (!file)
-    throw std::runtime_error(concat("cannot read '", path, "'"));
+    throw std::runtime_error(fmt::format("cannot read '{}'", path));
   std::ostringstream contents;
   contents << file.rdbuf();
   return contents.str();
@@ -93,7 +95,7 @@ public:
     for (const auto &[path, file] : files) {
       std::string_view contents(reinterpret_cast<const char *>(file.pages.data()), file.original.size());
       if (contents != file.original && !(std::ofstream(path, std::ios::binary) << contents << std::flush))
-        throw std::runtime_error(concat("cannot write '", path, "'"));
+        throw std::runtime_error(fmt::format("cannot write '{}'", path));
     }
   }
 
@@ -128,7 +130,7 @@ void packArgument(std::string_view text, const Parameter &parameter, Files &file
   std::string_view kind = takeField(text, ':');
   auto put = [&](const auto &value, bool truncates = false) {
     if (truncates ? parameter.bytes > sizeof(value) : parameter.bytes != sizeof(value))
-      throw UsageError(concat("'", parameter.name, "' has ", parameter.bytes, " bytes, so it cannot be '", kind, "'"));
+      throw UsageError(fmt::format("'{}' has {} bytes, so it cannot be '{}'", parameter.name, parameter.bytes, kind));
     packed.resize(parameter.offset + parameter.bytes);
     std::memcpy(&packed[parameter.offset], &value, parameter.bytes);
   };
@@ -143,7 +145,7 @@ void packArgument(std::string_view text, const Parameter &parameter, Files &file
   else if (kind == "map")
     put(parseTensorMap(text, files).encode());
   else
-    throw UsageError(concat("'", kind, "' is not a kind of argument"));
+    throw UsageError(fmt::format("'{}' is not a kind of argument", kind));
 }
 
 struct Options {
@@ -159,7 +161,7 @@ Options parseOptions(std::span<char *> words) {
     std::string_view word = words[i];
     auto value = [&]() -> std::string_view {
       if (++i == words.size())
-        throw UsageError(concat(word, " needs a value"));
+        throw UsageError(fmt::format("{} needs a value", word));
       return words[i];
     };
     if (word == "--entry")
@@ -179,7 +181,7 @@ Options parseOptions(std::span<char *> words) {
     else if (word == "--stats")
       options.printsCounters = true;
     else if (word.starts_with("--"))
-      throw UsageError(concat("there is no option ", word));
+      throw UsageError(fmt::format("there is no option {}", word));
     else
       options.positional.push_back(word);
   }
@@ -191,12 +193,12 @@ Options parseOptions(std::span<char *> words) {
 void run(Options options) {
   Program program(readFile(std::string(options.positional[0])));
   if (options.entry.empty() && program.entries().size() != 1)
-    throw UsageError(concat("the file has ", program.entries().size(), " entries; choose one with --entry"));
+    throw UsageError(fmt::format("the file has {} entries; choose one with --entry", program.entries().size()));
   std::string entry = options.entry.empty() ? program.entries()[0] : options.entry;
   const std::vector<Parameter> &parameters = program.parameters(entry);
   if (parameters.size() != options.positional.size() - 1)
     throw UsageError(
-        concat("'", entry, "' takes ", parameters.size(), " arguments, not ", options.positional.size() - 1));
+        fmt::format("'{}' takes {} arguments, not {}", entry, parameters.size(), options.positional.size() - 1));
 
   Files files;
   std::vector<std::byte> arguments;

@@ -2,6 +2,8 @@
 
 #include "tests/sim/Harness.h"
 
+#include <fmt/core.h>
+
 #include <random>
 
 namespace tile::sim::testing {
@@ -95,12 +97,12 @@ TEST(Reports, ABulkStoreIsWaitedForByItsOwnThread) {
                                "fence.proxy.async; st.shared.u32 [slot], tid;", Fault::MissingFence));
 }
 
-TEST(Reports, ABulkStoreLandsAsLateAsItMay) {
+TEST(Reports, ABulkStoreLandsOnlyAtItsFullWait) {
   std::string store = "st.shared.v2.u64 [smem], {1, 2}; fence.proxy.async;"
                       "cp.async.bulk.global.shared::cta.bulk_group [table], [smem], 16; cp.async.bulk.commit_group;"
                       "cp.async.bulk.wait_group 0; ld.global.u32 %d0, [table];";
   EXPECT_EQ(runThreads(store, 1)[0], 1);
-  EXPECT_EQ(runThreads(replaced(store, "wait_group", "wait_group.read"), 1)[0], 10);
+  EXPECT_TRUE(damageIsReported(store, "wait_group", "wait_group.read", Fault::GlobalRace, {"cp.async.bulk"}, 1));
 }
 
 TEST(Reports, Deadlocks) {
@@ -123,7 +125,7 @@ TEST(Reports, UndefinedBehaviour) {
 
 TEST(Reports, NothingUnknownIsSkipped) {
   auto refuses = [](const char *statement, const char *phrase) {
-    return reports([&] { Program program(kernelOf(concat("exit;", statement))); }, Fault::InvalidPtx,
+    return reports([&] { Program program(kernelOf(fmt::format("exit;{}", statement))); }, Fault::InvalidPtx,
                    {phrase, "PTX line 10"});
   };
   EXPECT_TRUE(refuses("tcgen05.fence::before_thread_sync;", "'tcgen05.fence::before_thread_sync'"));

@@ -1,5 +1,7 @@
 #include "tests/sim/Harness.h"
 
+#include <fmt/core.h>
+
 #include <set>
 
 namespace tile::sim::testing {
@@ -102,7 +104,7 @@ TEST(Warp, TheSeedDecidesTheOrder) {
 TEST(Counters, BankConflicts) {
   auto conflicts = [](const std::string &load, int stride) {
     Counters counters;
-    runThreads(concat("mad.lo.u32 %r1, tid, ", stride - 4, ", slot;", load), 32, 0, &counters);
+    runThreads(fmt::format("mad.lo.u32 %r1, tid, {}, slot;{}", stride - 4, load), 32, 0, &counters);
     return counters.bankConflicts;
   };
   EXPECT_EQ(conflicts("ld.shared.u32 %r0, [%r1];", 4), 0);

@@ -152,6 +152,26 @@ TEST_F(Tilec, SuggestsWhatWasMeant) {
   EXPECT_TRUE(fails("--help", 0, "Examples:"));
 }
 
+TEST_F(Tilec, RefusesFlagsThatAreMisused) {
+  std::string softmax = "compile softmax --arg 'x=f32[4]' ";
+  EXPECT_TRUE(fails(softmax + "--target", 2, "--target"));
+  EXPECT_TRUE(fails(softmax + "--target ''", 2, "needs a value"));
+  EXPECT_TRUE(fails(softmax + "--target cpu --target metal", 2, "--target"));
+  EXPECT_TRUE(fails(softmax + "--target cpu --report=no", 2, "report"));
+  EXPECT_TRUE(fails(softmax + "--target cpu --json", 2, "compile has no flag --json"));
+  EXPECT_TRUE(fails(softmax + "--target cpu matmul", 2, "no use for the word 'matmul'"));
+  EXPECT_TRUE(fails("compile --target cpu", 2, "needs a program"));
+  EXPECT_TRUE(fails("devices --profile", 2, "did you mean '--profiles'"));
+  EXPECT_TRUE(fails("devices -o mine.json", 2, "--calibrate"));
+  EXPECT_TRUE(fails("list all", 2, "'all'"));
+}
+
+TEST_F(Tilec, GivesTheCompilerItsFlagsInOrder) {
+  write("k.cpp", "#if A != 2 || defined(B)\n#error in another order\n#endif\n#error in order\n");
+  EXPECT_TRUE(fails("compile -DA=1 -D B --cxxflag -UA --cxxflag=-UB -DA=2 k.cpp --target=cpu", 1, "in order"));
+  EXPECT_FALSE(has(read("log"), "in another order"));
+}
+
 TEST_F(Tilec, AnObjectSpoilsNoHeaderAndTakesTheTunedSchedule) {
   std::string call = " softmax --arg 'x=f32[8,3000]' ", compile = "compile" + call + "--emit object --target ";
   write("mine.h", "// Mine.");

@@ -1,12 +1,14 @@
 #include "tools/tilec/Commands.h"
 
 #include "core/Convert.h"
-#include "core/Text.h"
+#include "frontend/estimates/Json.h"
 #include "runtime/Timing.h"
 #include "tile/estimate.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cstdio>
+#include <iostream>
 #include <numeric>
 #include <random>
 
@@ -43,8 +45,6 @@ Array randomArray(Device host, const TensorDescription &tensor, std::mt19937_64 
   return array;
 }
 
-using core::jsonString;
-
 /// A call on the chosen device, with random data where the options only describe a tensor.
 struct Workbench {
   explicit Workbench(const Options &options) : kernel(kernelOf(options)), device(deviceOf(options)) {
@@ -55,7 +55,7 @@ struct Workbench {
       try {
         arguments.emplace_back(tensor.name, randomArray(host, tensor, random));
       } catch (const Error &error) {
-        throw Error("cannot make the data of '" + tensor.name + "' on the host: " + error.what());
+        throw Error(fmt::format("cannot make the data of '{}' on the host: {}", tensor.name, error.what()));
       }
     addOutputs(kernel, arguments);
     flops = kernel.count_matmul_flops(arguments);
@@ -86,7 +86,7 @@ void record(const Options &options, const Kernel &kernel, Device device, Argumen
   try {
     record_measurement(kernel, arguments, device, microseconds);
   } catch (const Error &error) {
-    std::fprintf(stderr, "tilec: warning: the time is not recorded: %s\n", error.what());
+    fmt::print(stderr, "tilec: warning: the time is not recorded: {}\n", error.what());
   }
 }
 
@@ -96,18 +96,20 @@ void tune(const Options &options) {
   Workbench work(options);
   Trial best = work.kernel.tune(work.arguments, [](const Trial &trial) {
     if (trial.problem.empty())
-      std::fprintf(stderr, "%10.2f us  %s\n", trial.time_us, trial.schedule.c_str());
+      fmt::print(stderr, "{:10.2f} us  {}\n", trial.time_us, trial.schedule);
     else
-      std::fprintf(stderr, "  passed over  %s: %s\n", trial.schedule.c_str(), trial.problem.c_str());
+      fmt::print(stderr, "  passed over  {}: {}\n", trial.schedule, trial.problem);
   });
   record(options, work.kernel, work.device, work.arguments, best.time_us);
   if (options.json)
-    std::printf("{\"kernel\": %s, \"device\": %s, \"time_us\": %.6g, \"schedule\": %s}\n",
-                jsonString(work.kernel.name()).c_str(), jsonString(work.device.name()).c_str(), best.time_us,
-                jsonString(best.schedule).c_str());
+    std::cout << tilec::jsonOfFields({{"kernel", work.kernel.name()},
+                                      {"device", work.device.name()},
+                                      {"time_us", best.time_us},
+                                      {"schedule", best.schedule}})
+              << "\n";
   else
-    std::printf("%s on %s: %.2f us with the schedule %s\n", work.kernel.name().c_str(), work.device.name().c_str(),
-                best.time_us, best.schedule.c_str());
+    fmt::print("{} on {}: {:.2f} us with the schedule {}\n", work.kernel.name(), work.device.name(), best.time_us,
+               best.schedule);
 }
 
 void bench(const Options &options) {
@@ -119,16 +121,21 @@ void bench(const Options &options) {
   double teraflops = flops * perMicrosecond / 1e6, gigabytes = bytes * perMicrosecond / 1e3;
 
   if (options.json) {
-    std::printf("{\"kernel\": %s, \"device\": %s, \"time_us\": %.6g, \"flops\": %.0f, \"bytes\": %.0f, "
-                "\"tflops\": %.6g, \"gb_per_s\": %.6g, \"workspace_bytes\": %zu}\n",
-                jsonString(kernel.name()).c_str(), jsonString(device.name()).c_str(), microseconds, flops, bytes,
-                teraflops, gigabytes, launch.workspace_bytes());
+    std::cout << tilec::jsonOfFields({{"kernel", kernel.name()},
+                                      {"device", device.name()},
+                                      {"time_us", microseconds},
+                                      {"flops", flops},
+                                      {"bytes", bytes},
+                                      {"tflops", teraflops},
+                                      {"gb_per_s", gigabytes},
+                                      {"workspace_bytes", static_cast<int64_t>(launch.workspace_bytes())}})
+              << "\n";
     return;
   }
-  std::printf("%s on %s: %.2f us", kernel.name().c_str(), device.name().c_str(), microseconds);
+  fmt::print("{} on {}: {:.2f} us", kernel.name(), device.name(), microseconds);
   if (flops > 0)
-    std::printf(", %.4g TFLOP/s", teraflops);
-  std::printf(", %.4g GB/s, %zu bytes of workspace\n", gigabytes, launch.workspace_bytes());
+    fmt::print(", {:.4g} TFLOP/s", teraflops);
+  fmt::print(", {:.4g} GB/s, {} bytes of workspace\n", gigabytes, launch.workspace_bytes());
 }
 
 } // namespace tile::cli

@@ -4,6 +4,8 @@
 #include "core/Numbers.h"
 #include "tools/tilec/Commands.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <ranges>
@@ -19,7 +21,7 @@ template <typename Number> std::vector<Number> numbersOf(const Argument &setting
   for (auto part : std::views::split(text, ',')) {
     std::optional<Number> number = core::parseNumber<Number>({part.begin(), part.end()});
     if (!number)
-      throw Error("option '" + setting.name + "' is '" + text + "', but must be whole numbers between commas");
+      throw Error(fmt::format("option '{}' is '{}', but must be whole numbers between commas", setting.name, text));
     numbers.push_back(*number);
   }
   return numbers;
@@ -28,7 +30,7 @@ template <typename Number> std::vector<Number> numbersOf(const Argument &setting
 int numberOf(const Argument &setting) {
   std::vector<int> numbers = numbersOf<int>(setting);
   if (numbers.size() != 1 || numbers[0] > 1 << 20)
-    throw Error("option '" + setting.name + "' must be one number, of at most 2^20");
+    throw Error(fmt::format("option '{}' must be one number, of at most 2^20", setting.name));
   return numbers[0];
 }
 
@@ -59,7 +61,7 @@ Collective collectiveOf(Options &options) {
 const Array *findOutput(const std::vector<ChainStep> &earlier, const std::string &name) {
   for (size_t step = earlier.size(); step > 0; --step)
     for (const Argument &output : earlier[step - 1].shapes.outputs)
-      if (name == output.name || name == std::to_string(step) + "." + output.name)
+      if (name == output.name || name == fmt::format("{}.{}", step, output.name))
         return &std::get<Array>(output.value);
   return nullptr;
 }
@@ -70,7 +72,7 @@ ChainStep makeStep(Options options, const std::vector<ChainStep> &earlier) {
     if (output)
       options.tensors.push_back({entry.first, output->dtype(), output->shape()});
     else if (options.inputs.empty())
-      throw Error("no earlier step writes '" + entry.second + "', and there is no input file");
+      throw Error(fmt::format("no earlier step writes '{}', and there is no input file", entry.second));
     return output != nullptr;
   });
   std::optional<Collective> collective =
@@ -104,7 +106,7 @@ std::vector<ChainStep> parseChain(std::string_view command, std::span<char *cons
     try {
       steps.push_back(makeStep(options, steps));
     } catch (const Error &error) {
-      throw Error((all.size() > 1 ? "step " + std::to_string(steps.size() + 1) + ": " : "") + error.what());
+      throw Error((all.size() > 1 ? fmt::format("step {}: ", steps.size() + 1) : "") + error.what());
     }
   }
   return steps;

@@ -10,6 +10,8 @@
 #include "tile/safetensors.h"
 #include "tile/tensor_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
@@ -37,8 +39,8 @@ std::vector<Kernel> kernelsIn(const Options &options) {
   for (const Kernel &kernel : kernels::list())
     if (kernel.name() == options.program)
       return {kernel};
-  throw Error("'" + options.program + "' is neither a library kernel nor a .cpp or .mlir file" +
-              core::suggestion(options.program, namesOf(kernels::list())) + "; `tilec list` names the kernels");
+  throw Error(fmt::format("'{}' is neither a library kernel nor a .cpp or .mlir file{}; `tilec list` names the kernels",
+                          options.program, core::suggestion(options.program, namesOf(kernels::list()))));
 }
 
 } // namespace
@@ -49,15 +51,15 @@ std::vector<Kernel> kernelsOf(const Options &options) {
   std::vector<Kernel> all = kernelsIn(options), chosen = all;
   std::erase_if(chosen, [&](const Kernel &each) { return !options.kernel.empty() && each.name() != options.kernel; });
   if (chosen.empty())
-    throw Error(options.program + " has no kernel '" + options.kernel + "'" +
-                core::suggestion(options.kernel, namesOf(all)) + "; it has " + listOf(all));
+    throw Error(fmt::format("{} has no kernel '{}'{}; it has {}", options.program, options.kernel,
+                            core::suggestion(options.kernel, namesOf(all)), listOf(all)));
   return chosen;
 }
 
 Kernel kernelOf(const Options &options) {
   std::vector<Kernel> kernels = kernelsOf(options);
   if (kernels.size() > 1)
-    throw UsageError(options.program + " has the kernels " + listOf(kernels) + "; choose one with --kernel");
+    throw UsageError(fmt::format("{} has the kernels {}; choose one with --kernel", options.program, listOf(kernels)));
   return kernels.front();
 }
 
@@ -80,13 +82,13 @@ void run(const Options &options) {
   core::refuseOverwrites({options.output, options.trace});
   bool isNpy = core::hasExtension(options.output, ".npy");
   if (isNpy && outputs.size() != 1)
-    throw Error(kernel.name() + " writes " + std::to_string(outputs.size()) +
-                " tensors, but a .npy file holds one; write a .safetensors file");
+    throw Error(fmt::format("{} writes {} tensors, but a .npy file holds one; write a .safetensors file", kernel.name(),
+                            outputs.size()));
   auto *tracing = options.trace.empty() ? nullptr : dynamic_cast<runtime::Tracing *>(&runtime::backendOf(device));
   if (tracing)
     tracing->startTrace();
   else if (!options.trace.empty())
-    throw Error("device " + device.name() + " writes no trace; sim:ascend-a2 and sim:ascend-a5 do");
+    throw Error(fmt::format("device {} writes no trace; sim:ascend-a2 and sim:ascend-a5 do", device.name()));
   kernel(arguments);
   device.synchronize();
   if (tracing)

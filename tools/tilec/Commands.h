@@ -21,7 +21,7 @@ void bench(const Options &options);
 void tune(const Options &options);
 void cache(std::span<char *const> words);
 void list();
-void devices(std::span<char *const> words);
+void devices(const Options &options);
 /// These take a chain: programs, each with its own flags, between the word --then.
 void shapes(std::span<char *const> words);
 void estimate(std::span<char *const> words);

@@ -8,6 +8,8 @@
 #include "frontend/KernelInternals.h"
 #include "tools/tilec/Commands.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
@@ -39,8 +41,8 @@ void shareArguments(std::vector<Job> &jobs) {
   }
   for (const std::string &name : offered)
     if (!taken.contains(name))
-      throw Error("no kernel has an argument or option '" + name + "'" +
-                  core::suggestion(name, std::vector(taken.begin(), taken.end())));
+      throw Error(fmt::format("no kernel has an argument or option '{}'{}", name,
+                              core::suggestion(name, std::vector(taken.begin(), taken.end()))));
 }
 
 std::vector<Job> jobsOf(const Options &options) {
@@ -51,7 +53,7 @@ std::vector<Job> jobsOf(const Options &options) {
     for (const TensorDescription &tensor : options.tensors)
       job.arguments.emplace_back(tensor.name, runtime::describeArray(tensor.type, tensor.shape));
     while (job.identifier.empty() || std::ranges::count(jobs, job.identifier, &Job::identifier))
-      job.identifier += "_" + std::to_string(jobs.size());
+      job.identifier += fmt::format("_{}", jobs.size());
     jobs.push_back(std::move(job));
   }
   if (jobs.size() > 1)
@@ -69,7 +71,7 @@ void writeObject(const Options &options) {
     throw UsageError("--emit object needs -o FILE.o, and writes FILE.h beside it");
   std::optional<int> cores = options.cores.empty() ? 0 : core::parseNumber<int>(options.cores);
   if (!options.cores.empty() && (!cores || *cores < 1 || *cores > 1024))
-    throw UsageError("--cores takes a number from 1 to 1024, not '" + options.cores + "'");
+    throw UsageError(fmt::format("--cores takes a number from 1 to 1024, not '{}'", options.cores));
   std::vector<std::string> targets;
   std::istringstream list(options.target);
   for (std::string target; std::getline(list, target, ',');)
@@ -123,17 +125,18 @@ void compile(const Options &options) {
                                       : job.kernel.emit(stage, target, job.arguments));
   if (options.output.empty() || options.output == "-") {
     for (const auto &[name, text] : files)
-      std::cout << (files.size() > 1 ? "// ----- " + name + "\n" : "") << text;
+      std::cout << (files.size() > 1 ? fmt::format("// ----- {}\n", name) : "") << text;
     return;
   }
   bool isFolder = files.size() > 1 || fs::is_directory(options.output);
   std::vector<std::string> paths(files.size());
   std::ranges::transform(files, paths.begin(), [&](const auto &file) {
-    return isFolder ? options.output + "/" + file.first : options.output;
+    return isFolder ? fmt::format("{}/{}", options.output, file.first) : options.output;
   });
   core::refuseOverwrites(paths);
   if (std::error_code error; isFolder && !fs::create_directories(options.output, error) && error)
-    throw Error("several kernels need a folder, but " + options.output + " cannot be one: " + error.message());
+    throw Error(
+        fmt::format("several kernels need a folder, but {} cannot be one: {}", options.output, error.message()));
   for (size_t i = 0; i < files.size(); ++i)
     writeFile(paths[i], files[i].second);
 }

@@ -1,18 +1,18 @@
 // The commands shapes and estimate.
 #include "core/Files.h"
 #include "core/Overwrites.h"
-#include "core/Text.h"
+#include "frontend/estimates/Json.h"
 #include "runtime/Internals.h"
 #include "tools/tilec/Chain.h"
 #include "tools/tilec/Commands.h"
 
-#include <iomanip>
+#include <fmt/core.h>
+
 #include <iostream>
 
 namespace tile::cli {
 namespace {
 
-using core::jsonString;
 using runtime::describeShape;
 
 /// A flag that is for the whole chain may stand at any step.
@@ -26,43 +26,20 @@ template <typename Value> Value flagOf(const std::vector<ChainStep> &steps, Valu
   return found;
 }
 
-std::string jsonList(const auto &items, const auto &jsonOf) {
-  std::string text;
-  for (const auto &item : items)
-    text += (text.empty() ? "" : ", ") + jsonOf(item);
-  return "[" + text + "]";
-}
-
-std::string jsonOf(const ChainStep &step) {
-  auto typed = [](DType type, const std::vector<int64_t> &shape) {
-    return ", \"type\": " + jsonString(name_of(type)) + ", \"shape\": " + describeShape(shape) + "}";
-  };
-  return "{\"op\": " + jsonString(step.name()) + ", \"outputs\": " +
-         jsonList(step.shapes.outputs,
-                  [&](const Argument &output) {
-                    const auto &array = std::get<Array>(output.value);
-                    return "{\"name\": " + jsonString(output.name) + typed(array.dtype(), array.shape());
-                  }) +
-         ", \"intermediates\": " +
-         jsonList(step.shapes.intermediates,
-                  [&](const Intermediate &each) {
-                    return "{\"op\": " + jsonString(each.op) + ", \"location\": " + jsonString(each.location) +
-                           typed(each.type, each.shape);
-                  }) +
-         "}";
-}
-
 } // namespace
 
 void shapes(std::span<char *const> words) {
   std::vector<ChainStep> steps = parseChain("shapes", words, {"--arg", "--json"});
   if (flagOf(steps, &Options::json)) {
-    std::cout << "{\"steps\": " << jsonList(steps, jsonOf) << "}\n";
+    std::vector<std::pair<std::string, Shapes>> named;
+    named.reserve(steps.size());
+    for (const ChainStep &step : steps)
+      named.emplace_back(step.name(), step.shapes);
+    std::cout << tilec::jsonOfShapes(named) << "\n";
     return;
   }
   auto row = [](const std::string &name, DType type, const std::vector<int64_t> &shape, const std::string &where) {
-    std::cout << "  " << std::left << std::setw(15) << name << " " << std::setw(27)
-              << std::string(name_of(type)) + describeShape(shape) << " " << where << "\n";
+    std::cout << fmt::format("  {:<15} {:<27} {}\n", name, std::string(name_of(type)) + describeShape(shape), where);
   };
   for (const ChainStep &step : steps) {
     std::cout << step.name() << "\n";
@@ -93,10 +70,7 @@ void estimate(std::span<char *const> words) {
   }
   Estimate whole = estimates.size() == 1 ? estimates[0] : total_of(estimates);
   if (flagOf(steps, &Options::json)) {
-    std::string text = whole.json();
-    if (estimates.size() > 1)
-      text.insert(text.size() - 1, ", \"steps\": " + jsonList(estimates, std::mem_fn(&Estimate::json)));
-    std::cout << text << "\n";
+    std::cout << tilec::jsonOfEstimates(whole, estimates) << "\n";
     return;
   }
   for (size_t i = 0; estimates.size() > 1 && i < estimates.size(); ++i)

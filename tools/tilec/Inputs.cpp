@@ -5,6 +5,8 @@
 #include "runtime/Bind.h"
 #include "tools/tilec/Commands.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
@@ -34,8 +36,8 @@ std::string firstFew(const std::vector<std::string> &names) {
   constexpr size_t shown = 6;
   std::string list;
   for (size_t i = 0; i < std::min(names.size(), shown); ++i)
-    list += (i ? ", '" : "'") + names[i] + "'";
-  return list + (names.size() > shown ? " and " + std::to_string(names.size() - shown) + " more" : "");
+    list += fmt::format("{}{}'", i ? ", '" : "'", names[i]);
+  return list + (names.size() > shown ? fmt::format(" and {} more", names.size() - shown) : "");
 }
 
 Sources openInputs(const std::vector<std::string> &inputs) {
@@ -47,8 +49,8 @@ Sources openInputs(const std::vector<std::string> &inputs) {
     TensorFile file(path);
     std::vector<std::string> tensors = file.names();
     if (path != input && tensors.size() != 1)
-      throw Error("-i NAME=FILE needs a file of one tensor, but " + path + " has " + std::to_string(tensors.size()) +
-                  "; use --map");
+      throw Error(
+          fmt::format("-i NAME=FILE needs a file of one tensor, but {} has {}; use --map", path, tensors.size()));
     for (const std::string &tensor : tensors) {
       Source source{file, tensor, {}, {}, path != input};
       sources.try_emplace(path == input ? tensor : input.substr(0, equals), source).first->second.paths.push_back(path);
@@ -62,14 +64,15 @@ Sources sourcesOf(const Options &options) {
   Sources sources = stored;
   for (const auto &[argument, tensor] : options.sources) {
     if (!stored.contains(tensor))
-      throw Error("no input has the tensor '" + tensor + "'" + core::suggestion(tensor, namesOf(stored)));
+      throw Error(fmt::format("no input has the tensor '{}'{}", tensor, core::suggestion(tensor, namesOf(stored))));
     sources.erase(tensor);
   }
   for (const auto &[argument, tensor] : options.sources)
     sources.insert_or_assign(argument, stored.at(tensor)).first->second.isAskedFor = true;
   for (const auto &[argument, type] : options.types) {
     if (!sources.contains(argument))
-      throw Error("--as names '" + argument + "', which no input gives" + core::suggestion(argument, namesOf(sources)));
+      throw Error(fmt::format("--as names '{}', which no input gives{}", argument,
+                              core::suggestion(argument, namesOf(sources))));
     sources.at(argument).as = type;
     sources.at(argument).isAskedFor = true;
   }
@@ -88,7 +91,7 @@ bool wantsAxis(const core::Parameter &parameter, const Source &source) {
 
 Argument::Value valueFor(const core::Parameter &parameter, const Source &source, std::optional<Device> device) {
   if (source.paths.size() > 1)
-    throw Error("both " + source.paths[0] + " and " + source.paths[1] + " have a tensor '" + source.tensor + "'");
+    throw Error(fmt::format("both {} and {} have a tensor '{}'", source.paths[0], source.paths[1], source.tensor));
   std::optional<Array> array = describe(source);
   bool isNumber = parameter.role == core::Role::Scalar && array && array->size() == 1;
   if (device || !array || isNumber)
@@ -103,7 +106,8 @@ void warnOfUnused(const Kernel &kernel, const Sources &unused, const std::vector
   std::string hint;
   for (const auto &[name, source] : unused) {
     if (source.isAskedFor)
-      throw Error(kernel.name() + ": there is no tensor argument '" + name + "'" + core::suggestion(name, known));
+      throw Error(
+          fmt::format("{}: there is no tensor argument '{}'{}", kernel.name(), name, core::suggestion(name, known)));
     hint = hint.empty() ? core::suggestion(name, known) : hint;
   }
   if (!unused.empty())
@@ -138,11 +142,12 @@ detail::KernelInternals::Interest interestIn(const Kernel &kernel, const Options
         continue;
       std::string problem = error.what();
       for (const auto &[name, source] : sources)
-        if (!describe(source) && problem.find("'" + name + "'") != std::string::npos)
+        if (!describe(source) && problem.find(fmt::format("'{}'", name)) != std::string::npos)
           source.file.load(source.tensor, Device("ref")); // Throws the better reason.
       if (problem.find("is missing") == std::string::npos)
         throw;
-      throw Error(problem + "\nThe inputs have " + firstFew(namesOf(sources)) + "; --map ARGUMENT=TENSOR renames one.");
+      throw Error(fmt::format("{}\nThe inputs have {}; --map ARGUMENT=TENSOR renames one.", problem,
+                              firstFew(namesOf(sources))));
     }
   }
 }

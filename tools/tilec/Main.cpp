@@ -3,6 +3,8 @@
 #include "jit/Opt.h"
 #include "tools/tilec/Commands.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <iostream>
 
@@ -56,16 +58,19 @@ Examples:
 
 void dispatch(const std::string &name, std::span<char *const> words) {
   auto options = [&](std::initializer_list<std::string_view> flags) { return parseOptions(name, words, flags); };
-  auto alone = [&](void (*command)()) { words.empty() ? command() : throw UsageError(name + " takes no arguments"); };
   const std::map<std::string, std::function<void()>> commands{
       {"run", [&] { run(options({"--device", "-o", "--stats", "--trace"})); }},
       {"compile", [&] { compile(options({"--target", "--emit", "--report", "-o", "--arg", "--name", "--cores"})); }},
       {"bench", [&] { bench(options({"--device", "--arg", "--json"})); }},
       {"tune", [&] { tune(options({"--device", "--arg", "--json"})); }},
-      {"list", [&] { alone(list); }},
+      {"list",
+       [&] {
+         parseFlags(name, words, {});
+         list();
+       }},
       {"shapes", [&] { shapes(words); }},
       {"estimate", [&] { estimate(words); }},
-      {"devices", [&] { devices(words); }},
+      {"devices", [&] { devices(parseFlags(name, words, {"--profiles", "--calibrate", "--device", "-o"})); }},
       {"cache", [&] { cache(words); }},
   };
   if (commands.contains(name))
@@ -73,7 +78,7 @@ void dispatch(const std::string &name, std::span<char *const> words) {
   std::vector<std::string> names{"opt", "help"};
   for (const auto &entry : commands)
     names.push_back(entry.first);
-  throw UsageError("there is no command '" + name + "'" + tile::core::suggestion(name, names));
+  throw UsageError(fmt::format("there is no command '{}'{}", name, tile::core::suggestion(name, names)));
 }
 
 } // namespace

@@ -28,12 +28,16 @@ struct Options {
   std::map<std::string, DType> types;
   Arguments settings;
   std::vector<TensorDescription> tensors;
-  bool json = false, statistics = false, remarks = false, report = false, ignoresMeasurements = false;
+  bool json = false, statistics = false, remarks = false, report = false, ignoresMeasurements = false,
+       listsProfiles = false, calibrates = false;
 };
 
 /// Reads what follows a command's name: PROGRAM, the flags that say which kernel and arguments are meant, and any of
 /// the `allowed` ones.
 Options parseOptions(std::string_view command, std::span<char *const> words,
                      std::initializer_list<std::string_view> allowed);
+/// The same, for a command that takes no program.
+Options parseFlags(std::string_view command, std::span<char *const> words,
+                   std::initializer_list<std::string_view> allowed);
 
 } // namespace tile::cli

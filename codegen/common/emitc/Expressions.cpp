@@ -4,10 +4,11 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <fmt/core.h>
+
 #include <charconv>
 
 namespace tilec::cxx {
-using llvm::formatv;
 
 namespace {
 
@@ -22,8 +23,8 @@ std::string spell(const Language &language, FloatAttr constant) {
   APFloat value = constant.getValue();
   Type type = constant.getType();
   if (value.isDenormal() || (value.isNaN() && !type.isF32()))
-    return formatv("{0}<{1}>(({2}){3:x})", language.bitcast, nameOfFloat(type),
-                   language.unsignedTypes[type.isF32() ? 2 : 1], value.bitcastToAPInt().getZExtValue());
+    return fmt::format("{0}<{1}>(({2}){3:#x})", language.bitcast, nameOfFloat(type),
+                       language.unsignedTypes[type.isF32() ? 2 : 1], value.bitcastToAPInt().getZExtValue());
   std::array<char, 32> digits{};
   std::string text(
       digits.data(),
@@ -32,7 +33,7 @@ std::string spell(const Language &language, FloatAttr constant) {
     text += text.find_first_of(".e") == std::string::npos ? ".0f" : "f";
   else
     text = value.isNaN() ? language.nan.str() : (value.isNegative() ? "-" : "") + language.infinity.str();
-  return type.isF32() ? text : "(" + nameOfFloat(type).str() + ")" + text;
+  return type.isF32() ? text : fmt::format("({}){}", nameOfFloat(type), text);
 }
 
 std::string spell(const Language &language, IntegerAttr constant, Sign sign) {
@@ -42,11 +43,12 @@ std::string spell(const Language &language, IntegerAttr constant, Sign sign) {
     return value.isZero() ? "false" : "true";
   std::string digits = llvm::toString(value, 10, sign == Sign::Signed), suffix = width == 64 ? "l" : "";
   if (width < 32)
-    return "(" + nameOf(language, constant.getType(), sign) + ")" + digits;
+    return fmt::format("({}){}", nameOf(language, constant.getType(), sign), digits);
   if (sign == Sign::Unsigned)
-    return digits + "u" + suffix;
+    return fmt::format("{}u{}", digits, suffix);
   // A literal has no sign, and the least integer has no positive.
-  return value.isMinSignedValue() ? "(" + llvm::toString(value + 1, 10, true) + suffix + " - 1)" : digits + suffix;
+  return value.isMinSignedValue() ? fmt::format("({}{} - 1)", llvm::toString(value + 1, 10, true), suffix)
+                                  : digits + suffix;
 }
 
 bool isConstant(Value value) { return value.getDefiningOp<arith::ConstantOp>() != nullptr; }
@@ -238,8 +240,8 @@ std::optional<Expressions::Term> Expressions::computeCast(Operation *op) {
   Value source = op->getOperand(0);
   Type type = op->getResult(0).getType();
   if (isa<arith::BitcastOp>(op))
-    return Term{callOf(language.bitcast + "<" + nameOf(language, type, Sign::Unsigned) + ">", term(source).value,
-                       typeOf(type))};
+    return Term{callOf(fmt::format("{}<{}>", language.bitcast, nameOf(language, type, Sign::Unsigned)),
+                       term(source).value, typeOf(type))};
   // A bool converts by its truth, not by its last bit or its sign.
   if (type.isInteger(1) || (source.getType().isInteger(1) && isa<arith::ExtSIOp, arith::SIToFPOp>(op)))
     return std::nullopt;

@@ -8,6 +8,8 @@
 #include "mlir/Transforms/CSE.h"
 #include "llvm/Support/Path.h"
 
+#include <fmt/core.h>
+
 namespace tilec::cxx {
 namespace {
 
@@ -85,7 +87,7 @@ private:
   void writeCall(emitc::CallOpaqueOp op) {
     auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) { return expressions.use(operand); });
     std::string holes = llvm::join(SmallVector<StringRef>(operands.size(), "{}"), ", ");
-    emitc::VerbatimOp::create(b, (op.getCallee() + "(" + holes + ");").str(), operands);
+    emitc::VerbatimOp::create(b, fmt::format("{}({});", op.getCallee(), holes), operands);
   }
 
   void writeText(emitc::VerbatimOp op) {

@@ -12,6 +12,8 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::ascend {
 namespace {
 
@@ -25,8 +27,8 @@ std::string driverFor(const core::Artifact &artifact) {
   for (auto [core, macro] : {std::pair("cube", "__DAV_CUBE__"), std::pair("vector", "__DAV_VEC__")}) {
     for (const core::Launch &launch : artifact.launches)
       for (const std::string &name : {launch.entry, "launch_" + launch.entry})
-        text += formatv("#undef {0}\n#define {0} {1}_{0}\n", name, core);
-    text += formatv("#define {0}\nnamespace {1} {{\n#include \"{2}\"\n}\n#undef {0}\n", macro, core, kSourceName);
+        text += fmt::format("#undef {0}\n#define {0} {1}_{0}\n", name, core);
+    text += fmt::format("#define {0}\nnamespace {1} {{\n#include \"{2}\"\n}}\n#undef {0}\n", macro, core, kSourceName);
   }
   return text;
 }
@@ -69,9 +71,9 @@ void instrument(Module &module, StringRef source) {
 Program::Program(const core::Artifact &artifact) : source(artifact.code) {
   LLVMContext context;
   std::string header = standInHeader(), driver = driverFor(artifact);
-  std::string flags = "-triple " + sys::getProcessTriple() +
-                      " -x c++ -std=c++17 -mrelocation-model pic -pic-level 2 -fno-rtti -w -D__NPU_ARCH__=" +
-                      (artifact.target == "ascend-a2" ? "2201" : "3510");
+  std::string flags =
+      fmt::format("-triple {} -x c++ -std=c++17 -mrelocation-model pic -pic-level 2 -fno-rtti -w -D__NPU_ARCH__={}",
+                  sys::getProcessTriple(), artifact.target == "ascend-a2" ? "2201" : "3510");
   std::unique_ptr<Module> module = runClang(
       "sim:" + artifact.target,
       {{"stdint.h", ""}, {"stddef.h", ""}, {"pto/pto-inst.hpp", header}, {kSourceName, source}, {"driver.cpp", driver}},

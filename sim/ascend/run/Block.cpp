@@ -4,6 +4,8 @@
 #include "sim/common/Stack.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <boost/context/detail/fcontext.hpp>
 
@@ -103,11 +105,12 @@ void Block::checkEnding() {
       continue;
     faultLane = lane;
     faultLine = lanes[lane].queue.front().line;
-    waits += "\n  " + nameOf(static_cast<pipe_t>(lane % kLanesPerCore)) + " of " +
-             nameOfCore(index, lane / kLanesPerCore) + " waits at " + quoteLine(program.source, faultLine);
+    waits += fmt::format("\n  {} of {} waits at {}", nameOf(static_cast<pipe_t>(lane % kLanesPerCore)),
+                         nameOfCore(index, lane / kLanesPerCore), quoteLine(program.source, faultLine));
   }
   if (!waits.empty())
-    throw Error(placeInUserProgram(program.source, faultLine) + "hang: no one is left to set the flags" + waits);
+    throw Error(
+        fmt::format("{}hang: no one is left to set the flags{}", placeInUserProgram(program.source, faultLine), waits));
   for (const auto &[key, flag] : flags)
     if (!flag.signals.empty()) {
       faultLane = key[0] < 0 ? (key[0] + kCoresPerBlock) * kLanesPerCore : key[0];
@@ -117,11 +120,12 @@ void Block::checkEnding() {
 }
 
 void Block::report(const Fault &fault) const {
-  std::string text = placeInUserProgram(program.source, faultLine) + fault.what + "\n  " +
-                     nameOf(static_cast<pipe_t>(faultLane % kLanesPerCore)) + " of " +
-                     nameOfCore(index, faultLane / kLanesPerCore) + " at " + quoteLine(program.source, faultLine);
-  throw Error(fault.other.empty() ? text
-                                  : text + "\n  " + fault.other + " at " + quoteLine(program.source, fault.otherLine));
+  std::string text = fmt::format("{}{}\n  {} of {} at {}", placeInUserProgram(program.source, faultLine), fault.what,
+                                 nameOf(static_cast<pipe_t>(faultLane % kLanesPerCore)),
+                                 nameOfCore(index, faultLane / kLanesPerCore), quoteLine(program.source, faultLine));
+  throw Error(fault.other.empty()
+                  ? text
+                  : fmt::format("{}\n  {} at {}", text, fault.other, quoteLine(program.source, fault.otherLine)));
 }
 
 Actor Block::scalarActor(int lane, int line) {
@@ -136,7 +140,7 @@ void *Block::element(const Descriptor &tile, long position, bool writes, int lin
   Actor actor = scalarActor(PIPE_S, line);
   require(tile.space == TileType::Vec && running > 0, "scalar code reaches only a vector core's UB");
   if (position >= int64_t{tile.rows} * tile.columns)
-    throw Fault{"out of bounds: this is element " + std::to_string(position) + " of a smaller tile"};
+    throw Fault{fmt::format("out of bounds: this is element {} of a smaller tile", position)};
   OnChipMemory &memory = machine.memories[running][0];
   int64_t size = bitsOf(tile.element) / 8, address = tile.address + position * size;
   memory.touch(actor, address, size, writes ? Use::Write : Use::Read);

@@ -7,6 +7,8 @@
 #include "sim/ascend/run/Block.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::sim::ascend {
@@ -43,7 +45,8 @@ public:
         for (int block = 0; block < blocks; ++block)
           end = std::max(end, Block(*machine, program, block, blocks).run(program.kernels[number], frame.data()));
       } catch (const Error &error) {
-        throw Error(error.what() + ("\n  in '" + artifact.launches[number].entry + "' on sim:" + artifact.target));
+        throw Error(
+            fmt::format("{}\n  in '{}' on sim:{}", error.what(), artifact.launches[number].entry, artifact.target));
       }
       machine->count("cycles", end - machine->now);
       machine->now = end;
@@ -86,7 +89,7 @@ public:
     try {
       return std::make_unique<SimulatedKernel>(machine, artifact);
     } catch (const Error &error) {
-      throw Error(artifact.signature.kernel + ": " + error.what());
+      throw Error(fmt::format("{}: {}", artifact.signature.kernel, error.what()));
     }
   }
 

@@ -1,5 +1,7 @@
 #include "sim/ascend/run/Memory.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tile::sim::ascend {
@@ -22,8 +24,7 @@ std::string nameOf(pipe_t pipe) {
 }
 
 std::string nameOfCore(int block, int core) {
-  return (core == 0 ? "the cube core" : "vector core " + std::to_string(core - 1)) + " of block " +
-         std::to_string(block);
+  return fmt::format("{} of block {}", core == 0 ? "the cube core" : fmt::format("vector core {}", core - 1), block);
 }
 
 bool Actor::follows(const Touch &earlier) const {
@@ -41,12 +42,13 @@ bool sharesCore(const Touch &first, const Touch &second) {
 
 [[noreturn]] void reportHazard(const Touch &now, const Touch &earlier, std::string_view memory) {
   auto pipe = static_cast<pipe_t>(earlier.lane % kLanesPerCore);
-  std::string what = std::string(now.use == Use::Read ? "this reads " : "this writes ") + std::string(memory) +
-                     " that " + nameOf(pipe) + (earlier.use == Use::Read ? " reads" : " writes");
-  what = now.block != earlier.block ? "race between blocks: " + what + " in another"
-         : now.lane == earlier.lane ? "hazard: " + what + ", with no pipe_barrier between them"
-                                    : "hazard: " + what + ", with no flag between them";
-  throw Fault{what, nameOf(pipe) + " of " + nameOfCore(earlier.block, earlier.lane / kLanesPerCore), earlier.line};
+  std::string what = fmt::format("{}{} that {}{}", now.use == Use::Read ? "this reads " : "this writes ", memory,
+                                 nameOf(pipe), earlier.use == Use::Read ? " reads" : " writes");
+  what = now.block != earlier.block ? fmt::format("race between blocks: {} in another", what)
+         : now.lane == earlier.lane ? fmt::format("hazard: {}, with no pipe_barrier between them", what)
+                                    : fmt::format("hazard: {}, with no flag between them", what);
+  throw Fault{what, fmt::format("{} of {}", nameOf(pipe), nameOfCore(earlier.block, earlier.lane / kLanesPerCore)),
+              earlier.line};
 }
 
 } // namespace
@@ -82,8 +84,8 @@ void OnChipMemory::reset(TileType kind, int64_t capacity) {
 
 void OnChipMemory::touch(const Actor &actor, int64_t address, int64_t size, Use use) {
   if (address < 0 || address + size > std::ssize(bytes))
-    throw Fault{"over capacity: this reaches byte " + std::to_string(address + size) + " of " + name + ", which has " +
-                std::to_string(bytes.size())};
+    throw Fault{
+        fmt::format("over capacity: this reaches byte {} of {}, which has {}", address + size, name, bytes.size())};
   size_t end = (address + size + kBlockBytes - 1) / kBlockBytes;
   if (histories.size() < end)
     histories.resize(end);
@@ -116,8 +118,8 @@ std::map<uintptr_t, History>::iterator GlobalMemory::splitAt(uintptr_t address) 
 void GlobalMemory::touch(const Actor &actor, uintptr_t address, int64_t size, Use use, const Clock *cached) {
   Allocation *holder = holderOf(address, size);
   if (!holder)
-    throw Fault{"out of bounds: this " + std::string(use == Use::Read ? "reads " : "writes ") + std::to_string(size) +
-                " bytes of GM that no one allocation holds"};
+    throw Fault{fmt::format("out of bounds: this {}{} bytes of GM that no one allocation holds",
+                            use == Use::Read ? "reads " : "writes ", size)};
   if (!holder->isWritten && use == Use::Read)
     return;
   for (auto part = splitAt(address), end = splitAt(address + size); part != end; ++part) {

@@ -1,6 +1,8 @@
 // The instructions that move tiles between memories.
 #include "sim/ascend/run/Step.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::ascend {
 namespace {
 
@@ -72,7 +74,7 @@ int64_t load(Step &step) {
 void checkDraining(const Step &step, const Descriptor &sums, Element to) {
   step.requireType(sums, {F32, I32});
   if (to != sums.element && !(sums.element == F32 && (to == F16 || to == BF16)))
-    throw Fault{"invalid type: " + nameOf(sums.element) + " does not leave L0C as " + nameOf(to)};
+    throw Fault{fmt::format("invalid type: {} does not leave L0C as {}", nameOf(sums.element), nameOf(to))};
 }
 
 int64_t store(Step &step) {

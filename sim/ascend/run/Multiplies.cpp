@@ -3,6 +3,8 @@
 #include "sim/ascend/run/Step.h"
 #include "sim/common/Vectorized.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tile::sim::ascend {
@@ -46,16 +48,17 @@ void checkTypes(const Step &step, const Descriptor &sums, const Descriptor &a, c
   auto isFp8 = [](Element element) { return element == E4M3 || element == E5M2; };
   if ((a.element != b.element && !(isFp8(a.element) && isFp8(b.element))) ||
       sums.element != (a.element == I8 ? I32 : F32))
-    throw Fault{"invalid type: the cube does not multiply " + nameOf(a.element) + " by " + nameOf(b.element) +
-                " into " + nameOf(sums.element)};
+    throw Fault{fmt::format("invalid type: the cube does not multiply {} by {} into {}", nameOf(a.element),
+                            nameOf(b.element), nameOf(sums.element))};
 }
 
 void applyScales(Step &step, std::vector<double> &values, const Descriptor &operand, Descriptor scales) {
   bool isLeft = operand.space == TileType::Left;
   require(scales.space == (isLeft ? TileType::ScaleLeft : TileType::ScaleRight), "each operand's scales follow it");
   if (scales.address != operand.address >> 4)
-    throw Fault{"misplaced scales: the cube takes them from address " + std::to_string(operand.address >> 4) +
-                ", a sixteenth of their operand's, but their tile is at " + std::to_string(scales.address)};
+    throw Fault{fmt::format("misplaced scales: the cube takes them from address {}, a sixteenth of their operand's, "
+                            "but their tile is at {}",
+                            operand.address >> 4, scales.address)};
   int64_t down = isLeft ? 1 : kScaleBlock, across = isLeft ? kScaleBlock : 1;
   scales = packed(scales, operand.validRows / down, operand.validColumns / across);
   std::vector<double> factors = valuesOf(step, scales);

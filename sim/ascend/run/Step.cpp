@@ -1,5 +1,7 @@
 #include "sim/ascend/run/Step.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -136,8 +138,8 @@ void checkTile(const Descriptor &tile, const Chip &chip) {
                       : tile.space == TileType::Acc || tile.space == TileType::Bias ? 64
                                                                                     : kBlockBytes;
   if (tile.address % alignment != 0)
-    throw Fault{"misaligned: address " + std::to_string(tile.address) + " of " + nameOf(tile.space) +
-                " is not a multiple of " + std::to_string(alignment)};
+    throw Fault{fmt::format("misaligned: address {} of {} is not a multiple of {}", tile.address, nameOf(tile.space),
+                            alignment)};
 }
 
 Codes Step::read(const Descriptor &tile, Region region) {
@@ -205,8 +207,8 @@ void Step::writeWindow(Codes codes, bool adds) {
 void Step::requireType(const Descriptor &tile, std::initializer_list<Element> onBoth,
                        std::initializer_list<Element> onlyOnA5) const {
   if (std::ranges::count(onBoth, tile.element) == 0 && !(chip.isA5 && std::ranges::count(onlyOnA5, tile.element) > 0))
-    throw Fault{"invalid type: " + std::string(op.name) + " takes no " + nameOf(tile.element) + " in " +
-                nameOf(tile.space) + " on " + (chip.isA5 ? "A5" : "A2")};
+    throw Fault{fmt::format("invalid type: {} takes no {} in {} on {}", op.name, nameOf(tile.element),
+                            nameOf(tile.space), chip.isA5 ? "A5" : "A2")};
 }
 
 } // namespace tile::sim::ascend

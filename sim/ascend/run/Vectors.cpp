@@ -1,6 +1,8 @@
 // The vector unit. Work covers the valid region only.
 #include "sim/ascend/run/Step.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -235,7 +237,8 @@ bool converts(const Chip &chip, Element from, Element to) {
 int64_t convert(Step &step) {
   const Descriptor &result = step.op.tiles[0], &source = step.op.tiles[1];
   if (!converts(step.chip, source.element, result.element))
-    throw Fault{"invalid type: TCVT does not take " + nameOf(source.element) + " to " + nameOf(result.element)};
+    throw Fault{
+        fmt::format("invalid type: TCVT does not take {} to {}", nameOf(source.element), nameOf(result.element))};
   Descriptor like = result;
   like.element = source.element;
   Codes codes = readLike(step, source, like);

@@ -5,6 +5,8 @@
 #include "sim/metal/compile/StandIn.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::metal {
 namespace {
 
@@ -27,7 +29,7 @@ std::string problemsIn(StringRef log, StringRef source) {
     std::string problem = message.contains("error: ") ? message.split("error: ").second.str() : "";
     for (auto [words, rule] : kForbidden)
       if (message.contains("warning: ") && message.contains(words))
-        problem = rule.str() + " (" + message.split("warning: ").second.str() + ")";
+        problem = fmt::format("{} ({})", rule.str(), message.split("warning: ").second.str());
     if (problem.empty() || ++count > 5)
       continue;
     problems += (problems.empty() ? "" : "\n") + problem;

@@ -7,6 +7,8 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::metal {
 namespace {
 
@@ -54,7 +56,7 @@ private:
     }
     if (end > kThreadgroupBytes)
       refuse(program, 0,
-             "'" + kernel.name + "' has " + Twine(end) + " bytes of threadgroup memory, but Metal allows 32768");
+             fmt::format("'{}' has {} bytes of threadgroup memory, but Metal allows 32768", kernel.name, end));
   }
 
   void visit(Instruction *instruction) {

@@ -11,6 +11,8 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::metal {
 namespace {
 
@@ -70,9 +72,9 @@ Program::Program(std::string text) : source(std::move(text)) {
     kernels.push_back(readInterface(*this, function));
     bodies.push_back(module->getFunction((kBodyPrefix + function.getName()).str()));
     if (!bodies.back())
-      throw tile::Error("sim:metal needs clang 22, but another compiled '" + kernels.back().name + "'");
+      throw tile::Error(fmt::format("sim:metal needs clang 22, but another compiled '{}'", kernels.back().name));
     if (count_if(bodies.back()->users(), IsaPred<CallInst>) > 1)
-      refuse(*this, 0, "the kernel '" + function.getName() + "' is called from another");
+      refuse(*this, 0, fmt::format("the kernel '{}' is called from another", function.getName()));
   }
 
   Host host;

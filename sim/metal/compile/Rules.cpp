@@ -9,6 +9,8 @@
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Support/Regex.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim::metal {
 namespace {
 
@@ -76,7 +78,7 @@ int64_t maxThreadsOf(Function &function) {
 } // namespace
 
 void refuse(const Program &program, int line, const Twine &problem) {
-  throw Error("invalid MSL: " + problem.str() + (line ? "\n  at " + quoteLine(program.source, line) : ""));
+  throw Error(fmt::format("invalid MSL: {}{}", problem.str(), line ? "\n  at " + quoteLine(program.source, line) : ""));
 }
 
 int lineOf(const Instruction &instruction) {
@@ -110,16 +112,16 @@ Kernel readInterface(const Program &program, Function &function) {
   int line = function.getSubprogram() ? static_cast<int>(function.getSubprogram()->getLine()) : 0;
   auto require = [&](bool holds, const Twine &problem) {
     if (!holds)
-      refuse(program, line, "in '" + kernel.name + "', " + problem);
+      refuse(program, line, fmt::format("in '{}', {}", kernel.name, problem.str()));
   };
   int64_t threads = maxThreadsOf(function);
-  require(threads > 0 && threads <= kMaxThreads, "a threadgroup has 1 to 1024 threads, not " + Twine(threads));
+  require(threads > 0 && threads <= kMaxThreads, fmt::format("a threadgroup has 1 to 1024 threads, not {}", threads));
   kernel.maxThreads = static_cast<int>(threads);
 
   std::array<bool, kBufferSlots> taken{};
   unsigned positionLanes = 0;
   for (llvm::Argument &argument : function.args()) {
-    std::string name = "parameter " + std::to_string(argument.getArgNo() + 1);
+    std::string name = fmt::format("parameter {}", argument.getArgNo() + 1);
     std::optional<Annotation> annotation = annotationOf(argument);
     const auto *known = annotation ? find(kInputNames, std::string_view(annotation->name)) : kInputNames.end();
     require(known != kInputNames.end(), name + " has no attribute that says what it is given");
@@ -129,15 +131,16 @@ Kernel readInterface(const Program &program, Function &function) {
       require(type->isPointerTy() && (spaceOf(type) == Space::Device || spaceOf(type) == Space::Constant),
               name + " is a buffer, so it must be a device or constant pointer or reference");
       require(annotation->number >= 0 && annotation->number < kBufferSlots,
-              "buffers are numbered from 0 to 30, not " + Twine(annotation->number));
+              fmt::format("buffers are numbered from 0 to 30, not {}", annotation->number));
       parameter.buffer = static_cast<int>(annotation->number);
-      require(!std::exchange(taken[parameter.buffer], true), "two parameters are buffer " + Twine(parameter.buffer));
+      require(!std::exchange(taken[parameter.buffer], true),
+              fmt::format("two parameters are buffer {}", parameter.buffer));
       continue;
     }
     unsigned lanes = type->isVectorTy() ? cast<FixedVectorType>(type)->getNumElements() : 1;
     bool isPosition = parameter.input >= Input::ThreadgroupPositionInGrid;
     require((type->isIntOrIntVectorTy(16) || type->isIntOrIntVectorTy(32)) && lanes <= (isPosition ? 3 : 1),
-            annotation->name + " cannot have the type of " + name);
+            fmt::format("{} cannot have the type of {}", annotation->name, name));
     parameter.laneBytes = static_cast<int>(type->getScalarSizeInBits() / 8);
     require(!isPosition || positionLanes == 0 || positionLanes == lanes,
             "positions and sizes must be all scalars, or all vectors of one width");

@@ -6,6 +6,8 @@
 #include "sim/metal/run/Dispatch.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -76,7 +78,7 @@ public:
     try {
       return std::make_unique<SimulatedKernel>(machine, artifact);
     } catch (const Error &error) {
-      throw Error(artifact.signature.kernel + ": " + error.what());
+      throw Error(fmt::format("{}: {}", artifact.signature.kernel, error.what()));
     }
   }
 

@@ -4,6 +4,8 @@
 #include "sim/metal/run/Threadgroup.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cfenv>
 
@@ -41,19 +43,18 @@ private:
 
 const Kernel &checkDispatch(const Program &program, std::string_view name, const Dispatch &dispatch) {
   auto refuse = [&](const std::string &problem) {
-    throw Error("invalid dispatch of '" + std::string(name) + "': " + problem);
+    throw Error(fmt::format("invalid dispatch of '{}': {}", name, problem));
   };
   auto kernel = std::ranges::find(program.kernels, name, &Kernel::name);
   if (kernel == program.kernels.end())
     refuse("the source has no such kernel");
   if (dispatch.threads > kernel->maxThreads)
-    refuse("it allows " + std::to_string(kernel->maxThreads) + " threads in a threadgroup, not " +
-           std::to_string(dispatch.threads));
+    refuse(fmt::format("it allows {} threads in a threadgroup, not {}", kernel->maxThreads, dispatch.threads));
   if (dispatch.threads == 0 || dispatch.threads % kSimdWidth != 0)
-    refuse("the simulator runs whole SIMD groups of 32, not " + std::to_string(dispatch.threads) + " threads");
+    refuse(fmt::format("the simulator runs whole SIMD groups of 32, not {} threads", dispatch.threads));
   for (const Parameter &parameter : kernel->parameters)
     if (parameter.input == Input::Buffer && !dispatch.buffers[parameter.buffer])
-      refuse("nothing is bound to buffer " + std::to_string(parameter.buffer));
+      refuse(fmt::format("nothing is bound to buffer {}", parameter.buffer));
   return *kernel;
 }
 
@@ -71,7 +72,7 @@ std::vector<std::pair<std::string, uint64_t>> Counters::named() const {
                                                        {"threadgroup_bytes_written", threadgroupBytesWritten}};
   for (int buffer = 0; buffer < kBufferSlots; ++buffer)
     if (bytesReadByBuffer[buffer])
-      counts.emplace_back("device_bytes_read_from_buffer_" + std::to_string(buffer), bytesReadByBuffer[buffer]);
+      counts.emplace_back(fmt::format("device_bytes_read_from_buffer_{}", buffer), bytesReadByBuffer[buffer]);
   return counts;
 }
 

@@ -2,6 +2,8 @@
 
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -12,7 +14,7 @@ void Memory::Region::keepHistory() {
   // The system supplies zeroed pages only as they are touched.
   history = {static_cast<History *>(std::calloc(bytes + 1, sizeof(History))), std::free};
   if (!history)
-    throw Error("sim:metal has no memory to check " + name + ", of " + std::to_string(bytes) + " bytes, for races");
+    throw Error(fmt::format("sim:metal has no memory to check {}, of {} bytes, for races", name, bytes));
 }
 
 Memory::Memory(const Program &program, const Kernel &kernel, const Dispatch &dispatch, Counters &counters)
@@ -22,7 +24,7 @@ Memory::Memory(const Program &program, const Kernel &kernel, const Dispatch &dis
     if (parameter.input != Input::Buffer)
       continue;
     std::span<std::byte> bound = *dispatch.buffers[parameter.buffer];
-    buffers[i] = {reinterpret_cast<uintptr_t>(bound.data()), bound.size(), "buffer " + std::to_string(parameter.buffer),
+    buffers[i] = {reinterpret_cast<uintptr_t>(bound.data()), bound.size(), fmt::format("buffer {}", parameter.buffer),
                   parameter.buffer};
     if (parameter.isRead && parameter.isWritten)
       buffers[i].keepHistory();
@@ -86,8 +88,7 @@ bool Memory::check(const Site &site, uint32_t thread, uintptr_t address) {
   if (site.space == Space::Thread)
     return (site.bytes <= site.origin && address <= static_cast<uintptr_t>(site.origin) - site.bytes) ||
            refuse("out of bounds", site,
-                  "at offset " + std::to_string(static_cast<intptr_t>(address)) + " of a variable of " +
-                      std::to_string(site.origin) + " bytes");
+                  fmt::format("at offset {} of a variable of {} bytes", static_cast<intptr_t>(address), site.origin));
   std::vector<Region> &regions = site.space == Space::Threadgroup ? variables : buffers;
   auto region = site.origin >= 0
                     ? regions.begin() + site.origin
@@ -95,12 +96,12 @@ bool Memory::check(const Site &site, uint32_t thread, uintptr_t address) {
   if (region == regions.end())
     return refuse("out of bounds", site, "outside all that the kernel has there");
   auto place = [&] {
-    return "at offset " + std::to_string(static_cast<intptr_t>(address - region->start)) + " of " + region->name;
+    return fmt::format("at offset {} of {}", static_cast<intptr_t>(address - region->start), region->name);
   };
   if (!region->holds(address, site.bytes))
-    return refuse("out of bounds", site, place() + ", which has " + std::to_string(region->bytes) + " bytes");
+    return refuse("out of bounds", site, fmt::format("{}, which has {} bytes", place(), region->bytes));
   if (address & (site.alignment - 1))
-    return refuse("misaligned access", site, place() + " needs a multiple of " + std::to_string(site.alignment));
+    return refuse("misaligned access", site, fmt::format("{} needs a multiple of {}", place(), site.alignment));
 
   bool reads = site.effect == Effect::Read;
   if (site.space == Space::Device && reads)
@@ -116,9 +117,8 @@ bool Memory::check(const Site &site, uint32_t thread, uintptr_t address) {
 bool Memory::refuse(const char *kind, const Site &site, const std::string &detail) {
   static constexpr std::array effects{"read", "write", "atomic update"};
   static constexpr std::array spaces{"thread", "device", "constant", "threadgroup"};
-  fault = {std::string(kind) + ": this " + effects[static_cast<size_t>(site.effect)] + " of " +
-               std::to_string(site.bytes) + " bytes of " + spaces[static_cast<size_t>(site.space)] + " memory " +
-               detail,
+  fault = {fmt::format("{}: this {} of {} bytes of {} memory {}", kind, effects[static_cast<size_t>(site.effect)],
+                       site.bytes, spaces[static_cast<size_t>(site.space)], detail),
            site.line};
   return false;
 }
@@ -129,9 +129,9 @@ bool Memory::refuseRace(const Site &site, Touch earlier, const char *verb) {
     fault.other = "another threadgroup";
   } else {
     refuse("missing barrier", site,
-           std::string("touches what another thread ") + verb + ", with no barrier for " +
-               (site.space == Space::Device ? "mem_device" : "mem_threadgroup") + " between them");
-    fault.other = earlier.thread < kSeveral ? "thread " + std::to_string(earlier.thread) : "several threads";
+           fmt::format("touches what another thread {}, with no barrier for {} between them", verb,
+                       site.space == Space::Device ? "mem_device" : "mem_threadgroup"));
+    fault.other = earlier.thread < kSeveral ? fmt::format("thread {}", +earlier.thread) : "several threads";
   }
   fault.otherLine = earlier.line;
   return false;

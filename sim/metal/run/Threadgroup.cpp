@@ -4,6 +4,8 @@
 #include "sim/common/Vectorized.h"
 #include "tile/error.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <cstring>
 
@@ -102,7 +104,7 @@ void Threadgroup::barrier(uint32_t site, uint32_t flags, bool wholeThreadgroup) 
 
 uint32_t Threadgroup::shuffle(uint32_t site, uint32_t value, uint32_t sourceLane) {
   if (sourceLane >= kSimdWidth) {
-    fault = {"out of bounds: this shuffle reads lane " + std::to_string(sourceLane), program.sites[site].line};
+    fault = {fmt::format("out of bounds: this shuffle reads lane {}", sourceLane), program.sites[site].line};
     abandon();
   }
   Thread &thread = threads[running];
@@ -149,7 +151,7 @@ void Threadgroup::requireTogether(uint32_t one, uint32_t other) {
   bool isBarrier = threads[one].stop == Stop::ThreadgroupBarrier || threads[one].stop == Stop::SimdgroupBarrier;
   fault = {std::string(isBarrier ? "divergent barrier" : "divergent SIMD-group operation") +
                ": not every thread comes here",
-           program.sites[threads[one].site].line, "thread " + std::to_string(other) + (ended ? " has finished" : ""),
+           program.sites[threads[one].site].line, fmt::format("thread {}{}", other, ended ? " has finished" : ""),
            ended ? 0 : program.sites[threads[other].site].line};
   report(one);
 }
@@ -208,11 +210,12 @@ void Threadgroup::run(uint32_t positionInGrid) {
 }
 
 void Threadgroup::report(uint32_t thread) const {
-  std::string text = placeInUserProgram(program.source, fault->line) + fault->what + "\n  thread " +
-                     std::to_string(thread) + " at " + quoteLine(program.source, fault->line);
+  std::string text = fmt::format("{}{}\n  thread {} at {}", placeInUserProgram(program.source, fault->line),
+                                 fault->what, thread, quoteLine(program.source, fault->line));
   if (!fault->other.empty())
-    text += "\n  " + fault->other + (fault->otherLine ? " at " + quoteLine(program.source, fault->otherLine) : "");
-  throw Error(text + "\n  in threadgroup " + std::to_string(position) + " of '" + kernel.name + "' on sim:metal");
+    text += fmt::format("\n  {}{}", fault->other,
+                        fault->otherLine ? " at " + quoteLine(program.source, fault->otherLine) : "");
+  throw Error(fmt::format("{}\n  in threadgroup {} of '{}' on sim:metal", text, position, kernel.name));
 }
 
 } // namespace tile::sim::metal

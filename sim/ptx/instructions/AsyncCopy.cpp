@@ -2,6 +2,8 @@
 
 #include "sim/ptx/instructions/MemoryModifiers.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::sim {
@@ -31,18 +33,23 @@ Action decodeCopy(Decoder &d) {
   return [=](Warp &warp, LaneMask active) {
     Access write = Access::onBehalfOf(warp, Access::CopyWrite, warp.copies.agent, ++warp.copies.issued);
     Traffic traffic;
+    GlobalRuns runs(warp, {GlobalHistory::Load, write.agent, write.time});
     for (unsigned lane : LanesOf(active)) {
       uint64_t present = warp.get(ignoresSource) >> lane & 1 ? 0 : sourceBytes ? warp.get(*sourceBytes, lane) : bytes;
       if (present > bytes)
-        warp.fail(Fault::Misuse, concat("lane ", lane, " takes ", present, " source bytes for a copy of ", bytes));
+        warp.fail(Fault::Misuse, fmt::format("lane {} takes {} source bytes for a copy of {}", lane, present, bytes));
       std::byte staged[16] = {};
-      if (present)
-        std::memcpy(staged, locate(warp, lane, source, present, bytes).data, present);
+      if (present) {
+        const std::byte *data = locate(warp, lane, source, present, bytes).data;
+        std::memcpy(staged, data, present);
+        runs.add(data, present);
+      }
       warp.launch.counters.globalBytesRead += present;
       Place place = locateShared(warp, lane, target, bytes, bytes);
       place.owner->shared.store(warp, write, place.offset, staged, bytes);
       traffic.add(place, lane);
     }
+    runs.finish();
     traffic.count(warp.launch.counters, bytes, true);
   };
 }

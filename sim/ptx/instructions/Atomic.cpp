@@ -47,8 +47,20 @@ uint64_t combineIntegers(Operation operation, Type type, uint64_t old, uint64_t 
   return old;
 }
 
+/// Gives the old value and the new.
+std::pair<uint64_t, uint64_t> update(const Place &place, Operation operation, Type type, uint64_t value,
+                                     uint64_t replacement = 0) {
+  uint64_t old = 0;
+  std::memcpy(&old, place.data, bitsOf(type) / 8);
+  // Global f32 atomics flush subnormals; shared ones do not.
+  uint64_t result = isFloat(type) ? combineFloats(operation, type, old, value, type == Type::F32 && !place.owner)
+                                  : combineIntegers(operation, type, old, value, replacement);
+  std::memcpy(place.data, &result, bitsOf(type) / 8);
+  return {old, result};
+}
+
 template <bool kReturnsOld> Action decodeAtomic(Decoder &d) {
-  Ordering ordering(d);
+  Ordering ordering = acceptOrdering(d);
   Space space = d.space();
   auto operation = Operation(d.requireOneOf({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
   d.accept("noftz");
@@ -69,28 +81,28 @@ template <bool kReturnsOld> Action decodeAtomic(Decoder &d) {
 
   return [=](Warp &warp, LaneMask active) {
     Traffic traffic;
+    GlobalRuns runs(warp, kReturnsOld ? GlobalHistory::Exchange : GlobalHistory::Reduction);
     bool changed = false;
     for (unsigned lane : LanesOf(active)) {
       Place place = locate(warp, lane, address, bytes, bytes);
       if (place.space != Space::Global && place.space != Space::Shared)
         warp.fail(Fault::Misuse, "atomics work on global and shared memory alone");
       traffic.add(place, lane);
-      if (place.owner) {
+      if (kReturnsOld)
+        warp.launch.releases.read(warp, place.data, orderingAt(place, ordering));
+      if (place.owner)
         place.owner->shared.touch(warp, warp.clock, Access::by(warp, Access::Atomic, lane), place.offset, bytes);
-        ordering.synchronize(warp, *place.owner);
-      }
+      else
+        runs.add(place.data, bytes);
+      warp.launch.releases.write(warp, place.data, orderingAt(place, ordering), /*isAtomic=*/true);
       for (unsigned i = 0; i < count; ++i, place.data += elementBytes) {
-        uint64_t old = 0, value = warp.get(values[i], lane);
-        std::memcpy(&old, place.data, elementBytes);
-        // Global f32 atomics flush subnormals; shared ones do not.
-        uint64_t result = isFloat(type) ? combineFloats(operation, type, old, value, type == Type::F32 && !place.owner)
-                                        : combineIntegers(operation, type, old, value, warp.get(replacement, lane));
-        std::memcpy(place.data, &result, elementBytes);
+        auto [old, result] = update(place, operation, type, warp.get(values[i], lane), warp.get(replacement, lane));
         changed |= result != old;
         if (kReturnsOld)
           warp.set(results[i], lane, old);
       }
     }
+    runs.finish();
     traffic.count(warp.launch.counters, bytes, true);
     if (changed)
       ++warp.launch.progress;
@@ -100,6 +112,14 @@ template <bool kReturnsOld> Action decodeAtomic(Decoder &d) {
 }
 
 } // namespace
+
+void addToGlobal(Type type, std::byte *target, const std::byte *source, uint32_t bytes) {
+  for (uint32_t at = 0, step = bitsOf(type) / 8; at < bytes; at += step) {
+    uint64_t value = 0;
+    std::memcpy(&value, source + at, step);
+    update({target + at}, Operation::Add, type, value);
+  }
+}
 
 Family atomicInstructions() { return {{"atom", decodeAtomic<true>}, {"red", decodeAtomic<false>}}; }
 

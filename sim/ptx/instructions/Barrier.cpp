@@ -2,6 +2,8 @@
 
 #include "sim/ptx/instructions/MemoryModifiers.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -18,17 +20,17 @@ struct BarrierOperands {
 NamedBarrier &arriveAt(Warp &warp, const BarrierOperands &operands) {
   uint64_t id = warp.uniform(operands.id, warp.live);
   if (id >= warp.block.barriers.size())
-    warp.fail(Fault::OutOfBounds, concat("there is no barrier ", id, "; a block has 16"));
+    warp.fail(Fault::OutOfBounds, fmt::format("there is no barrier {}; a block has 16", id));
   NamedBarrier &barrier = warp.block.barriers[id];
   uint32_t everyone = warp.block.warps.size() * kWarpSize;
   std::optional<uint32_t> expected;
   if (operands.threads)
     expected = warp.uniform(*operands.threads, warp.live);
   if (expected && (*expected == 0 || *expected % kWarpSize))
-    warp.fail(Fault::Misuse, concat("a barrier counts whole warps, so it cannot expect ", *expected, " threads"));
+    warp.fail(Fault::Misuse, fmt::format("a barrier counts whole warps, so it cannot expect {} threads", *expected));
   if (barrier.arrived && barrier.expected.value_or(everyone) != expected.value_or(everyone))
     warp.fail(Fault::Misuse,
-              concat("this warp expects ", expected.value_or(everyone), " threads at ", barrier.describe()));
+              fmt::format("this warp expects {} threads at {}", expected.value_or(everyone), barrier.describe()));
   barrier.expected = expected;
   barrier.arrived += kWarpSize;
   barrier.gathering.join(warp.clock);
@@ -124,12 +126,16 @@ Action decodeAsyncProxyFence(Decoder &d) {
   };
 }
 
-/// Ordinary accesses already take effect in program order here.
 Action decodeMemoryFence(Decoder &d) {
-  d.acceptOneOf({"sc", "acq_rel", "acquire", "release"});
-  d.ignore({"mbarrier_init", "gl"});
-  ignoreScope(d);
-  return [](Warp &, LaneMask) {};
+  enum { Sequential, Both, Acquire, Release };
+  unsigned kind = d.acceptOneOf({"sc", "acq_rel", "acquire", "release"}).value_or(Both);
+  // The cluster barrier that follows this one is taken to do its work.
+  bool isForBarriers = d.accept("mbarrier_init");
+  d.accept("gl");
+  Ordering ordering{true, kind != Release, kind != Acquire, acceptScope(d)};
+  if (isForBarriers)
+    return [](Warp &, LaneMask) {};
+  return [ordering](Warp &warp, LaneMask) { fence(warp, ordering); };
 }
 
 } // namespace

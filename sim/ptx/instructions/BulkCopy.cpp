@@ -4,6 +4,8 @@
 #include "sim/ptx/TensorMap.h"
 #include "sim/ptx/instructions/MemoryModifiers.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::sim {
@@ -23,6 +25,8 @@ struct Transfer {
   uint32_t bytes = 0, swizzleBytes = 0, sharedAlignment = kChunk;
   /// Each 8 bytes of the box take a whole chunk of shared memory.
   bool isSpread = false;
+  /// Of a tensor map's elements, as a reduction takes them.
+  std::optional<Type> type;
 
   uint32_t sharedBytes() const { return isSpread ? 2 * bytes : bytes; }
   uint64_t globalBytes() const {
@@ -49,9 +53,9 @@ TensorMap readMap(Warp &warp, unsigned lane, const GlobalSide &side) {
   if (!map)
     warp.fail(Fault::Misuse, "the operand is not a tensor map in parameter or global memory");
   if (map->rank != (side.gathers ? 2 : side.coordinates.size()))
-    warp.fail(Fault::Misuse, concat("the tensor map has rank ", map->rank));
+    warp.fail(Fault::Misuse, fmt::format("the tensor map has rank {}", map->rank));
   if (side.gathers && map->box[1] != 1)
-    warp.fail(Fault::Misuse, concat("a gather needs a box of one row, not ", map->box[1]));
+    warp.fail(Fault::Misuse, fmt::format("a gather needs a box of one row, not {}", map->box[1]));
   return *map;
 }
 
@@ -62,7 +66,8 @@ Transfer planBox(Warp &warp, unsigned lane, const GlobalSide &side, bool stores)
   for (unsigned axis = 0; axis < map.rank; ++axis) {
     start[axis] = int32_t(warp.get(side.coordinates[axis], lane));
     if (stores && start[axis] < 0)
-      warp.fail(Fault::OutOfBounds, concat("a tensor store cannot start at the negative coordinate ", start[axis]));
+      warp.fail(Fault::OutOfBounds,
+                fmt::format("a tensor store cannot start at the negative coordinate {}", start[axis]));
     rows *= axis ? map.box[axis] : 1;
   }
   if (map.spreadsNibbles) {
@@ -74,16 +79,18 @@ Transfer planBox(Warp &warp, unsigned lane, const GlobalSide &side, bool stores)
   }
   if (start[0] * map.elementBytes % kChunk)
     warp.fail(Fault::Misaligned,
-              concat("the box starts at element ", start[0], " of a row, which is not a multiple of 16 bytes"));
+              fmt::format("the box starts at element {} of a row, which is not a multiple of 16 bytes", start[0]));
   uint32_t rowBytes = map.box[0] * map.elementBytes;
   if (rows * rowBytes > warp.block.shared.end)
     warp.fail(Fault::OutOfBounds,
-              concat("a box of ", rows * rowBytes, " bytes is larger than the block's shared memory"));
+              fmt::format("a box of {} bytes is larger than the block's shared memory", rows * rowBytes));
 
   Transfer transfer{.bytes = uint32_t(rows * rowBytes),
                     .swizzleBytes = map.swizzleBytes,
                     .sharedAlignment = kBoxAlignment,
                     .isSpread = map.spreadsNibbles};
+  if (map.elementBytes >= 4)
+    transfer.type = map.isF32 ? Type::F32 : map.elementBytes == 4 ? Type::U32 : Type::U64;
   int64_t first = std::max<int64_t>(start[0], 0), last = std::min<int64_t>(start[0] + map.box[0], map.sizes[0]);
   for (uint32_t row = 0; row < rows && first < last; ++row) {
     uint64_t address = map.address + first * map.elementBytes;
@@ -97,9 +104,10 @@ Transfer planBox(Warp &warp, unsigned lane, const GlobalSide &side, bool stores)
     uint32_t bytes = (last - first) * map.elementBytes;
     // An H100 writes the rest of the piece too, which the PTX ISA does not mention.
     if (inside && stores && bytes % kChunk)
-      warp.fail(Fault::OutOfBounds,
-                concat("a tensor store is clipped only to a multiple of 16 bytes, but the row ends ", bytes % kChunk,
-                       " bytes into one"));
+      warp.fail(
+          Fault::OutOfBounds,
+          fmt::format("a tensor store is clipped only to a multiple of 16 bytes, but the row ends {} bytes into one",
+                      bytes % kChunk));
     if (inside)
       transfer.runs.push_back({locate(warp, lane, Space::Global, address, bytes, kChunk).data,
                                uint32_t(row * rowBytes + (first - start[0]) * map.elementBytes), bytes});
@@ -112,7 +120,7 @@ Transfer plan(Warp &warp, unsigned lane, const GlobalSide &side, bool stores) {
     return planBox(warp, lane, side, stores);
   uint32_t bytes = warp.get(side.size, lane);
   if (bytes % kChunk)
-    warp.fail(Fault::Misaligned, concat("a bulk copy of ", bytes, " bytes is not a multiple of 16"));
+    warp.fail(Fault::Misaligned, fmt::format("a bulk copy of {} bytes is not a multiple of 16", bytes));
   return {{{locate(warp, lane, side.address, bytes, kChunk).data, 0, bytes}}, bytes};
 }
 
@@ -123,23 +131,21 @@ void forEachChunk(Warp &warp, SharedMemory &shared, const Access &access, uint32
   for (uint32_t position = 0; position < transfer.sharedBytes(); position += kChunk) {
     uint32_t offset = swizzle(start + position, transfer.swizzleBytes);
     if (!shared.holds(offset, kChunk))
-      warp.fail(Fault::OutOfBounds, concat("the swizzled box reaches shared address ", Hex{offset}));
+      warp.fail(Fault::OutOfBounds, fmt::format("the swizzled box reaches shared address {:#x}", offset));
     shared.touch(warp, warp.clock, access, offset, kChunk);
     body(shared.at(offset), position);
   }
 }
 
-void receive(Warp &warp, Block &block, uint32_t start, MBarrier &barrier, const Transfer &transfer,
-             const std::vector<std::byte> &box) {
-  Access write = barrier.bulkWrite(warp), signal = write;
-  signal.kind = Access::BarrierUse;
-  barrier.use(warp, signal);
+Access receive(Warp &warp, Block &block, uint32_t start, MBarrier &barrier, const Transfer &transfer,
+               const std::vector<std::byte> &box) {
+  Access write = barrier.startWrite(warp, transfer.bytes);
   forEachChunk(warp, block.shared, write, start, transfer, [&](std::byte *chunk, uint32_t position) {
     std::fill_n(chunk, kChunk, kPoison);
     std::memcpy(chunk, &box[position >> transfer.isSpread], kChunk >> transfer.isSpread);
   });
-  barrier.defer({.bytes = transfer.bytes, .source = write});
   warp.launch.counters.sharedBytesWritten += transfer.bytes;
+  return write;
 }
 
 GlobalSide decodeGlobalSide(Decoder &d, unsigned rank) {
@@ -148,7 +154,7 @@ GlobalSide decodeGlobalSide(Decoder &d, unsigned rank) {
   const Operand &brackets = d.operand();
   GlobalSide side{d.address(brackets, Space::Generic)};
   if (brackets.elements.size() != 2 || brackets.elements[1].elements.size() != rank)
-    d.fail(concat("expected [map, {", rank, " coordinates}]"));
+    d.fail(fmt::format("expected [map, {{{} coordinates}}]", rank));
   for (const Operand &coordinate : brackets.elements[1].elements)
     side.coordinates.push_back(d.source(coordinate, Type::S32));
   return side;
@@ -185,7 +191,12 @@ Action decodeLoad(Decoder &d, unsigned rank, Space space) {
         std::copy_n(run.global, run.bytes, box.begin() + run.offset);
       for (unsigned rank : LanesOf(receivers ? warp.get(*receivers, lane) : 1u << start.owner->rank)) {
         Block &signalled = blockOfRank(warp, (rank & ~freeRankBits) | (signal.owner->rank & freeRankBits));
-        receive(warp, blockOfRank(warp, rank), start.offset, signalled.mbarrierAt(signal.offset), transfer, box);
+        Access write =
+            receive(warp, blockOfRank(warp, rank), start.offset, signalled.mbarrierAt(signal.offset), transfer, box);
+        // A multicast has been read once any one of its barriers says so, which a record cannot express.
+        for (const Transfer::Run &run : transfer.runs)
+          warp.launch.globalHistory.touch(warp, {GlobalHistory::Load, write.agent, write.time}, run.global, run.bytes,
+                                          /*isRecorded=*/!receivers);
       }
       warp.launch.counters.globalBytesRead += transfer.globalBytes();
       warp.launch.counters.bulkBytes += transfer.globalBytes();
@@ -193,8 +204,37 @@ Action decodeLoad(Decoder &d, unsigned rank, Space space) {
   };
 }
 
-Action decodeStore(Decoder &d, unsigned rank) {
+Action decodeBetweenBlocks(Decoder &d) {
+  d.require("mbarrier::complete_tx::bytes");
+  Address target = d.address(Space::Cluster), source = d.address(Space::Shared);
+  Register size = d.source(Type::U32);
+  return [=, barrier = d.address(Space::Cluster)](Warp &warp, LaneMask active) {
+    for (unsigned lane : LanesOf(active)) {
+      uint32_t bytes = warp.get(size, lane);
+      if (bytes % kChunk)
+        warp.fail(Fault::Misaligned, fmt::format("a bulk copy of {} bytes is not a multiple of 16", bytes));
+      Place from = locateShared(warp, lane, source, bytes, kChunk),
+            to = locateShared(warp, lane, target, bytes, kChunk);
+      Place signal = locateShared(warp, lane, barrier, 8, 8);
+      if (to.owner == from.owner || signal.owner != to.owner)
+        warp.fail(Fault::Misuse, "the destination and the mbarrier must both be in one other block");
+      Access read = receive(warp, *to.owner, to.offset, to.owner->mbarrierAt(signal.offset), {.bytes = bytes},
+                            {from.data, from.data + bytes});
+      read.kind = Access::AsyncRead;
+      warp.block.shared.touch(warp, warp.clock, read, from.offset, bytes);
+      warp.launch.counters.sharedBytesRead += bytes;
+    }
+  };
+}
+
+Action decodeStore(Decoder &d, unsigned rank, bool adds = false) {
   d.require("bulk_group");
+  std::optional<Type> statedType;
+  if (adds && !rank) {
+    statedType = d.type({Type::F32, Type::F16, Type::BF16, Type::S32, Type::U32, Type::U64});
+    if (bitsOf(*statedType) == 16)
+      d.require("noftz");
+  }
   GlobalSide side = decodeGlobalSide(d, rank);
   Address source = d.address(Space::Shared);
   if (!rank)
@@ -210,7 +250,16 @@ Action decodeStore(Decoder &d, unsigned rank) {
       forEachChunk(warp, warp.block.shared, read, start.offset, transfer,
                    [&](const std::byte *chunk, uint32_t position) { std::memcpy(&box[position], chunk, kChunk); });
       DeferredStore &store = warp.deferredStores.emplace_back(DeferredStore{read.time});
+      if (adds) {
+        std::optional<Type> type = rank ? transfer.type : statedType;
+        if (!type)
+          warp.fail(Fault::Misuse, "a reduction cannot add integers of fewer than 32 bits");
+        store.combine = std::bind_front(addToGlobal, *type);
+      }
       for (const Transfer::Run &run : transfer.runs) {
+        warp.launch.globalHistory.touch(
+            warp, {adds ? GlobalHistory::Reduction : GlobalHistory::Store, warp.bulkWriter, read.time}, run.global,
+            run.bytes);
         store.rows.emplace_back(run.global, run.bytes);
         store.data.insert(store.data.end(), box.begin() + run.offset, box.begin() + run.offset + run.bytes);
       }
@@ -236,7 +285,16 @@ Action decodeCopy(Decoder &d) {
     return decodeStore(d, rank);
   if ((to == Space::Shared || to == Space::Cluster) && from == Space::Global)
     return decodeLoad(d, rank, to);
-  d.fail("only copies between global and shared memory are supported");
+  if (to == Space::Cluster && from == Space::Shared && !rank)
+    return decodeBetweenBlocks(d);
+  d.fail("there is no bulk copy between these state spaces");
+}
+
+Action decodeReduction(Decoder &d) {
+  unsigned rank = decodeRank(d);
+  if (d.space() != Space::Global || d.space() != Space::Shared || !d.accept("add"))
+    d.fail("only .add from shared to global memory is supported");
+  return decodeStore(d, rank, /*adds=*/true);
 }
 
 Action decodePrefetch(Decoder &d) {
@@ -258,8 +316,10 @@ Action decodeWait(Decoder &d) {
   return [readsOnly, pending = d.literal()](Warp &warp, LaneMask active) {
     warp.bulkStores.wait(active, pending);
     warp.clock.learn(warp.bulkStores.agent, warp.bulkStores.completed);
-    if (!readsOnly)
-      warp.flushStores(warp.bulkStores.completed);
+    if (readsOnly)
+      return;
+    warp.flushStores(warp.bulkStores.completed);
+    warp.clock.learn(warp.bulkWriter, warp.bulkStores.completed);
   };
 }
 
@@ -267,6 +327,7 @@ Action decodeWait(Decoder &d) {
 
 Family bulkCopyInstructions() {
   return {{"cp.async.bulk", decodeCopy},
+          {"cp.reduce.async.bulk", decodeReduction},
           {"cp.async.bulk.prefetch", decodePrefetch},
           {"cp.async.bulk.commit_group", decodeCommit},
           {"cp.async.bulk.wait_group", decodeWait}};

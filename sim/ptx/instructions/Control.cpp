@@ -1,5 +1,7 @@
 #include "sim/ptx/instructions/Families.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -15,7 +17,8 @@ Action decodeIndexedBranch(Decoder &d) {
     while (active) {
       uint64_t choice = warp.get(index, firstLane(active));
       if (choice >= targets.size())
-        warp.fail(Fault::OutOfBounds, concat("the branch has ", targets.size(), " targets, and the index is ", choice));
+        warp.fail(Fault::OutOfBounds,
+                  fmt::format("the branch has {} targets, and the index is {}", targets.size(), choice));
       LaneMask taken = 0;
       for (unsigned lane : LanesOf(active))
         taken |= LaneMask(warp.get(index, lane) == choice) << lane;
@@ -32,7 +35,7 @@ Action decodeExit(Decoder &d) {
 
 Action decodeTrap(Decoder &) {
   return [](Warp &warp, LaneMask active) {
-    warp.fail(Fault::Trap, concat("lane ", firstLane(active), " stopped the kernel"));
+    warp.fail(Fault::Trap, fmt::format("lane {} stopped the kernel", firstLane(active)));
   };
 }
 
@@ -63,7 +66,7 @@ Action decodeSetRegisterCount(Decoder &d) {
       return warp.retryAfter(pool);
     // What a warp starts with is only known to be at most its budget, so an increase may seem to release some.
     if (!grows && more > 0)
-      warp.fail(Fault::Misuse, concat("a thread has at most ", warp.registerBudget, " registers to start from"));
+      warp.fail(Fault::Misuse, fmt::format("a thread has at most {} registers to start from", warp.registerBudget));
     pool.spare -= more;
     warp.registerBudget = count;
     ++pool.generation;

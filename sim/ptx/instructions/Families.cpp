@@ -5,11 +5,16 @@ namespace {
 
 std::multimap<std::string_view, InstructionForm> collectForms() {
   std::multimap<std::string_view, InstructionForm> forms;
-  for (auto family :
-       {integerInstructions, bitInstructions, floatInstructions, comparisonInstructions, conversionInstructions,
-        moveInstructions, loadStoreInstructions, atomicInstructions, controlInstructions, warpCollectiveInstructions,
-        barrierInstructions, mbarrierInstructions, asyncCopyInstructions, bulkCopyInstructions, matrixMoveInstructions,
-        mmaInstructions, wgmmaInstructions, tensorMemoryInstructions, tcgen05MultiplyInstructions})
+  for (auto family : {integerInstructions,      bitInstructions,
+                      floatInstructions,        comparisonInstructions,
+                      conversionInstructions,   moveInstructions,
+                      loadStoreInstructions,    atomicInstructions,
+                      controlInstructions,      warpCollectiveInstructions,
+                      barrierInstructions,      mbarrierInstructions,
+                      asyncCopyInstructions,    asyncStoreInstructions,
+                      bulkCopyInstructions,     matrixMoveInstructions,
+                      mmaInstructions,          wgmmaInstructions,
+                      tensorMemoryInstructions, tcgen05MultiplyInstructions})
     for (const InstructionForm &form : family())
       forms.emplace(form.name, form);
   return forms;

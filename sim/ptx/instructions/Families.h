@@ -30,6 +30,7 @@ Family warpCollectiveInstructions();
 Family barrierInstructions();
 Family mbarrierInstructions();
 Family asyncCopyInstructions();
+Family asyncStoreInstructions();
 Family bulkCopyInstructions();
 Family matrixMoveInstructions();
 Family mmaInstructions();

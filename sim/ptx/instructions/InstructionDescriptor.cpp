@@ -1,5 +1,7 @@
 #include "sim/ptx/instructions/InstructionDescriptor.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -11,15 +13,16 @@ public:
 
   unsigned get(unsigned position, unsigned width = 1) const { return lowBits(bits >> position, width); }
 
-  template <class... Pieces> void require(bool holds, const Pieces &...pieces) const {
+  template <class... Args>
+  void require(bool holds, fmt::format_string<const Args &...> problem, const Args &...args) const {
     if (!holds)
-      warp.fail(Fault::Misuse, concat("the instruction descriptor ", Hex{bits}, " ", pieces...));
+      warp.fail(Fault::Misuse, fmt::format("the instruction descriptor {:#x} {}", bits, fmt::format(problem, args...)));
   }
 
   Type operandType(unsigned position, bool &isFp4) const {
     unsigned code = get(position, 3);
     auto among = [&](unsigned first, std::initializer_list<Type> types) {
-      require(code - first < types.size(), "has the type code ", code, " at bit ", position, ", which its kind lacks");
+      require(code - first < types.size(), "has the type code {} at bit {}, which its kind lacks", code, position);
       return types.begin()[code - first];
     };
     if (opcode.kind == Kind::F16)
@@ -39,20 +42,21 @@ public:
       return Type::F32;
     unsigned code = get(4, 2);
     bool mayBeHalf = a == Type::F16 || opcode.kind == Kind::F8F6F4;
-    require(opcode.kind == Kind::I8 ? code == 2 : code == 1 || (code == 0 && mayBeHalf), "has the result type code ",
-            code, ", which its operands do not allow");
+    require(opcode.kind == Kind::I8 ? code == 2 : code == 1 || (code == 0 && mayBeHalf),
+            "has the result type code {}, which its operands do not allow", code);
     return std::array{Type::F16, Type::F32, Type::S32}[code];
   }
 
   void checkShape(const InstructionDescriptor &form) const {
     unsigned rows = form.rows / opcode.group, step = 8 * opcode.group;
-    require(form.rows % opcode.group == 0 && (rows == 128 || (rows == 64 && !opcode.isScaled())), "has M = ", form.rows,
-            ", which this kind lacks for ", opcode.group, opcode.group == 1 ? " block" : " blocks");
+    require(form.rows % opcode.group == 0 && (rows == 128 || (rows == 64 && !opcode.isScaled())),
+            "has M = {}, which this kind lacks for {}{}", form.rows, opcode.group,
+            opcode.group == 1 ? " block" : " blocks");
     if ((opcode.kind == Kind::I8 && (opcode.group == 2 || form.columns > 32)) ||
         (form.operands[1].isTransposed && bitsOf(form.typeB) == 8))
       step *= 2;
-    require(form.columns >= step && form.columns <= 256 && form.columns % step == 0, "has N = ", form.columns,
-            "; it must be a multiple of ", step, ", up to 256");
+    require(form.columns >= step && form.columns <= 256 && form.columns % step == 0,
+            "has N = {}; it must be a multiple of {}, up to 256", form.columns, step);
   }
 
 private:
@@ -92,8 +96,8 @@ InstructionDescriptor::InstructionDescriptor(const Warp &warp, const MultiplyOpc
     if (!opcode.isScaled())
       continue;
     operand.scaleByte = fields.get(side ? 4 : 29, 2);
-    fields.require(operand.scaleByte % (depth / scaleBlock) == 0, "has the scale id ", operand.scaleByte,
-                   "; it must be a multiple of ", depth / scaleBlock);
+    fields.require(operand.scaleByte % (depth / scaleBlock) == 0, "has the scale id {}; it must be a multiple of {}",
+                   operand.scaleByte, depth / scaleBlock);
   }
   fields.checkShape(*this);
 }

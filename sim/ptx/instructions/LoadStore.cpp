@@ -39,7 +39,7 @@ void copyElement(void *target, const void *source, unsigned bytes) {
 }
 
 Action decodeLoad(Decoder &d) {
-  Ordering ordering(d);
+  Ordering ordering = acceptOrdering(d);
   Space space = d.space();
   d.accept("nc");
   Shape shape(d);
@@ -50,15 +50,18 @@ Action decodeLoad(Decoder &d) {
   ignoreCacheHints(d);
   return [=](Warp &warp, LaneMask active) {
     Traffic traffic;
+    GlobalRuns runs(warp, ordering.strong ? GlobalHistory::StrongLoad : GlobalHistory::Load);
     for (unsigned lane : LanesOf(active)) {
       Place place = locate(warp, lane, address, shape.bytes(), shape.bytes());
       traffic.add(place, lane);
-      if (place.owner) {
+      if (ordering.strong)
+        warp.launch.releases.read(warp, place.data, orderingAt(place, ordering));
+      if (place.owner)
         place.owner->shared.touch(warp, warp.clock,
                                   Access::by(warp, ordering.strong ? Access::AtomicRead : Access::Read, lane),
                                   place.offset, shape.bytes());
-        ordering.synchronize(warp, *place.owner);
-      }
+      else if (place.space == Space::Global)
+        runs.add(place.data, shape.bytes());
       for (Register result : results) {
         uint64_t value = 0;
         copyElement(&value, place.data, shape.elementBytes);
@@ -66,6 +69,7 @@ Action decodeLoad(Decoder &d) {
         place.data += shape.elementBytes;
       }
     }
+    runs.finish();
     traffic.count(warp.launch.counters, shape.bytes(), false);
     if (ordering.strong)
       warp.poll();
@@ -73,7 +77,7 @@ Action decodeLoad(Decoder &d) {
 }
 
 Action decodeStore(Decoder &d) {
-  Ordering ordering(d);
+  Ordering ordering = acceptOrdering(d);
   Space space = d.space();
   Shape shape(d);
   Address address = d.address(space);
@@ -83,23 +87,29 @@ Action decodeStore(Decoder &d) {
   ignoreCacheHints(d);
   return [=](Warp &warp, LaneMask active) {
     Traffic traffic;
+    GlobalRuns runs(warp, ordering.strong ? GlobalHistory::StrongStore : GlobalHistory::Store);
     for (unsigned lane : LanesOf(active)) {
       Place place = locate(warp, lane, address, shape.bytes(), shape.bytes());
       if (place.space == Space::Param)
         warp.fail(Fault::Misuse, "a kernel's parameters cannot be written");
       traffic.add(place, lane);
-      std::byte staged[kWidestAccess], *target = place.owner ? staged : place.data;
+      std::byte staged[kWidestAccess], *target = staged;
       for (Register source : sources) {
         uint64_t value = warp.get(source, lane);
         copyElement(target, &value, shape.elementBytes);
         target += shape.elementBytes;
       }
-      if (place.owner) {
+      if (place.space == Space::Global)
+        runs.add(place.data, shape.bytes(), std::memcmp(place.data, staged, shape.bytes()) == 0);
+      if (place.owner)
         place.owner->shared.store(warp, Access::by(warp, ordering.strong ? Access::Atomic : Access::Write, lane),
                                   place.offset, staged, shape.bytes());
-        ordering.synchronize(warp, *place.owner);
-      }
+      else
+        std::memcpy(place.data, staged, shape.bytes());
+      if (ordering.strong)
+        warp.launch.releases.write(warp, place.data, orderingAt(place, ordering), /*isAtomic=*/false);
     }
+    runs.finish();
     traffic.count(warp.launch.counters, shape.bytes(), true);
     ++warp.launch.progress;
   };

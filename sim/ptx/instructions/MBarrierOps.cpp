@@ -1,12 +1,14 @@
 #include "sim/ptx/instructions/MemoryModifiers.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
 /// Takes the modifiers that all of these instructions have. Each is taken to release or acquire, even if .relaxed.
 Space decodeCommon(Decoder &d) {
   d.acceptOneOf({"release", "acquire", "relaxed"});
-  ignoreScope(d);
+  acceptScope(d);
   d.type({Type::B64});
   return d.space();
 }
@@ -95,7 +97,7 @@ Action decodeWait(Decoder &d) {
     forEachBarrier(warp, active, address, [&](MBarrier &barrier, LaneMask lanes) {
       for (unsigned lane : LanesOf(lanes)) {
         if (byParity && warp.get(phase, lane) > 1)
-          warp.fail(Fault::Misuse, concat("a phase parity must be 0 or 1, not ", warp.get(phase, lane)));
+          warp.fail(Fault::Misuse, fmt::format("a phase parity must be 0 or 1, not {}", warp.get(phase, lane)));
         passed |= LaneMask((barrier.phase() ^ warp.get(phase, lane)) & 1) << lane;
       }
       if (passed & lanes)

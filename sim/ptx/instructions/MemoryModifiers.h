@@ -6,8 +6,9 @@
 
 namespace tile::sim {
 
-/// Every access is seen by all at once here, so scopes change nothing.
-inline void ignoreScope(Decoder &d) { d.acceptOneOf({"cta", "cluster", "gpu", "sys"}); }
+inline MemoryScope acceptScope(Decoder &d) {
+  return MemoryScope(std::min(d.acceptOneOf({"cta", "cluster", "gpu", "sys"}).value_or(kScopes), kScopes - 1));
+}
 
 /// Takes cache modifiers, and the policy that comes last among the operands.
 inline void ignoreCacheHints(Decoder &d) {
@@ -24,28 +25,21 @@ inline unsigned acceptVectorLength(Decoder &d) {
   return position ? 2 << *position : 1;
 }
 
-struct Ordering {
-  explicit Ordering(Decoder &d) {
-    bool both = d.accept("acq_rel");
-    acquires = both || d.accept("acquire");
-    releases = both || d.accept("release");
-    strong = acquires || releases || d.acceptOneOf({"relaxed", "volatile"});
-    d.accept("weak");
-    ignoreScope(d);
-  }
+inline Ordering acceptOrdering(Decoder &d) {
+  bool both = d.accept("acq_rel"), acquires = both || d.accept("acquire"), releases = both || d.accept("release");
+  bool strong = acquires || releases || d.acceptOneOf({"relaxed", "volatile"});
+  d.accept("weak");
+  return {strong, acquires, releases, acceptScope(d)};
+}
 
-  /// Passes the warp's clock through the shared memory of a block, after an access to it.
-  void synchronize(Warp &warp, Block &owner) const {
-    if (acquires)
-      warp.clock.join(owner.published);
-    if (releases) {
-      owner.published.join(warp.clock);
-      warp.tick();
-    }
-  }
+/// A later cluster has the same host memory for its shared memory, and must not find what was released there.
+inline Ordering orderingAt(const Place &place, Ordering ordering) {
+  ordering.scope = place.owner ? std::min(ordering.scope, MemoryScope::Cluster) : ordering.scope;
+  return ordering;
+}
 
-  bool strong, acquires, releases;
-};
+/// Adds elements to those in global memory, as `red` would.
+void addToGlobal(Type type, std::byte *target, const std::byte *source, uint32_t bytes);
 
 /// Adds up one instruction's accesses for the counters.
 class Traffic {

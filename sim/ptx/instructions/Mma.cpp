@@ -2,6 +2,8 @@
 
 #include "sim/ptx/instructions/Families.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -28,7 +30,7 @@ Action decodeMultiply(Decoder &d) {
   Type typeB = integers ? d.type({Type::S8, Type::U8}) : d.type({typeA});
   d.type({typeC});
   unsigned bits = bitsOf(typeA), bitsC = bitsOf(typeC), depth = 256 / bits;
-  d.require(concat("m16n8k", depth));
+  d.require(fmt::format("m16n8k{}", depth));
 
   std::vector<Register> results, a, b, c;
   for (const Operand &element : d.vector(bitsC / 8))

@@ -2,13 +2,15 @@
 
 #include "sim/ptx/instructions/Lanewise.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
 Type pieceType(Decoder &d, Type whole, size_t pieces) {
   unsigned bits = bitsOf(whole) / pieces;
   if ((pieces != 2 && pieces != 4) || bits < 8)
-    d.fail(concat("this type cannot be split into ", pieces));
+    d.fail(fmt::format("this type cannot be split into {}", pieces));
   return bits == 8 ? Type::B8 : bits == 16 ? Type::B16 : Type::B32;
 }
 

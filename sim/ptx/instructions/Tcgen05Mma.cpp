@@ -6,6 +6,8 @@
 #include "sim/ptx/instructions/Tcgen05.h"
 #include "sim/ptx/machine/MatrixDescriptor.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <cstring>
 
@@ -100,7 +102,7 @@ private:
   Cell cellAt(const Address &address, bool mayBeHalfway) const {
     Cell cell(address.of(warp, lane));
     if (cell.lane != 0 && !(mayBeHalfway && form.rows == 64 && cell.lane == 16))
-      warp.fail(Fault::Misaligned, concat("an operand in tensor memory cannot start at lane ", cell.lane));
+      warp.fail(Fault::Misaligned, fmt::format("an operand in tensor memory cannot start at lane {}", cell.lane));
     return cell;
   }
 
@@ -139,7 +141,7 @@ private:
       uint64_t codes = codesIn(side ? 0 : i / kQuarter);
       for (unsigned quarter = 1; side && quarter < 4; ++quarter)
         if (codesIn(quarter) != codes)
-          warp.fail(Fault::Misuse, concat("the scales of column ", i, " differ between the quarters of the lanes"));
+          warp.fail(Fault::Misuse, fmt::format("the scales of column {} differ between the quarters of the lanes", i));
       for (unsigned block = 0; block < blocks; ++block) {
         int code = int(codes >> 8 * block & 0xFF);
         product.scales[side][block][i] = !form.scalesArePowers ? formatOf(Type::E4M3).decode(code & 0x7F)

@@ -3,6 +3,8 @@
 #include "sim/ptx/instructions/Tcgen05.h"
 #include "sim/ptx/machine/MatrixDescriptor.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 #include <utility>
 
@@ -55,7 +57,7 @@ Action decodeAllocate(Decoder &d) {
     for (Block *block : blocksOfGroup(warp, group))
       if (std::ranges::none_of(block->warps, [&](const auto &other) { return warp.clock.seen(other->agent) != 0; }))
         warp.fail(Fault::Race,
-                  concat("a pair allocates together, but nothing says that ", block->name(), " has started"));
+                  fmt::format("a pair allocates together, but nothing says that {} has started", block->name()));
     uint32_t address = warp.block.tensorMemory.allocate(warp, warp.uniform(columns, kAllLanes));
     Place place = locateShared(warp, 0, slot, sizeof(address), sizeof(address));
     place.owner->shared.store(warp, Access::by(warp, Access::Write, Access::kWholeWarp), place.offset, &address,
@@ -112,10 +114,10 @@ void move(const Fragments &fragments, bool stores, Warp &warp) {
   Cell first(fragments.address.of(warp, 0));
   unsigned lanes = fragments.shape == Fragments::Rows32 ? 32 : 16, own = warp.index % 4 * 32;
   if (first.lane < own || first.lane + lanes > own + 32)
-    warp.fail(Fault::Misuse, concat("warp ", warp.index, " reaches only lanes ", own, " to ", own + 31,
-                                    " of tensor memory, not ", lanes, " from ", first.lane));
+    warp.fail(Fault::Misuse, fmt::format("warp {} reaches only lanes {} to {} of tensor memory, not {} from {}",
+                                         warp.index, own, own + 31, lanes, first.lane));
   if (first.lane % lanes)
-    warp.fail(Fault::Misaligned, concat("the first lane is ", first.lane, ", not a multiple of ", lanes));
+    warp.fail(Fault::Misaligned, fmt::format("the first lane is {}, not a multiple of {}", first.lane, lanes));
   AsyncGroups &queue = stores ? warp.tensor.stores : warp.multiplies;
   Access access = Access::onBehalfOf(warp, stores ? Access::AsyncWrite : Access::AsyncRead,
                                      stores ? queue.agent : warp.tensor.loader, ++queue.issued);

@@ -2,6 +2,8 @@
 
 #include "sim/ptx/instructions/Families.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -13,13 +15,13 @@ template <class Body> Action collective(Decoder &d, Body body) {
     LaneMask everyone = 0;
     for (unsigned lane : LanesOf(active)) {
       if (!(masks[lane] >> lane & 1))
-        warp.fail(Fault::Misuse, concat("lane ", lane, " is not in its own member mask, ", Hex{masks[lane]}));
+        warp.fail(Fault::Misuse, fmt::format("lane {} is not in its own member mask, {:#x}", lane, masks[lane]));
       everyone |= masks[lane];
     }
     if (!warp.converge(everyone))
       return;
     if (LaneMask missing = everyone & warp.live & ~active)
-      warp.fail(Fault::Misuse, concat("lanes ", Hex{missing}, " are in the member mask but skip the instruction"));
+      warp.fail(Fault::Misuse, fmt::format("lanes {:#x} are in the member mask but skip the instruction", missing));
     warp.tick();
     body(warp, active, masks);
   };

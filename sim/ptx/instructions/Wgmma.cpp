@@ -4,6 +4,8 @@
 #include "sim/ptx/instructions/Families.h"
 #include "sim/ptx/machine/MatrixDescriptor.h"
 
+#include <fmt/core.h>
+
 #include <charconv>
 #include <cstring>
 
@@ -175,7 +177,7 @@ void decodeShapeAndTypes(Decoder &d, Multiply &multiply) {
   std::string_view shape = d.acceptPrefix("m64n").value_or("");
   unsigned &columns = multiply.columns;
   std::from_chars(shape.data(), shape.data() + shape.size(), columns);
-  if (shape != concat(columns, "k", multiply.depth) || !columns || columns > MatrixProduct::kMaxColumns ||
+  if (shape != fmt::format("{}k{}", columns, multiply.depth) || !columns || columns > MatrixProduct::kMaxColumns ||
       columns % (integers && columns > 32 ? 16 : 8))
     d.fail("there is no such shape for these types");
 }
@@ -199,7 +201,7 @@ Action decodeMultiply(Decoder &d) {
   auto flag = [&](int64_t set, int64_t clear) {
     int64_t value = d.literal();
     if (value != set && value != clear)
-      d.fail(concat("expected ", clear, " or ", set, ", found ", value));
+      d.fail(fmt::format("expected {} or {}, found {}", clear, set, value));
     return value == set;
   };
   if (multiply.typeC != Type::S32) {

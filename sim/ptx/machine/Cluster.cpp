@@ -1,20 +1,36 @@
 #include "sim/ptx/machine/Cluster.h"
 
+#include <fmt/core.h>
+
 #include <limits>
 
 namespace tile::sim {
+namespace {
+
+Dim3 positionOfBlock(const LaunchConfig &config, uint64_t cluster, unsigned rank) {
+  Dim3 extent = config.cluster, outer = positionIn(clustersOf(config), cluster), inner = positionIn(extent, rank);
+  return {outer.x * extent.x + inner.x, outer.y * extent.y + inner.y, outer.z * extent.z + inner.z};
+}
+
+std::string nameOfBlock(const LaunchConfig &config, Dim3 index) {
+  if (config.grid.y == 1 && config.grid.z == 1)
+    return fmt::format("block {}", index.x);
+  return fmt::format("block ({}, {}, {})", index.x, index.y, index.z);
+}
+
+} // namespace
 
 std::string NamedBarrier::describe() const {
-  return concat("barrier ", id, ", which has ", arrived, " of ", expected ? concat(*expected) : "all the block's",
-                " threads");
+  return fmt::format("barrier {}, which has {} of {} threads", id, arrived,
+                     expected ? fmt::format("{}", *expected) : "all the block's");
 }
 
 std::string RegisterPool::describe() const {
-  return concat("other warps to release registers; the block has ", spare * kWarpSize, " to spare");
+  return fmt::format("other warps to release registers; the block has {} to spare", spare * kWarpSize);
 }
 
 std::string ClusterBarrier::describe() const {
-  return concat("the cluster barrier, which has ", arrived, " of ", expected, " warps");
+  return fmt::format("the cluster barrier, which has {} of {} warps", arrived, expected);
 }
 
 void ClusterBarrier::releaseIfFull() {
@@ -38,7 +54,6 @@ void Block::start(Dim3 position) {
   tensorMemory.reset();
   mbarriers.clear();
   registers = {};
-  published.clear();
   for (unsigned id = 0; id < barriers.size(); ++id) {
     barriers[id] = {};
     barriers[id].id = id;
@@ -90,12 +105,7 @@ void Block::releaseIfFull(NamedBarrier &barrier) {
 
 MBarrier &Block::mbarrierAt(uint32_t offset) { return mbarriers.try_emplace(offset, *this, offset).first->second; }
 
-std::string Block::name() const {
-  const Dim3 &grid = cluster.launch.config.grid;
-  if (grid.y == 1 && grid.z == 1)
-    return concat("block ", index.x);
-  return concat("block (", index.x, ", ", index.y, ", ", index.z, ")");
-}
+std::string Block::name() const { return nameOfBlock(cluster.launch.config, index); }
 
 Cluster::Cluster(Launch &launch) : launch(launch) {
   for (unsigned rank = 0; rank < launch.config.cluster.count(); ++rank) {
@@ -105,16 +115,14 @@ Cluster::Cluster(Launch &launch) : launch(launch) {
   }
 }
 
-void Cluster::start(uint64_t number) {
-  Dim3 extent = launch.config.cluster;
-  index = positionIn(clustersOf(launch.config), number);
+void Cluster::start(uint64_t numberInGrid) {
+  number = numberInGrid;
+  index = positionIn(clustersOf(launch.config), numberInGrid);
   agents = 0;
   barrier = {};
   barrier.expected = warps.size();
-  for (auto &block : blocks) {
-    Dim3 inner = positionIn(extent, block->rank);
-    block->start({index.x * extent.x + inner.x, index.y * extent.y + inner.y, index.z * extent.z + inner.z});
-  }
+  for (auto &block : blocks)
+    block->start(positionOfBlock(launch.config, numberInGrid, block->rank));
 }
 
 Agent Cluster::newAgent() {
@@ -124,6 +132,12 @@ Agent Cluster::newAgent() {
 }
 
 std::string Cluster::describe(const Access &access) const { return warps[access.warp]->describe(access.pc); }
+
+std::string Cluster::describe(uint32_t cluster, uint16_t warp, uint32_t pc) const {
+  Dim3 position = positionOfBlock(launch.config, cluster, warps[warp]->block.rank);
+  return fmt::format("\n  {} warp {} at {}", nameOfBlock(launch.config, position), warps[warp]->index,
+                     launch.kernel.module->describe(launch.kernel.origins[pc]));
+}
 
 void Cluster::fail(const Access &culprit, Fault fault, const std::string &message, const std::string &related) const {
   throw Report(fault, message + describe(culprit) + related,

@@ -2,6 +2,7 @@
 
 // The state of a running grid, from the launch down to its blocks. Clusters are reused as the grid advances.
 
+#include "sim/ptx/machine/GlobalHistory.h"
 #include "sim/ptx/machine/MBarrier.h"
 #include "sim/ptx/machine/TensorCore.h"
 #include "sim/ptx/machine/TensorMemory.h"
@@ -22,6 +23,8 @@ struct Launch {
   uint64_t progress = 0;
   /// Most accesses fall in the same allocation as the one before.
   GlobalMemory::Range recentRange;
+  GlobalHistory globalHistory;
+  Releases releases;
   /// Room for the operands of the matrix instruction that is running.
   std::unique_ptr<MatrixProduct> product = std::make_unique<MatrixProduct>();
 };
@@ -88,8 +91,6 @@ public:
   std::vector<Warpgroup> warpgroups;
   std::map<uint32_t, MBarrier> mbarriers;
   RegisterPool registers;
-  /// What releasing stores and atomics on this block's shared memory have published, whatever their address.
-  Clock published;
 };
 
 class ClusterBarrier : public Waitable {
@@ -107,16 +108,19 @@ public:
   explicit Cluster(Launch &launch);
 
   /// Starts the cluster with the given number in the grid.
-  void start(uint64_t number);
+  void start(uint64_t numberInGrid);
   bool finished() const { return barrier.expected == 0; }
   Agent newAgent();
 
   /// A line of a report: the warp and instruction that made an access.
   std::string describe(const Access &access) const;
+  /// The same, for a warp of any cluster of the grid, which may have finished.
+  std::string describe(uint32_t cluster, uint16_t warp, uint32_t pc) const;
   [[noreturn]] void fail(const Access &culprit, Fault fault, const std::string &message,
                          const std::string &related = {}) const;
 
   Launch &launch;
+  uint32_t number = 0;
   Dim3 index;
   std::vector<std::unique_ptr<Block>> blocks;
   std::vector<Warp *> warps;

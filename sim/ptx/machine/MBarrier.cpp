@@ -2,6 +2,8 @@
 
 #include "sim/ptx/machine/Cluster.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::sim {
@@ -16,7 +18,7 @@ MBarrier::MBarrier(Block &owner, uint32_t offset) : owner(owner), offset(offset)
 
 void MBarrier::init(const Warp &warp, unsigned lane, uint32_t count) {
   if (count < 1 || count > kLargestCount)
-    warp.fail(Fault::Misuse, concat("an mbarrier cannot count ", count, " arrivals"));
+    warp.fail(Fault::Misuse, fmt::format("an mbarrier cannot count {} arrivals", count));
   owner.shared.store(warp, Access::by(warp, Access::BarrierInit, lane), offset, &kMark, sizeof(kMark));
   firstGeneration = ++generation;
   expected = pending = count;
@@ -34,14 +36,15 @@ void MBarrier::invalidate(const Warp &warp, unsigned lane) {
 void MBarrier::use(const Warp &warp, const Access &access) {
   if (!expected || std::memcmp(owner.shared.at(offset), &kMark, sizeof(kMark)) != 0)
     warp.fail(expected ? Fault::Misuse : Fault::Race,
-              concat(name(), expected ? " is used after it was invalidated or overwritten"
-                                      : " is used before any mbarrier.init of it"));
+              fmt::format("{}{}", name(),
+                          expected ? " is used after it was invalidated or overwritten"
+                                   : " is used before any mbarrier.init of it"));
   owner.shared.touch(warp, warp.clock, access, offset, sizeof(kMark));
 }
 
 void MBarrier::expectBytes(const Warp &warp, uint32_t bytes) {
   if (bytes > kLargestCount)
-    warp.fail(Fault::TransactionCount, concat("an mbarrier cannot expect ", bytes, " bytes"));
+    warp.fail(Fault::TransactionCount, fmt::format("an mbarrier cannot expect {} bytes", bytes));
   announcedBytes += bytes;
   lastAnnouncement = Access::by(warp, Access::BarrierUse, Access::kWholeWarp);
 }
@@ -59,8 +62,9 @@ void MBarrier::countArrivals(const Access &source, uint32_t count) {
   if (count > pending) {
     checkBytes();
     owner.cluster.fail(source, Fault::Race,
-                       concat("this arrival is one too many for ", describe(),
-                              "; nothing makes it wait for the phase to finish, or the barrier's count is too low"));
+                       fmt::format("this arrival is one too many for {}; nothing makes it wait for the phase to "
+                                   "finish, or the barrier's count is too low",
+                                   describe()));
   }
   pending -= count;
   ++owner.cluster.launch.progress;
@@ -83,8 +87,11 @@ void MBarrier::finishPhaseIfDone() {
   wanted = false;
 }
 
-Access MBarrier::bulkWrite(const Warp &warp) const {
-  return Access::onBehalfOf(warp, Access::AsyncWrite, agent, generation + 1);
+Access MBarrier::startWrite(const Warp &warp, uint32_t bytes) {
+  use(warp, Access::onBehalfOf(warp, Access::BarrierUse, agent, generation + 1));
+  Access write = Access::onBehalfOf(warp, Access::AsyncWrite, agent, generation + 1);
+  defer({.bytes = bytes, .source = write});
+  return write;
 }
 
 void MBarrier::deliver() {
@@ -107,8 +114,8 @@ void MBarrier::checkBytes() const {
 }
 
 void MBarrier::failCount(uint64_t sent, const std::string &consequence) const {
-  std::string message = concat("phase ", phase(), " of ", name(), " expects ", announcedBytes, " bytes and is sent ",
-                               sent, ", ", consequence);
+  std::string message = fmt::format("phase {} of {} expects {} bytes and is sent {}, {}", phase(), name(),
+                                    announcedBytes, sent, consequence);
   std::optional<Access> copy = inFlight.empty() ? lastCopy : inFlight.back().source;
   if (!lastAnnouncement && !copy)
     throw Report(Fault::TransactionCount, message);
@@ -116,14 +123,14 @@ void MBarrier::failCount(uint64_t sent, const std::string &consequence) const {
                      lastAnnouncement && copy ? owner.cluster.describe(*copy) : "");
 }
 
-std::string MBarrier::name() const { return concat("the mbarrier at ", Hex{offset}, " of ", owner.name()); }
+std::string MBarrier::name() const { return fmt::format("the mbarrier at {:#x} of {}", offset, owner.name()); }
 
 std::string MBarrier::describe() const {
   std::string bytes;
   if (announcedBytes || arrivedBytes)
-    bytes = concat(" and ", arrivedBytes, " of ", announcedBytes, " bytes");
-  return concat("phase ", phase(), " of ", name(), ", which has ", int64_t(expected) - pending, " of ", expected,
-                " arrivals", bytes);
+    bytes = fmt::format(" and {} of {} bytes", arrivedBytes, announcedBytes);
+  return fmt::format("phase {} of {}, which has {} of {} arrivals{}", phase(), name(), int64_t(expected) - pending,
+                     expected, bytes);
 }
 
 } // namespace tile::sim

@@ -32,8 +32,8 @@ public:
   /// The number of phases that have finished since `init`.
   uint64_t phase() const { return generation - firstGeneration; }
 
-  /// The write of a bulk copy that the warp starts now, and that the current phase will wait for.
-  Access bulkWrite(const Warp &warp) const;
+  /// Makes the current phase wait for so many bytes that the warp starts to send now, and gives that write.
+  Access startWrite(const Warp &warp, uint32_t bytes);
   void defer(const Signal &signal) { inFlight.push_back(signal); }
   bool hasSignals() const { return !inFlight.empty(); }
   /// Completes the operations in flight, up to the end of the phase.

@@ -1,5 +1,7 @@
 #include "sim/ptx/machine/MatrixDescriptor.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
@@ -14,7 +16,7 @@ MatrixDescriptor::MatrixDescriptor(const Warp &warp, uint64_t bits, uint64_t res
   if (swizzleBytes && (bits >> 49 & 7))
     warp.fail(Fault::InvalidPtx, "a swizzled matrix descriptor with a base offset is not modelled");
   if (bits & reserved)
-    warp.fail(Fault::Misuse, concat("the matrix descriptor ", Hex{bits}, " has reserved bits set"));
+    warp.fail(Fault::Misuse, fmt::format("the matrix descriptor {:#x} has reserved bits set", bits));
 }
 
 MatrixDescriptor MatrixDescriptor::ofWgmma(const Warp &warp, uint64_t bits) {
@@ -24,19 +26,20 @@ MatrixDescriptor MatrixDescriptor::ofWgmma(const Warp &warp, uint64_t bits) {
 MatrixDescriptor MatrixDescriptor::ofTcgen05(const Warp &warp, uint64_t bits) {
   unsigned mode = bits >> 61;
   if ((bits >> 46 & 7) != 1)
-    warp.fail(Fault::Misuse, concat("the matrix descriptor ", Hex{bits}, " needs the version 1 in bits 46 to 48"));
+    warp.fail(Fault::Misuse, fmt::format("the matrix descriptor {:#x} needs the version 1 in bits 46 to 48", bits));
   if (mode == 1)
     warp.fail(Fault::InvalidPtx, "the swizzle of 128 bytes in atoms of 32 is not modelled");
   if (mode % 2)
-    warp.fail(Fault::Misuse, concat("the matrix descriptor ", Hex{bits}, " names no swizzle in bits 61 to 63"));
+    warp.fail(Fault::Misuse, fmt::format("the matrix descriptor {:#x} names no swizzle in bits 61 to 63", bits));
   return {warp, bits, 0x1FF00000C000C000, mode ? 256u >> mode / 2 : 0};
 }
 
 const std::byte *readMatrixChunk(const Warp &warp, SharedMemory &shared, const Clock &known, const Access &read,
                                  uint32_t offset) {
   if (!shared.holds(offset, SharedMemory::kChunk))
-    warp.fail(Fault::OutOfBounds, concat("a matrix descriptor reaches shared address ", Hex{offset}, "; the block has ",
-                                         Hex{Kernel::kSharedBase}, " to ", Hex{shared.end}));
+    warp.fail(Fault::OutOfBounds,
+              fmt::format("a matrix descriptor reaches shared address {:#x}; the block has {:#x} to {:#x}", offset,
+                          Kernel::kSharedBase, shared.end));
   shared.touch(warp, known, read, offset, SharedMemory::kChunk);
   return shared.at(offset);
 }

@@ -1,15 +1,18 @@
 #include "sim/ptx/machine/Memory.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 namespace {
 
 [[noreturn, gnu::noinline]] void failBounds(const Warp &warp, unsigned lane, std::string_view space, uint64_t address,
                                             uint64_t bytes, uint64_t begin, uint64_t end) {
-  std::string valid = begin == end ? "there is no such memory"
-                                   : concat("the nearest valid range is ", Hex{begin}, " to ", Hex{end}, " (",
-                                            end - begin, " bytes), and this is at offset ", int64_t(address - begin));
+  std::string valid =
+      begin == end ? "there is no such memory"
+                   : fmt::format("the nearest valid range is {:#x} to {:#x} ({} bytes), and this is at offset {}",
+                                 begin, end, end - begin, int64_t(address - begin));
   warp.fail(Fault::OutOfBounds,
-            concat("lane ", lane, " accesses ", bytes, " bytes at ", space, " address ", Hex{address}, "; ", valid));
+            fmt::format("lane {} accesses {} bytes at {} address {:#x}; {}", lane, bytes, space, address, valid));
 }
 
 Place locateGlobal(Warp &warp, unsigned lane, uint64_t address, uint64_t bytes) {
@@ -53,10 +56,10 @@ GlobalMemory::Range GlobalMemory::nearest(uint64_t address) const {
 Block &blockOfRank(Warp &warp, uint64_t rank) {
   auto &blocks = warp.block.cluster.blocks;
   if (rank >= blocks.size())
-    warp.fail(Fault::OutOfBounds, concat("there is no block of rank ", rank, " in a cluster of ", blocks.size()));
+    warp.fail(Fault::OutOfBounds, fmt::format("there is no block of rank {} in a cluster of {}", rank, blocks.size()));
   if (!blocks[rank]->liveWarps)
     warp.fail(Fault::Race,
-              concat("the shared memory of ", blocks[rank]->name(), " is accessed after that block has exited"));
+              fmt::format("the shared memory of {} is accessed after that block has exited", blocks[rank]->name()));
   return *blocks[rank];
 }
 
@@ -67,7 +70,7 @@ Place locate(Warp &warp, unsigned lane, Space space, uint64_t address, uint64_t 
   }
   if (address & (alignment - 1))
     warp.fail(Fault::Misaligned,
-              concat("lane ", lane, " uses the address ", Hex{address}, ", which is not a multiple of ", alignment));
+              fmt::format("lane {} uses the address {:#x}, which is not a multiple of {}", lane, address, alignment));
   if (space == Space::Global)
     return locateGlobal(warp, lane, address, bytes);
   if (space == Space::Shared || space == Space::Cluster)
@@ -86,7 +89,7 @@ Place locate(Warp &warp, unsigned lane, Space space, uint64_t address, uint64_t 
 Place locateShared(Warp &warp, unsigned lane, const Address &address, uint64_t bytes, uint32_t alignment) {
   Place place = locate(warp, lane, address, bytes, alignment);
   if (!place.owner)
-    warp.fail(Fault::OutOfBounds, concat("the address ", Hex{address.of(warp, lane)}, " is not in shared memory"));
+    warp.fail(Fault::OutOfBounds, fmt::format("the address {:#x} is not in shared memory", address.of(warp, lane)));
   return place;
 }
 

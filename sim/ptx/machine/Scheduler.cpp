@@ -2,6 +2,8 @@
 
 #include "sim/ptx/machine/Cluster.h"
 
+#include <fmt/core.h>
+
 #include <random>
 
 namespace tile::sim {
@@ -117,9 +119,9 @@ private:
     for (auto &block : resident.front()->blocks)
       describeWaits(*block, message, sourceLine);
     if (resident.size() > 1)
-      message += concat("\n  ", resident.size() - 1, " more clusters or blocks are stuck");
+      message += fmt::format("\n  {} more clusters or blocks are stuck", resident.size() - 1);
     if (unstarted)
-      message += concat("\n  ", unstarted, " more cannot start until one of these has finished");
+      message += fmt::format("\n  {} more cannot start until one of these has finished", unstarted);
     throw Report(Fault::Deadlock, message, sourceLine);
   }
 
@@ -130,11 +132,11 @@ private:
         waiters[wait].push_back(warp->index);
     for (auto &[wait, warps] : waiters) {
       const Origin &origin = launch.kernel.origins[wait.first];
-      message += concat("\n  ", block.name(), warps.size() > 1 ? " warps" : " warp");
+      message += fmt::format("\n  {}{}", block.name(), warps.size() > 1 ? " warps" : " warp");
       for (unsigned warp : warps)
-        message += concat(warp == warps.front() ? " " : ", ", warp);
-      message += concat(warps.size() > 1 ? " wait for " : " waits for ", wait.second, "\n    at ",
-                        launch.kernel.module->describe(origin));
+        message += fmt::format("{}{}", warp == warps.front() ? " " : ", ", warp);
+      message += fmt::format("{}{}\n    at {}", warps.size() > 1 ? " wait for " : " waits for ", wait.second,
+                             launch.kernel.module->describe(origin));
       if (sourceLine.empty())
         sourceLine = launch.kernel.module->sourceLineOf(origin);
     }

@@ -2,6 +2,8 @@
 
 #include "sim/ptx/machine/Cluster.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::sim {
@@ -65,7 +67,7 @@ Access Access::by(const Warp &warp, Kind kind, unsigned lane) {
 }
 
 Access Access::onBehalfOf(const Warp &warp, Kind kind, Agent agent, Time time) {
-  return {time, warp.pc, agent, 0, uint16_t(warp.block.rank * warp.block.warps.size() + warp.index), kWholeWarp, kind};
+  return {time, warp.pc, agent, 0, warp.numberInCluster(), kWholeWarp, kind};
 }
 
 SharedMemory::SharedMemory(Block &owner, uint32_t end)
@@ -92,10 +94,12 @@ void SharedMemory::touchChunk(const Warp &warp, const Clock &known, const Access
         reportConflict(warp, earlier, access, chunk);
       if (access.kind == Access::AsyncRead && (earlier.kind == Access::Write || earlier.kind == Access::Atomic) &&
           known.fenced(earlier.agent) < earlier.time)
-        warp.fail(Fault::MissingFence,
-                  concat("shared address ", Hex{chunk * kChunk + std::countr_zero(overlap)},
-                         " is read through the async proxy, with no fence.proxy.async since it was stored"),
-                  owner.cluster.describe(earlier));
+        warp.fail(
+            Fault::MissingFence,
+            fmt::format(
+                "shared address {:#x} is read through the async proxy, with no fence.proxy.async since it was stored",
+                chunk * kChunk + std::countr_zero(overlap)),
+            owner.cluster.describe(earlier));
       if (supersedes(access, earlier))
         earlier.bytes &= ~overlap;
     }
@@ -139,20 +143,20 @@ void SharedMemory::store(const Warp &warp, Access access, uint32_t offset, const
 
 void SharedMemory::reportConflict(const Warp &warp, const Access &earlier, const Access &access, uint32_t chunk) const {
   std::string where =
-      concat("shared address ", Hex{chunk * kChunk + std::countr_zero<uint16_t>(earlier.bytes & access.bytes)},
-             &owner == &warp.block ? "" : " of " + owner.name());
+      fmt::format("shared address {:#x}{}", chunk * kChunk + std::countr_zero<uint16_t>(earlier.bytes & access.bytes),
+                  &owner == &warp.block ? "" : " of " + owner.name());
   std::string related = owner.cluster.describe(earlier);
   if (earlier.isAsync())
     warp.fail(Fault::InFlight,
-              concat("this ", describeKind(access.kind), " touches ", where, " before an earlier ",
-                     describeKind(earlier.kind), " of it is known to be complete"),
+              fmt::format("this {} touches {} before an earlier {} of it is known to be complete",
+                          describeKind(access.kind), where, describeKind(earlier.kind)),
               related);
   std::string lanes;
   if (earlier.agent == access.agent)
-    lanes = concat(" (by lanes ", access.lane, " and ", earlier.lane, " of one warp, which need a bar.warp.sync)");
+    lanes = fmt::format(" (by lanes {} and {} of one warp, which need a bar.warp.sync)", access.lane, earlier.lane);
   warp.fail(Fault::Race,
-            concat("nothing orders this ", describeKind(access.kind), " at ", where, " after an earlier ",
-                   describeKind(earlier.kind), lanes),
+            fmt::format("nothing orders this {} at {} after an earlier {}{}", describeKind(access.kind), where,
+                        describeKind(earlier.kind), lanes),
             related);
 }
 
@@ -165,8 +169,8 @@ void SharedMemory::checkQuiet(const Warp &lastWarp, const Clock &known) const {
         continue;
       bool foreign = access.warp / owner.warps.size() != owner.rank;
       lastWarp.fail(access.isAsync() || !foreign ? Fault::InFlight : Fault::Race,
-                    concat(owner.name(), " exits without waiting for this ", describeKind(access.kind),
-                           " in its shared memory", foreign ? " by another block" : ""),
+                    fmt::format("{} exits without waiting for this {} in its shared memory{}", owner.name(),
+                                describeKind(access.kind), foreign ? " by another block" : ""),
                     owner.cluster.describe(access));
     }
 }

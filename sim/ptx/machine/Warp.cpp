@@ -2,6 +2,8 @@
 
 #include "sim/ptx/machine/Cluster.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tile::sim {
@@ -48,6 +50,8 @@ void Warp::start() {
   copies = bulkStores = multiplies = {};
   copies.agent = block.cluster.newAgent();
   bulkStores.agent = block.cluster.newAgent();
+  bulkWriter = block.cluster.newAgent();
+  fences = {};
   tensor = {.loader = block.cluster.newAgent()};
   tensor.stores.agent = block.cluster.newAgent();
   holds.clear();
@@ -132,8 +136,9 @@ uint64_t Warp::uniform(Register reg, LaneMask active) const {
   uint64_t value = get(reg, firstLane(active));
   for (unsigned lane : LanesOf(active))
     if (get(reg, lane) != value)
-      fail(Fault::Misuse, concat("an operand must be the same in every lane, but is ", Hex{value}, " in lane ",
-                                 firstLane(active), " and ", Hex{get(reg, lane)}, " in lane ", lane));
+      fail(Fault::Misuse,
+           fmt::format("an operand must be the same in every lane, but is {:#x} in lane {} and {:#x} in lane {}", value,
+                       firstLane(active), get(reg, lane), lane));
   return value;
 }
 
@@ -170,7 +175,7 @@ bool Warp::align(LaneMask active) {
     return false;
   if (active != live)
     fail(Fault::Misuse,
-         concat("the whole warp must execute this instruction, but lanes ", Hex{live & ~active}, " skip it"));
+         fmt::format("the whole warp must execute this instruction, but lanes {:#x} skip it", live & ~active));
   tick();
   return true;
 }
@@ -217,7 +222,7 @@ void Warp::requireSettled(uint32_t narrowIndex) const {
     return;
   const Hold &hold = holds[narrowIndex];
   if (hold.isAccumulator && hold.until > multiplies.completed)
-    fail(Fault::InFlight, concat("an accumulator is read before ", missingWait(), " that writes it"),
+    fail(Fault::InFlight, fmt::format("an accumulator is read before {} that writes it", missingWait()),
          describe(hold.pc));
 }
 
@@ -236,8 +241,8 @@ void Warp::checkHeldRegisters() {
   for (uint32_t reg : use.writes) {
     if (!moved.until && holds[reg].until > multiplies.completed)
       fail(Fault::InFlight,
-           concat(holds[reg].isAccumulator ? "an accumulator" : "a register of the A operand",
-                  " is overwritten before ", missingWait(), " that uses it"),
+           fmt::format("{} is overwritten before {} that uses it",
+                       holds[reg].isAccumulator ? "an accumulator" : "a register of the A operand", missingWait()),
            describe(holds[reg].pc));
     holds[reg] = moved;
   }
@@ -247,17 +252,22 @@ void Warp::flushStores(Time upTo) {
   for (; !deferredStores.empty() && deferredStores.front().time <= upTo; deferredStores.pop_front()) {
     const std::byte *data = deferredStores.front().data.data();
     for (auto [target, bytes] : deferredStores.front().rows) {
-      std::memcpy(target, data, bytes);
+      if (const auto &combine = deferredStores.front().combine)
+        combine(target, data, bytes);
+      else
+        std::memcpy(target, data, bytes);
       data += bytes;
     }
     ++launch.progress;
   }
 }
 
-std::string Warp::name() const { return concat(block.name(), " warp ", index); }
+uint16_t Warp::numberInCluster() const { return block.rank * block.warps.size() + index; }
+
+std::string Warp::name() const { return fmt::format("{} warp {}", block.name(), index); }
 
 std::string Warp::describe(uint32_t at) const {
-  return concat("\n  ", name(), " at ", launch.kernel.module->describe(launch.kernel.origins[at]));
+  return fmt::format("\n  {} at {}", name(), launch.kernel.module->describe(launch.kernel.origins[at]));
 }
 
 std::vector<std::pair<uint32_t, std::string>> Warp::waits() const {
@@ -266,7 +276,7 @@ std::vector<std::pair<uint32_t, std::string>> Warp::waits() const {
     std::string what = path.converging ? "the other lanes of the warp"
                        : path.asleep() ? path.event->describe()
                                        : "a change in memory that it polls";
-    waits.emplace_back(path.waitPc, path.lanes == live ? what : concat(what, " (in lanes ", Hex{path.lanes}, ")"));
+    waits.emplace_back(path.waitPc, path.lanes == live ? what : fmt::format("{} (in lanes {:#x})", what, path.lanes));
   }
   return waits;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/ptx/Kernel.h"
-#include "sim/ptx/machine/Clock.h"
+#include "sim/ptx/machine/Releases.h"
 
 #include <bit>
 #include <deque>
@@ -63,6 +63,8 @@ struct DeferredStore {
   Time time;
   std::vector<std::pair<std::byte *, uint32_t>> rows;
   std::vector<std::byte> data;
+  /// For a reduction: combines a row with what is there. Otherwise empty.
+  std::function<void(std::byte *target, const std::byte *source, uint32_t bytes)> combine;
 };
 
 /// How a warp's accesses to tensor memory are ordered; see TensorMemory.h.
@@ -144,6 +146,7 @@ public:
   void requireSettled(uint32_t narrowIndex) const;
   void flushStores(Time upTo);
 
+  uint16_t numberInCluster() const;
   std::string name() const;
   /// A line of a report: this warp at the given instruction.
   std::string describe(uint32_t at) const;
@@ -161,7 +164,10 @@ public:
 
   Agent agent = 0;
   Clock clock;
+  Fences fences;
   AsyncGroups copies, bulkStores, multiplies;
+  /// The agent of the bulk stores' writes, which end later than their reads. Its times are those of `bulkStores`.
+  Agent bulkWriter = 0;
   TensorOrder tensor;
   std::deque<DeferredStore> deferredStores;
   bool hasMultiplyFence = false;

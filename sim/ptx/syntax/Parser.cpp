@@ -2,6 +2,8 @@
 #include "sim/ptx/syntax/Lexer.h"
 #include "sim/ptx/syntax/Syntax.h"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <charconv>
 
@@ -22,12 +24,12 @@ public:
 
 private:
   [[noreturn]] void fail(const std::string &message) const {
-    throw Report(Fault::InvalidPtx, concat("PTX line ", token.line, ": ", message));
+    throw Report(Fault::InvalidPtx, fmt::format("PTX line {}: {}", token.line, message));
   }
 
   [[noreturn]] void expected(std::string_view what) const {
-    fail(concat("expected ", what, ", found ",
-                token.kind == Token::End ? "the end of the text" : concat("'", token.text, "'")));
+    fail(fmt::format("expected {}, found {}", what,
+                     token.kind == Token::End ? "the end of the text" : fmt::format("'{}'", token.text)));
   }
 
   std::string_view take() {
@@ -45,7 +47,7 @@ private:
 
   void expect(std::string_view text) {
     if (!accept(text))
-      expected(concat("'", text, "'"));
+      expected(fmt::format("'{}'", text));
   }
 
   std::string_view word() {
@@ -69,7 +71,7 @@ private:
   void skipPast(std::string_view text) {
     while (!accept(text)) {
       if (token.kind == Token::End)
-        expected(concat("'", text, "'"));
+        expected(fmt::format("'{}'", text));
       take();
     }
   }
@@ -165,7 +167,7 @@ private:
     Variable variable{.space = space};
     uint64_t alignment = accept(".align") ? integer() : 1;
     if (!std::has_single_bit(alignment) || alignment > kLargestVariable)
-      fail(concat("an alignment cannot be ", alignment));
+      fail(fmt::format("an alignment cannot be {}", alignment));
     Type type = parseType();
     unsigned elementBytes = std::max(bitsOf(type) / 8, 1u);
     variable.alignment = std::max<uint32_t>(alignment, elementBytes);
@@ -179,7 +181,7 @@ private:
       uint64_t count = token.text == "]" ? 0 : integer();
       variable.bytes *= count;
       if (count > kLargestVariable || variable.bytes > kLargestVariable)
-        fail(concat("'", variable.name, "' is too large"));
+        fail(fmt::format("'{}' is too large", variable.name));
       expect("]");
     }
     variable.dynamic = space == Space::Shared && variable.bytes == 0;
@@ -322,7 +324,7 @@ private:
   void parseLabel(Scope &scope, std::string_view name, uint32_t position) {
     if (!accept(".branchtargets")) {
       if (!scope.labels.emplace(name, position).second)
-        fail(concat("the label '", name, "' is defined twice"));
+        fail(fmt::format("the label '{}' is defined twice", name));
       return;
     }
     do

@@ -2,6 +2,8 @@
 
 #include "sim/ptx/Floats.h"
 
+#include <fmt/core.h>
+
 namespace tile::sim {
 
 uint64_t Operand::literalAs(Type type) const {
@@ -17,7 +19,7 @@ std::string Module::sourceLineOf(const Origin &origin) const {
   auto file = sourceFiles.find(origin.sourceFile);
   if (file == sourceFiles.end() || origin.sourceLine == 0)
     return {};
-  return concat(file->second, ":", origin.sourceLine);
+  return fmt::format("{}:{}", file->second, origin.sourceLine);
 }
 
 std::string Module::describe(const Origin &origin) const {
@@ -32,7 +34,7 @@ std::string Module::describe(const Origin &origin) const {
   if (text.size() > kLongest)
     text = text.substr(0, kLongest) + "...";
   std::string source = sourceLineOf(origin);
-  return concat("PTX line ", origin.line, source.empty() ? "" : " (" + source + ")", ": ", text);
+  return fmt::format("PTX line {}{}: {}", origin.line, source.empty() ? "" : fmt::format(" ({})", source), text);
 }
 
 } // namespace tile::sim
