@@ -35,6 +35,17 @@ def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
   let assemblyFormat = "$source attr-dict `:` type($result)";
 }
 
+def Tile_TriangleOp : Tile_Op<"triangle", [Pure]> {
+  let summary = "A mask that is true on one side of a line, as a causal mask is";
+  let description = [{
+    An element is true if `offset`, plus its position along each axis times that axis's slope, is not negative. The sum
+    is exact.
+  }];
+  let arguments = (ins I64:$offset, DenseI64ArrayAttr:$slopes);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$offset `slopes` $slopes attr-dict `:` type($result)";
+}
+
 def Tile_CopyKind : Tile_Enum<"CopyKind", [["Tma", "tma"], ["TmaIfWhole", "tma_if_whole"], ["Gather", "gather"],
     ["Async", "async"], ["Plain", "plain"]]>;
 

@@ -7,7 +7,7 @@
 namespace tile {
 namespace {
 
-constexpr int kKeysPerTrip = 128;
+constexpr int kKeysPerBlock = 128;
 
 /// Scores are kept in units of log 2, so that a weight costs one exp2.
 double scoreScale(int headSize) { return std::numbers::log2e / std::sqrt(headSize); }
@@ -47,6 +47,8 @@ public:
 
 void attentionBody() {
   const int D = static_dim("D");
+  // The scores share the registers with the result.
+  const int block = D > 128 ? kKeysPerBlock / 2 : kKeysPerBlock;
   Tensor q = input("q", any, {"B", "H", "S", D});
   Tensor k = input("k", any, {"B", "Hkv", "T", D}), v = input("v", k.dtype(), k.shape());
   Tensor qScale = given("q_scale") ? input("q_scale", f32, {1}) : Tensor();
@@ -64,7 +66,7 @@ void attentionBody() {
         Tile queries = view(q, {128, D}, {b, h, m, 0});
         Index end = visibility.endOfKeys({m, 128});
         auto rowsOf = [&](const Tensor &cache, const Index &n) {
-          return view(cache, {kKeysPerTrip, D}, {b, h / group, n, 0});
+          return view(cache, {block, D}, {b, h / group, n, 0});
         };
         auto scoresAt = [&](const Index &n) {
           Tile scale = full({}, attentionScale(D) * std::numbers::log2e, f32);
@@ -73,22 +75,22 @@ void attentionBody() {
           if (given("kv_scale"))
             scale *= kvScale;
           Tile scores = matmul(queries, rowsOf(k, n), f32, {.b_trans = true}) * scale;
-          return visibility.hide(scores, -INFINITY, b, h, {m, 128}, {n, kKeysPerTrip});
+          return visibility.hide(scores, -INFINITY, b, h, {m, 128}, {n, block});
         };
 
         OnlineSoftmax softmax(128);
         Tile result = full({128, D}, 0, f32);
         if (given("prob_scale")) {
           // Probabilities are rounded after they are normalised, which takes a pass of its own.
-          for (Index n : loop(0, end, kKeysPerTrip))
+          for (Index n : loop(0, end, block))
             softmax.add(scoresAt(n));
-          for (Index n : loop(0, end, kKeysPerTrip)) {
+          for (Index n : loop(0, end, block)) {
             Tile steps = softmax.probabilities(scoresAt(n)) / probScale;
             result += matmul(cast(steps, is_float(v.dtype()) ? v.dtype() : i8), rowsOf(v, n), f32);
           }
           result *= probScale;
         } else {
-          for (Index n : loop(0, end, kKeysPerTrip))
+          for (Index n : loop(0, end, block))
             softmax.accumulate(result, scoresAt(n), rowsOf(v, n));
           result = softmax.normalize(result);
         }
@@ -100,14 +102,14 @@ void attentionBody() {
 
 /// Into how many parts to cut each of so many lists of keys, so that there is work for about every core of a GPU.
 Index partsOfKeys(const Index &lists, const Index &mostKeys) {
-  constexpr int kItemsWanted = 128, kLeastKeys = 4 * kKeysPerTrip;
+  constexpr int kItemsWanted = 128, kLeastKeys = 4 * kKeysPerBlock;
   return max(min(kItemsWanted / max(lists, 1), mostKeys / kLeastKeys), 1);
 }
 
 /// One query for each sequence and head, against the tokens of a paged cache: the first `lengths`, or with `isSparse`,
 /// those that `indices` lists.
 void pagedAttentionBody(bool isSparse) {
-  const int D = static_dim("D"), headsPerTrip = 16;
+  const int D = static_dim("D"), headsPerItem = 16;
   Tensor q = input("q", any, {"B", "H", D});
   Tensor k = input("k_cache", any, {"pages", "page", "Hkv", D}), v = input("v_cache", k.dtype(), k.shape());
   Tensor pageTable = input("page_table", any, {"B", "P"});
@@ -119,7 +121,7 @@ void pagedAttentionBody(bool isSparse) {
 
   // The heads that share a key head are the rows of one matmul.
   Shape byKeyHead{"B", "Hkv", group, D}, byToken{dim("pages") * dim("page"), dim("Hkv") * D};
-  Index parts = partsOfKeys(dim("B") * dim("Hkv") * ceil_div(group, headsPerTrip), isSparse ? dim("n") : capacity);
+  Index parts = partsOfKeys(dim("B") * dim("Hkv") * ceil_div(group, headsPerItem), isSparse ? dim("n") : capacity);
   // With one part, nothing is kept.
   Index keptSequences = min(parts - 1, 1) * dim("B");
   auto kept = [&](int width) { return temporary(f32, {keptSequences, "Hkv", parts, group, width}); };
@@ -130,16 +132,16 @@ void pagedAttentionBody(bool isSparse) {
 
   for (Index b : loop(0, dim("B")))
     for (Index h : loop(0, dim("Hkv")))
-      for (Index g : loop(0, group, headsPerTrip))
+      for (Index g : loop(0, group, headsPerItem))
         for (Index part : parallel_loop(0, parts)) {
-          Tile queries = view(reshape(q, byKeyHead), {headsPerTrip, D}, {b, h, g, 0});
+          Tile queries = view(reshape(q, byKeyHead), {headsPerItem, D}, {b, h, g, 0});
           Index length = isSparse ? dim("n") : clamp(read_index(tokens, {b}), 0, capacity);
-          Index each = ceil_div(length, parts * kKeysPerTrip) * kKeysPerTrip, end = min((part + 1) * each, length);
-          OnlineSoftmax softmax(headsPerTrip);
-          Tile result = full({headsPerTrip, D}, 0, f32);
-          for (Index n : loop(part * each, end, kKeysPerTrip)) {
-            Tile chosen = isSparse ? view(tokens, {1, kKeysPerTrip}, {b, n})
-                                   : view(iota({1, kKeysPerTrip}, 1) + n, {all, all}, {0, 0}, {all, end - n});
+          Index each = ceil_div(length, parts * kKeysPerBlock) * kKeysPerBlock, end = min((part + 1) * each, length);
+          OnlineSoftmax softmax(headsPerItem);
+          Tile result = full({headsPerItem, D}, 0, f32);
+          for (Index n : loop(part * each, end, kKeysPerBlock)) {
+            Tile chosen = isSparse ? view(tokens, {1, kKeysPerBlock}, {b, n})
+                                   : view(iota({1, kKeysPerBlock}, 1) + n, {all, all}, {0, 0}, {all, end - n});
             auto rowsOf = [&](const Tensor &cache, bool isTrans) {
               return gather_in_l1(view(reshape(cache, byToken), {all, D}, {0, h * D}), chosen,
                                   view(pageTable, {all}, {b, 0}), dim("page"), D,

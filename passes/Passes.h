@@ -55,9 +55,6 @@ LogicalResult keepLoopsFromWrapping(KernelOp kernel, const Target &target);
 /// without them, and those before and after.
 LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target);
 
-/// Has tiles of positions compared in 32 bits.
-LogicalResult narrowComparisons(KernelOp kernel, const Target &target);
-
 /// Makes a launch of each top-level statement, and spreads nests of parallel loops over the cores.
 LogicalResult formLaunches(KernelOp kernel, const Target &target);
 

@@ -29,7 +29,6 @@ constexpr std::array steps{
     Step{"tile-share-loads", shareLoads, Level::Scheduled},
     Step{"tile-keep-loops-from-wrapping", keepLoopsFromWrapping, Level::Scheduled},
     Step{"tile-split-masked-loops", splitMaskedLoops, Level::Scheduled},
-    Step{"tile-narrow-comparisons", narrowComparisons, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
     Step{"tile-split-reductions", splitReductions, Level::Scheduled},
 

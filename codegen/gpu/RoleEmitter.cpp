@@ -182,7 +182,24 @@ Fragment RoleEmitter::compute(Operation *op) {
       positions.push_back(origin + layout.ofRegister(number)[iota.getAxis()]);
     return positions;
   }
+  if (auto triangle = dyn_cast<TriangleOp>(op))
+    return computeTriangle(triangle, layout);
   return computePointwise(op, layout);
+}
+
+Fragment RoleEmitter::computeTriangle(TriangleOp op, const Layout &layout) {
+  constexpr int64_t far = 1 << 30; // Beyond what the positions in a hardware tile can add up to.
+  Number margin = scalar(op.getOffset()).atMost(far).atLeast(-far).resize(32);
+  for (auto [origin, slope] : llvm::zip(threadCoordinates(machine, layout), op.getSlopes()))
+    margin = margin + origin * slope;
+  Fragment result;
+  for (int64_t number = 0; number < layout.registerCount(); ++number) {
+    int64_t rise = 0;
+    for (auto [axis, slope] : llvm::enumerate(op.getSlopes()))
+      rise += slope * layout.ofRegister(number)[axis];
+    result.push_back(margin >= -rise);
+  }
+  return result;
 }
 
 Fragment RoleEmitter::computePointwise(Operation *op, const Layout &layout) {
@@ -227,7 +244,8 @@ Fragment RoleEmitter::computeMask(MaskOp op, const Layout &layout) {
     }
     return result;
   };
-  if (source.size() < 16)
+  // A loop of multiplies has been split, so that its masks are left only where they cut. A branch would cost registers.
+  if (source.size() < 16 || !op->getBlock()->getOps<StartMultiplyOp>().empty())
     return cut();
   // Nearly every tile is whole, and all the threads agree on that.
   // Pairs of 16 bits cross the branch as words, so that they stay packed.

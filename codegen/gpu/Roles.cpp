@@ -3,6 +3,15 @@
 #include "dialect/Access.h"
 
 namespace tilec {
+namespace {
+
+/// The registers that a role has for tiles, beyond those for addresses and indices.
+int64_t roomIn(RoleOp role) {
+  constexpr int64_t ofConsumer = 24, ofProducer = 64;
+  return static_cast<int64_t>(role.getRegisters()) - (role.getEngine() == Engine::Compute ? ofConsumer : ofProducer);
+}
+
+} // namespace
 
 SmallVector<RoleOp> rolesOf(KernelOp kernel, Engine engine) {
   SmallVector<RoleOp> roles;
@@ -40,11 +49,27 @@ int64_t registersOf(Value value) {
   return llvm::divideCeilSigned(std::max<int64_t>(elements, 1) * storageBits(elementOf(value)), 32);
 }
 
-int64_t spareRegistersOf(RoleOp role) {
-  constexpr int64_t ofConsumer = 24, ofProducer = 64;
-  return static_cast<int64_t>(role.getRegisters()) - peakRegistersOf(role) -
-         (role.getEngine() == Engine::Compute ? ofConsumer : ofProducer);
+Pressure registerPressure() {
+  // What is loaded to be combined with a multiply's result is on its way while that runs.
+  auto loadedAfter = [](Operation *op) {
+    int64_t registers = 0;
+    if (!isa<MultiplyOp, StartMultiplyOp>(op))
+      return registers;
+    for (op = op->getNextNode(); op && !isa<MultiplyOp, StartMultiplyOp>(op); op = op->getNextNode())
+      if (isa<LoadOp>(op) && !isa<RoleOp>(op->getParentOp()) && !op->getParentOp()->hasAttr(kParallelAttr))
+        registers += registersOf(op->getResult(0));
+    return registers;
+  };
+  return {registersOf, loadedAfter};
 }
+
+DenseMap<Operation *, int64_t> spareRegistersAt(RoleOp role) {
+  DenseMap<Operation *, int64_t> spare;
+  registerPressure().measure(*role.getBody(), [&](Operation *op, int64_t used) { spare[op] = roomIn(role) - used; });
+  return spare;
+}
+
+int64_t spareRegistersOf(RoleOp role) { return roomIn(role) - peakRegistersOf(role); }
 
 bool synchronizesRole(Operation *op) {
   auto synchronizes = [](Operation *inner) {

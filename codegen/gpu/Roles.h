@@ -20,10 +20,13 @@ inline int64_t depthOfRing(Value ring) { return static_cast<int64_t>(ring.getDef
 
 /// The 32-bit registers that a thread needs for a tile that has a layout; 0 for any other value.
 int64_t registersOf(Value value);
+Pressure registerPressure();
 /// The most that a role's tiles need at one time.
-inline int64_t peakRegistersOf(RoleOp role) { return Pressure{registersOf}.peakIn(*role.getBody()); }
+inline int64_t peakRegistersOf(RoleOp role) { return registerPressure().peakIn(*role.getBody()); }
 /// What is left of its registers beyond that, and beyond those for addresses and indices. It may be negative.
 int64_t spareRegistersOf(RoleOp role);
+/// The same at each op that needs whole tiles.
+DenseMap<Operation *, int64_t> spareRegistersAt(RoleOp role);
 
 /// Whether the threads of a role meet at a barrier in an op, or in one that it holds.
 bool synchronizesRole(Operation *op);

@@ -69,10 +69,11 @@ public:
   BlockScheduler(RoleOp role, Block &block) : role(role), block(&block) {}
 
   void run() {
-    if (isa<scf::ForOp>(block->getParentOp()) && !getenv("X_NOHOIST"))
+    if (isa<scf::ForOp>(block->getParentOp()))
       for (StartMultiplyOp start : llvm::to_vector(block->getOps<StartMultiplyOp>()))
         startEarlier(start);
-    roomForOperands = spareRegistersOf(role) / (getenv("X_ROOM") ? atoi(getenv("X_ROOM")) : 2);
+    spare = spareRegistersAt(role);
+    roomForOperands = spareRegistersOf(role) / 2;
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block->without_terminator())))
       place(op);
     if (running.empty())
@@ -142,10 +143,23 @@ private:
         awaitUpTo(start, op);
         break;
       }
+    while (!running.empty() && !hasRoomForRunning(op))
+      awaitUpTo(running.front(), op);
     if (auto start = dyn_cast<StartMultiplyOp>(op))
       running.push_back(start);
     else if (isa<FetchOp>(op))
       makeRoomForOperand(op);
+  }
+
+  /// A left operand in registers holds them until its multiply is awaited. A chain of multiplies into one accumulator is
+  /// left to `makeRoomForOperand`.
+  bool hasRoomForRunning(Operation *op) const {
+    auto start = dyn_cast<StartMultiplyOp>(op);
+    if (!start || (start.getAccumulator() && start.getAccumulator().getDefiningOp<StartMultiplyOp>()))
+      return true;
+    int64_t operands =
+        llvm::sum_of(llvm::map_range(running, [](StartMultiplyOp each) { return registersOf(each.getA()); }));
+    return operands == 0 || operands <= spare.lookup(op);
   }
 
   /// One multiply goes on while the next one's operand is computed, and more if the registers allow.
@@ -213,10 +227,10 @@ private:
         bool isFull = await.getToken().getDefiningOp() == afterStart->getPrevNode();
         bool canSpare = llvm::all_of(
             taken, [&](auto entry) { return deferredOn(entry.first) + entry.second < depthOfRing(entry.first); });
-        sharesAwait = isFull && canSpare && !getenv("X_NOSHARE");
+        sharesAwait = isFull && canSpare && getenv("X_SHARE");
         return sharesAwait ? &op : nullptr;
       }
-      if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot ||
+      if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot || !hasRoomForRunning(&op) ||
           llvm::any_of(carried, [&](Value result) { return needsReady(&op, result); }))
         break;
       if (isa<StartMultiplyOp>(op))
@@ -265,6 +279,7 @@ private:
   Block *block;
   /// The registers for the left operands of multiplies that are running.
   int64_t roomForOperands = 0;
+  DenseMap<Operation *, int64_t> spare;
   bool sharesAwait = false;
   /// The multiplies that have started and have not been awaited, in order.
   SmallVector<StartMultiplyOp> running;

@@ -1,5 +1,6 @@
 #include "codegen/metal/BackEnd.h"
 
+#include "codegen/gpu/Passes.h"
 #include "codegen/gpu/Roles.h"
 #include "codegen/metal/Layouts.h"
 #include "codegen/metal/SkipEmptyWork.h"
@@ -50,7 +51,7 @@ LogicalResult assignLayouts(KernelOp kernel, const Target &) {
   return success();
 }
 
-constexpr std::array kGpuSteps{Step{"tile-assign-warps", assignWarps}, Step{"tile-skip-empty-work", skipEmptyWork},
+constexpr std::array kGpuSteps{Step{"tile-narrow-comparisons", narrowComparisons}, Step{"tile-assign-warps", assignWarps}, Step{"tile-skip-empty-work", skipEmptyWork},
                                Step{"tile-assign-layouts", assignLayouts}};
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "codegen/nvidia/Block.h"
 #include "codegen/nvidia/Copies.h"
 #include "codegen/nvidia/Passes.h"
+#include "passes/analysis/Instructions.h"
 
 namespace tilec::ptx {
 namespace {
@@ -29,6 +30,16 @@ int64_t needOf(RoleOp role) {
   return ofRings + Pressure{sizeOf, extraOf}.peakIn(*role.getBody());
 }
 
+/// An accumulator is a block of registers, which is not free for the operand that is computed from it.
+int64_t leastOf(RoleOp consumer) {
+  int64_t operand = 0;
+  consumer.walk([&](MultiplyOp op) {
+    if (isTile(op.getA()) && comesFromProduct(op.getA()))
+      operand = std::max(operand, registersOf(op.getA()));
+  });
+  return kLeastOfConsumer + 2 * operand;
+}
+
 } // namespace
 
 LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
@@ -43,8 +54,8 @@ LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
           std::max(block.producer ? needOf(block.producer) : 0, kUsualOfProducer + (block.multiplier ? 16 : 0));
       if (loadsWithThreads(launch))
         need = std::max(need, leftBeside(kAmpleOfConsumer));
-      need = std::clamp(std::min(need, std::max(leftBeside(kLeastOfConsumer), need / 2)),
-                        getenv("X_P40") ? 40 : kLeastOfProducer, even);
+      need = std::clamp(std::min(need, std::max(leftBeside(leastOf(block.consumer)), need / 2)),
+                        kLeastOfProducer, even);
       ofConsumer = (3 * even - need) / 2 / kUnit * kUnit;
       ofOthers = 3 * even - 2 * ofConsumer;
     }

@@ -91,6 +91,9 @@ FailureOr<tile::core::Artifact> compileForPtx(KernelOp kernel, const Target &tar
     tile::core::Launch plan =
         ptx::emitEntry(*module, launch, ptx::entryName(kernel.getKernelName(), number), artifact.frameSlots(), target);
     report.memories = plan.report.memories;
+    report.registers = static_cast<int64_t>(ptx::ThreadBlock(launch).consumer.getRegisters());
+    // Split-K within a block leaves each group as many slots.
+    report.stages = reportOn(launch, [](Operation *) { return ""; }).stages;
     plan.report = report;
     artifact.launches.push_back(std::move(plan));
   }

@@ -86,9 +86,9 @@ public:
   /// What such a call takes, in order of declaration. Outputs and scalars may be left out of the arguments.
   std::vector<ArgumentInfo> describe(const Arguments &arguments) const;
 
-  /// The text of a stage of compilation: `program`, `scheduled`, `buffers`, `threads` or `asm`; `passes` for the IR
-  /// after each pass, or `dot` for a graph. Outputs and scalars may be left out of the arguments. With no tensors at
-  /// all, the code assumes nothing of sizes and strides.
+  /// The text of a stage of compilation: `program`, `scheduled`, `buffers`, `gpu`, `threads` or `asm`; `passes` for
+  /// the IR after each pass, or `dot` for a graph. Outputs and scalars may be left out of the arguments. With no
+  /// tensors at all, the code assumes nothing of sizes and strides.
   std::string emit(std::string_view stage, std::string_view target = "cpu", const Arguments &arguments = {}) const;
 
   /// What the compiler chooses for such a call on a target. It takes arguments as `emit` does.

@@ -11,7 +11,7 @@ bool isElementwise(Operation *op) {
 }
 
 /// Whether a tile costs next to nothing to make again, so that no register need keep it.
-bool isFree(Value tile) { return isa_and_nonnull<FullOp, SplatOp, IotaOp>(tile.getDefiningOp()); }
+bool isFree(Value tile) { return isa_and_nonnull<FullOp, SplatOp, IotaOp, TriangleOp>(tile.getDefiningOp()); }
 
 /// Whether a value is computed as its one user takes it.
 bool isFused(Value value) {

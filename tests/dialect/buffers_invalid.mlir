@@ -57,8 +57,10 @@ tile.kernel "k" {
 tile.kernel "k" {
   %a = tile.buffer 0 : !tile.buffer<4, 64, f8E4M3FN, contiguous 1>
   %scales = tile.buffer 0 : !tile.buffer<4, 4, f8E8M0FNU, contiguous 1>
+  %sum = tile.buffer 0 : !tile.buffer<4, 4, f32, contiguous 1>
+  %no = arith.constant false
   // expected-error @below {{needs two scales of one type, with an element for each block of each row and column}}
-  %0 = tile.multiply %a scaled %scales : !tile.buffer<4, 4, f8E8M0FNU, contiguous 1>, %a scaled %scales : !tile.buffer<4, 4, f8E8M0FNU, contiguous 1> {b_trans} : !tile.buffer<4, 64, f8E4M3FN, contiguous 1>, !tile.buffer<4, 64, f8E4M3FN, contiguous 1> -> tensor<4x4xf32>
+  tile.accumulate %a scaled %scales : !tile.buffer<4, 4, f8E8M0FNU, contiguous 1>, %a scaled %scales : !tile.buffer<4, 4, f8E8M0FNU, contiguous 1> into %sum started %no {b_trans} : !tile.buffer<4, 64, f8E4M3FN, contiguous 1>, !tile.buffer<4, 64, f8E4M3FN, contiguous 1> -> !tile.buffer<4, 4, f32, contiguous 1>
 }
 
 // -----
@@ -78,4 +80,12 @@ tile.kernel "k" {
   %no = arith.constant false
   // expected-error @below {{needs a sum and an addend with the result's shape and elements}}
   %0 = tile.collect %sum started %no : !tile.buffer<4, 4, f32, contiguous 1> -> tensor<4x8xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %whole = tile.buffer 0 : !tile.buffer<4, 8, f16, contiguous 1>
+  // expected-error @below {{needs a result that lies inside its source}}
+  %0 = tile.subview %whole [0, 6] : !tile.buffer<4, 8, f16, contiguous 1> -> !tile.buffer<4, 4, f16, contiguous 1>
 }

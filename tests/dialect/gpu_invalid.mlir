@@ -12,3 +12,23 @@ tile.kernel "k" {
   // expected-error @below {{needs operands in the layout of its result}}
   %0 = tile.unary exp %ones : tensor<64xf32, #runs> -> tensor<64xf32, #strides>
 }
+
+// -----
+
+!square = !tile.buffer<8, 8, f16, contiguous 1>
+tile.kernel "k" {
+  %a = tile.buffer 0 : !square
+  // expected-error @below {{gives 'tensor<8x8xf32>', not 'tensor<8x4xf32>'}}
+  %sum, %token = tile.start_multiply %a, %a : !square, !square -> tensor<8x4xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %c0 = arith.constant 0 : i64
+  %c8 = arith.constant 8 : i64
+  %x = tile.argument input "x"[%c8, %c8] : !tile.tensor<8x8xf32>
+  %slot = tile.buffer 0 : !tile.buffer<8, 8, f16, contiguous 1>
+  // expected-error @below {{the tile has element type 'f16', but needs 'f32'}}
+  %token = tile.copy tma %x[%c0, %c0] extents[%c8, %c8] axes [0, 1] to %slot : !tile.tensor<8x8xf32>, !tile.buffer<8, 8, f16, contiguous 1>
+}

@@ -201,7 +201,7 @@ TEST(Placement, SharesMemoryOnlyBetweenTemporariesThatAreNeverLiveTogether) {
     for (int number = 0; number < 12; ++number) {
       int first = static_cast<int>(random() % 10), last = first + static_cast<int>(random() % 3);
       auto bytes = static_cast<int64_t>(256 * (1 + random() % 9));
-      artifact.temporaries.push_back({bytes, false, first, last});
+      artifact.temporaries.push_back({bytes, false, false, first, last});
       sum += bytes;
     }
     std::vector<int64_t> starts;
@@ -219,7 +219,7 @@ TEST(Placement, SharesMemoryOnlyBetweenTemporariesThatAreNeverLiveTogether) {
 }
 
 TEST(Placement, HoldsBackAnEarlyStartOnlyToSaveMuchMemory) {
-  Artifact artifact{.temporaries = {{rows, false, 0, 1}, {rows, false, 1, 2}, {rows, false, 2, 3}},
+  Artifact artifact{.temporaries = {{rows, false, false, 0, 1}, {rows, false, false, 1, 2}, {rows, false, false, 2, 3}},
                     .launches = {{}, {.startsEarly = true}, {.startsEarly = true}, {.startsEarly = true}}};
   for (auto [bytes, isShared] : {std::pair(1 << 20, false), {1 << 26, true}}) {
     std::vector<int64_t> frame{bytes};

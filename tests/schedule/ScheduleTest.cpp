@@ -18,16 +18,16 @@ Array narrowed(const Array &matrix, int64_t depth) {
   return matrix.as_strided({matrix.shape()[0], depth}, matrix.strides());
 }
 
-TEST_P(Schedules, EveryTripCountFromNoneToPastTheRing) {
+TEST_P(Schedules, EveryIterationCountFromNoneToPastTheRing) {
   Array a = integers(bf16, {300, 720}), b = integers(bf16, {72, 720});
   for (int stages : {1, 2, 3, 8})
     for (std::string tile : {"rows=64,columns=32,cluster=1", "rows=128,columns=64,cluster=2"})
-      for (int trips = 0; trips <= stages + 2; ++trips) {
+      for (int iterations = 0; iterations <= stages + 2; ++iterations) {
         std::string schedule = tile + ",stages=" + std::to_string(stages);
-        int64_t depth = std::max(64 * trips - 8, 0);
+        int64_t depth = std::max(64 * iterations - 8, 0);
         Array out = blank(f32, {300, 72}), left = narrowed(a, depth), right = narrowed(b, depth);
         kernels::matmul({{"a", left}, {"b", right}, {"out", out}, {"b_trans", true}, {"schedule", schedule}});
-        Values expected = trips ? (Matrix(left) * Matrix(right).transposed()).values : Values(out.size(), 0);
+        Values expected = iterations ? (Matrix(left) * Matrix(right).transposed()).values : Values(out.size(), 0);
         EXPECT_TRUE(holds(out, expected)) << schedule << ", K = " << depth;
       }
 }
@@ -222,8 +222,8 @@ TEST(DefaultSchedules, ReadQuantisedWeightsOnceUnlessRowsAreMany) {
     }
 }
 
-TEST_P(Schedules, TeamsShareASumOfAnyLength) {
-  // More tiles than cores, and trips that no number of teams divides, so that the turns shift from tile to tile.
+TEST_P(Schedules, GroupsOfWarpsShareASumOfAnyLength) {
+  // More tiles than cores, and iterations that no number of groups divides, so that the turns shift from tile to tile.
   int64_t columns = 64 * (device().cores() + 2) - 8;
   Array a = integers(f16, {5, 640}), b = integers(i4, {columns, 640}), scales = integers(f32, {columns, 8}, 1, 2);
   for (auto [stages, depth] : {std::pair(4, 640), {6, 256}, {16, 128}, {16, 640}, {16, 0}}) {
@@ -241,7 +241,7 @@ TEST_P(Schedules, TeamsShareASumOfAnyLength) {
   }
 }
 
-TEST(FewRows, EachFourBitFormatIsCopiedInBulkForTeams) {
+TEST(FewRows, EachFourBitFormatIsCopiedByTmaForSeveralGroups) {
   for (auto [type, scale] : {std::pair(f4e2m1, f8e8m0), {f4e2m1, f8e4m3}, {i4, f32}}) {
     std::string code = kernels::scaled_mm.emit("asm", "sm_90a",
                                                {{"a", describe_array(bf16, {16, 8192})},
@@ -309,7 +309,7 @@ TEST(PartsOfK, LeaveTheTilesOfOtherWorkAlone) {
   EXPECT_NE(code.find("tensor<8x512xbf16>"), std::string::npos) << "other work has 4096";
 }
 
-TEST_P(Schedules, WarpgroupsTakeTurnsAtASoftmaxOnlyWithASpareSlot) {
+TEST_P(Schedules, WarpgroupsPingPongAtASoftmaxOnlyWithASpareSlot) {
   const int64_t queries = 130, keys = 400, size = 32;
   Array q = random(bf16, {1, 1, queries, size}), k = random(bf16, {1, 1, keys, size}), v = random(bf16, k.shape());
   Matrix expected = attend(Matrix(q), Matrix(k), Matrix(v), [&](int64_t row) { return row + keys - queries + 1; });
@@ -393,7 +393,7 @@ TEST_P(Schedules, TheWorkspaceIsTheDecodedOperands) {
   EXPECT_EQ(workspace("rebase=1"), 2 * decoded + flag);
 }
 
-TEST_P(Schedules, ABulkStoreStopsAtTheEndOfARowThatIsNotWholePieces) {
+TEST_P(Schedules, ATmaStoreStopsAtTheEndOfARowThatIsNotWholePieces) {
   Array a = integers(bf16, {128, 64}), b = integers(bf16, {64, 67}), whole = blank(bf16, {128, 80});
   kernels::matmul({{"a", a}, {"b", b}, {"out", narrowed(whole, 67)}});
   Matrix product = Matrix(a) * Matrix(b);

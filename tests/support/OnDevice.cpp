@@ -167,6 +167,16 @@ Values OnDevice::compute(const Sizes &shape, Arguments arguments, const std::fun
   return valuesOf(out);
 }
 
+std::map<std::string, int64_t> OnDevice::countDuring(const std::function<void()> &work) const {
+  std::map<std::string, int64_t> counts;
+  for (const auto &[name, count] : device().statistics())
+    counts[name] -= static_cast<int64_t>(count);
+  work();
+  for (const auto &[name, count] : device().statistics())
+    counts[name] += static_cast<int64_t>(count);
+  return counts;
+}
+
 std::string deviceTestName(const testing::TestParamInfo<std::string> &info) {
   std::string name = info.param;
   std::ranges::replace(name, ':', '_');

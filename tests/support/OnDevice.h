@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <random>
 
 namespace tile::test {
@@ -70,6 +71,8 @@ protected:
   }
   /// The tile that `body` gives, cast to f32 and written to a tensor of NaNs, so that its valid box shows.
   Values compute(const Sizes &shape, Arguments arguments, const std::function<Tile()> &body);
+  /// What some work adds to each of a simulator's counters.
+  std::map<std::string, int64_t> countDuring(const std::function<void()> &work) const;
 
 private:
   std::mt19937 generator{1}; // NOLINT(bugprone-random-generator-seed)

@@ -33,7 +33,7 @@ IN, OUT  .safetensors or .npy files
 TENSORS  -i IN, or --arg 'NAME=TYPE[SHAPE]' for each, such as 'a=bf16[4096,4096]'
 D        cpu, ref, cuda, cuda:N, metal, ascend, ascend:N, or sim:T but for cpu; the default is the best one present
 T        cpu, sm_90a, sm_100a, metal, ascend-a2 or ascend-a5
-STAGE    program, scheduled, buffers, threads or asm (the default); passes for the IR after each; dot for a graph
+STAGE    program, scheduled, buffers, gpu, threads or asm (the default); passes for the IR after each; dot for a graph
 
 With any PROGRAM:
   --set KEY=VALUE               an option or a scalar

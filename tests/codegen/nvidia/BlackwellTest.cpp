@@ -75,16 +75,6 @@ protected:
             out,
             (a.values * b.values.transposed()).values};
   }
-
-  std::map<std::string, int64_t> countDuring(const std::function<void()> &work) {
-    std::map<std::string, int64_t> counts;
-    for (const auto &[name, count] : device().statistics())
-      counts[name] -= static_cast<int64_t>(count);
-    work();
-    for (const auto &[name, count] : device().statistics())
-      counts[name] += static_cast<int64_t>(count);
-    return counts;
-  }
 };
 INSTANTIATE_TEST_SUITE_P(, Blackwell, testing::Values("sim:sm_100a", "cuda"), deviceTestName);
 

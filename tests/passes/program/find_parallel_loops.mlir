@@ -52,9 +52,9 @@ tile.kernel "atomic_sums" {
   }
 }
 
-// CHECK-LABEL: "a_read_of_the_last_trips_write"
+// CHECK-LABEL: "a_read_of_the_last_iterations_write"
 // CHECK-NOT: tile.parallel
-tile.kernel "a_read_of_the_last_trips_write" {
+tile.kernel "a_read_of_the_last_iterations_write" {
   %c0 = arith.constant 0 : i64
   %c8 = arith.constant 8 : i64
   %n = tile.size "N"

@@ -61,13 +61,13 @@ tile.kernel "a_carried_tile_that_mixes_its_pieces_goes_to_memory" {
   tile.assemble %last, %out[%c0] : tensor<?xi64>, !tile.tensor<?xi64>
 }
 
-// CHECK-LABEL: "a_product_that_many_pieces_need_is_computed_once"
+// CHECK-LABEL: "a_matmul_that_many_pieces_need_is_computed_once"
 // CHECK: %[[HIDDEN:.+]] = tile.temporary
 // CHECK: tile.matmul
 // CHECK: tile.store %{{.+}}, %[[HIDDEN]]
 // CHECK: tile.load %[[HIDDEN]]
 // CHECK: tile.matmul
-tile.kernel "a_product_that_many_pieces_need_is_computed_once" {
+tile.kernel "a_matmul_that_many_pieces_need_is_computed_once" {
   %c0 = arith.constant 0 : i64
   %n = tile.size "N"
   %x = tile.argument input "x"[%n, %n] : !tile.tensor<?x?xbf16>

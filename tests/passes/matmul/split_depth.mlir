@@ -22,10 +22,10 @@ tile.kernel "parts_are_summed_from_the_workspace" {
   tile.assemble %c, %out[%zero, %zero] : tensor<16x32xf32>, !tile.tensor<16x32xf32>
 }
 
-// CHECK-LABEL: "a_product_in_a_loop_stays_whole"
+// CHECK-LABEL: "a_matmul_in_a_loop_stays_whole"
 // CHECK-NOT: tile.temporary
 // CHECK: tile.matmul {{.*}} : tensor<16x1000xf16>, tensor<1000x32xf16>
-tile.kernel "a_product_in_a_loop_stays_whole" {
+tile.kernel "a_matmul_in_a_loop_stays_whole" {
   %zero = arith.constant 0 : i64
   %m = arith.constant 16 : i64
   %k = arith.constant 1000 : i64
