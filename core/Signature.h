@@ -53,6 +53,9 @@ struct Signature {
   std::vector<Requirement> requirements;
   /// The sizes along which the kernel reduces. Their bounds go further, since a row that fits is read only once.
   std::vector<int> reducedSizes;
+  /// For each size, the greatest power of two that the kernel divides it by, or 16. Variants tell whether that is
+  /// exact.
+  std::vector<int> divisors;
   /// The integer scalars that the bounds of loops depend on, by parameter. Variants tell their ordinary values apart.
   std::vector<int> loopScalars;
 
@@ -87,7 +90,7 @@ struct IndexFacts {
   /// A power of two that its magnitude does not pass, or 0. For a call's size it is the least from 64 to 256 (8192 if
   /// reduced), and past that kOrdinaryBound.
   int64_t bound = 0;
-  int64_t divisor = 1; ///< For a size, 16 if that divides it, else 1.
+  int64_t divisor = 1; ///< For a size, that of the signature or 16, if it divides it; else 1.
   bool positive = false;
   bool operator==(const IndexFacts &) const = default;
 };

@@ -74,7 +74,7 @@ public:
     auto &matrix = work.busiest.matrix;
     matrix[static_cast<size_t>(bf16)] += std::exchange(matrix[static_cast<size_t>(f32)], 0);
     consider(work, culprit, "this matmul multiplies in f32, and so does not use the tensor cores",
-             "cast both operands to bf16 or to f16, if that is precise enough", kLeastLossOfSlowType);
+             "set tf32, or cast both operands to bf16 or to f16, if that is precise enough", kLeastLossOfSlowType);
   }
 
   void judgeWorkspace(const LaunchCount &without) {

@@ -87,7 +87,7 @@ Rates::Rates(const Profile &profile) {
       if (isStated[other] && bitsOf(other) >= bitsOf(type) && (!like || bitsOf(other) < bitsOf(*like)))
         like = other;
     if (!isStated[type])
-      matrix[type] = like ? matrix[*like] : vector;
+      matrix[type] = type == kTf32 ? matrix[static_cast<size_t>(bf16)] / 2 : like ? matrix[*like] : vector;
   }
   read.refuseOthers();
 

@@ -69,7 +69,8 @@ SchedulePricer::SchedulePricer(const Workload &workload, std::span<const int64_t
 
 double SchedulePricer::tilesOfGroup(double height) const {
   double full = rows.span / std::min(height, rows.view);
-  return full < 1 ? 1 + kSpareTiles * full * full : full + kSpareTiles;
+  // No group has more rows than all have together.
+  return std::min(full < 1 ? 1 + kSpareTiles * full * full : full + kSpareTiles, std::ceil(full * busyGroups));
 }
 
 SchedulePricer::Tiles SchedulePricer::tilesOf(const Schedule &schedule) const {
@@ -117,7 +118,7 @@ double SchedulePricer::groupsInBlockOf(const Schedule &schedule) const {
   if (!hasAlignedScales() && schedule.depth >= workload.right.depthOfScales)
     return 1;
   int64_t most = std::clamp<int64_t>(128 / (schedule.columns * workload.products), 1, 4);
-  return static_cast<double>(std::clamp<int64_t>(stepsInBuffers(schedule) / 2, 1, most));
+  return static_cast<double>(std::clamp<int64_t>(groupsForSlots(stepsInBuffers(schedule)), 1, most));
 }
 
 CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
@@ -230,6 +231,11 @@ double SchedulePricer::partsOfLastWave(const Schedule &schedule) const {
   return workload.groups || inLastWave == 0
              ? 1
              : std::max(std::min(std::floor(cores / inLastWave), static_cast<double>(schedule.parts)), 1.0);
+}
+
+bool SchedulePricer::hasIdleCores(const Schedule &schedule) const {
+  auto [down, across] = tilesOf(schedule);
+  return repeats * down * across < static_cast<double>(target.cores);
 }
 
 bool SchedulePricer::hasRoomForParts(const Schedule &schedule) const {

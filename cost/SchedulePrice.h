@@ -22,7 +22,8 @@ public:
   double microsecondsOf(const Schedule &schedule) const;
 
   /// Whether each part of K would have a core to itself, and be long enough to fill that core's pipeline.
-  bool hasRoomForParts(const Schedule &schedule) const;
+  bool hasRoomForParts(const tile::core::Schedule &schedule) const;
+  bool hasIdleCores(const tile::core::Schedule &schedule) const;
   /// A large operand that meets only one tile of the other, as the schedule's `stream` names it.
   int64_t streamedOperand(const Schedule &schedule) const;
   /// How many steps along K of a swapped product the buffers hold.

@@ -29,14 +29,22 @@ bool isCombinedFurther(Operation *product) {
   return llvm::any_of(derivedFrom(product), llvm::IsaPred<ReduceOp, MatmulOp>);
 }
 
-/// The loads that a tile is decoded from, one element for each of its own. Plain ones leave any gather to be of scales.
-SmallVector<LoadOp> sourcesOf(Value tile) {
-  SmallVector<LoadOp> plain, gathered;
-  for (Operation *op : pointwiseSourcesOf(tile))
-    if (auto load = dyn_cast<LoadOp>(op); load && load.getRepeats().empty() && shapeOf(load) == shapeOf(tile))
-      (load.getIndices() ? gathered : plain).push_back(load);
-  return plain.empty() ? gathered : plain;
+/// What computes an operand, short of the zeros that fill its padding.
+llvm::SetVector<Operation *> opsOf(Value tile) {
+  auto mask = tile.getDefiningOp<MaskOp>();
+  return pointwiseSourcesOf(mask ? mask.getSource() : tile);
 }
+
+/// The loads that a tile is dequantised from. Plain ones leave any gather, or any load that repeats, to be of scales.
+SmallVector<LoadOp> sourcesOf(Value tile) {
+  SmallVector<LoadOp> plain, gathered, packed;
+  for (Operation *op : opsOf(tile))
+    if (auto load = dyn_cast<LoadOp>(op); load && shapeOf(load) == shapeOf(tile))
+      (load.getIndices() ? gathered : load.getRepeats().empty() ? plain : packed).push_back(load);
+  return !plain.empty() ? plain : !gathered.empty() ? gathered : packed;
+}
+
+int64_t repeatsOf(LoadOp load) { return llvm::product_of(load.getRepeats(), int64_t{1}); }
 
 /// The product of a tensor's sizes, but for one axis if that is not -1.
 Expr elementsOf(Value tensor, int64_t without = -1) {
@@ -59,17 +67,17 @@ void measureOperand(Value tile, ProductOperand &operand) {
   SmallVector<LoadOp> sources = sourcesOf(tile);
   if (sources.empty())
     return;
-  operand.stored = elementsOf(sources.front().getTensor());
-  if (sources.front() == tile.getDefiningOp())
+  operand.stored = elementsOf(sources.front().getTensor()) * repeatsOf(sources.front());
+  if (sources.front() == opsOf(tile).back() && repeatsOf(sources.front()) == 1)
     return;
   // What is computed from scales alone is computed once for a block.
   DenseSet<Operation *> ofElements;
-  for (Operation *op : pointwiseSourcesOf(tile)) {
+  for (Operation *op : opsOf(tile)) {
     auto load = dyn_cast<LoadOp>(op);
     if (load && llvm::is_contained(sources, load)) {
       ofElements.insert(op);
-      operand.encodedBits += storageBits(elementOf(load));
-    } else if (load) {
+      operand.encodedBits += llvm::divideCeilSigned(storageBits(elementOf(load)), repeatsOf(load));
+    } else if (load && shapeOf(load) == shapeOf(tile)) {
       operand.depthOfScales = std::max(operand.depthOfScales, depthOfScalesIn(load));
     } else if (op->hasTrait<Pointwise>() &&
                llvm::any_of(op->getOperands(), [&](Value each) { return ofElements.contains(each.getDefiningOp()); })) {

@@ -93,4 +93,12 @@ void StartMultiplyOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> 
   readBuffers(*this, effects);
 }
 
+LogicalResult FetchOp::verify() {
+  BufferType buffer = getBuffer().getType();
+  ArrayRef<int64_t> shape = shapeOf(*this);
+  if (shape.size() != 2 || shape[0] % buffer.getRows() != 0 || shape[1] % buffer.getColumns() != 0)
+    return emitOpError("needs a matrix whose sizes are multiples of its buffer's");
+  return verifyElement(*this, "the result", elementOf(*this), buffer.getElementType());
+}
+
 } // namespace tilec

@@ -125,6 +125,7 @@ def Tile_FetchOp : Tile_Op<"fetch"> {
   let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 class Tile_MultiplyBase<string mnemonic>
@@ -146,7 +147,7 @@ def Tile_MultiplyOp : Tile_MultiplyBase<"multiply"> {
 def Tile_AccumulateOp : Tile_Op<"accumulate", [AttrSizedOperandSegments]> {
   let summary = "A `matmul` of buffers, into a sum that the matrix engine keeps";
   let description = [{
-    The product replaces what `sum` holds, or is added to it if `started`. `f32` operands lose their low 13 bits.
+    The result replaces what `sum` holds, or is added to it if `started`. `f32` operands lose their low 13 bits.
 
     With `paired`, the two cores of a cluster make one multiply. Each has its own `a`, `sum` and scales, but only half
     of the columns of `b`: the first core has the first half.

@@ -56,6 +56,25 @@ void LayoutAttr::print(AsmPrinter &printer) const {
   printer << ">";
 }
 
+LogicalResult ConvertLayoutOp::verify() {
+  return success(succeeded(verifyElement(*this, "the result", elementOf(*this), elementOf(getSource()))) &&
+                 succeeded(verifyShape(*this, shapeOf(getSource()))));
+}
+
+LogicalResult JoinOp::verify() {
+  if (getParts().empty() || shapeOf(getParts()[0]).empty())
+    return emitOpError("needs parts that have an axis");
+  SmallVector<int64_t> shape(shapeOf(getParts()[0]));
+  shape.back() *= getNumOperands();
+  return success(succeeded(verifyElement(*this, "the result", elementOf(*this), elementOf(getParts()[0]))) &&
+                 succeeded(verifyShape(*this, shape)));
+}
+
+LogicalResult TriangleOp::verify() {
+  return success(succeeded(verifyElement(*this, "the result", elementOf(*this), IntegerType::get(getContext(), 1))) &&
+                 succeeded(verifyCount(*this, "slopes", getSlopes().size(), shapeOf(*this).size())));
+}
+
 bool hasLayout(Value tile) { return isa_and_nonnull<LayoutAttr>(tileType(tile).getEncoding()); }
 
 Layout layoutOf(Value tile) { return cast<LayoutAttr>(tileType(tile).getEncoding()).getLayout(); }

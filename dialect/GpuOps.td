@@ -19,6 +19,7 @@ def Tile_ConvertLayoutOp : Tile_Op<"convert_layout", [Pure]> {
   let arguments = (ins Tile_Tile:$source);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def Tile_JoinOp : Tile_Op<"join", [Pure, SameTypeOperands]> {
@@ -26,6 +27,7 @@ def Tile_JoinOp : Tile_Op<"join", [Pure, SameTypeOperands]> {
   let arguments = (ins Variadic<Tile_Tile>:$parts);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$parts attr-dict `:` type($parts) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
@@ -44,6 +46,7 @@ def Tile_TriangleOp : Tile_Op<"triangle", [Pure]> {
   let arguments = (ins I64:$offset, DenseI64ArrayAttr:$slopes);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$offset `slopes` $slopes attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Tile_CopyKind : Tile_Enum<"CopyKind", [["Tma", "tma"], ["TmaIfWhole", "tma_if_whole"], ["Gather", "gather"],

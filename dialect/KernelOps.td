@@ -64,8 +64,8 @@ def Tile_RequireOp : Tile_DeclarationOp<"require"> {
 def Tile_TemporaryOp : Tile_Op<"temporary"> {
   let summary = "A tensor in the workspace";
   let description = [{
-    Its contents start undefined. One that is declared in a loop is new on each trip. Its sizes are computed from
-    named sizes and constants.
+    Its contents start undefined. One that is declared in a loop is new in each iteration. Its sizes are computed
+    from named sizes and constants.
   }];
   let arguments = (ins Variadic<I64>:$sizes);
   let results = (outs Res<Tile_Tensor, "", [MemAlloc]>:$result);

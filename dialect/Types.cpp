@@ -44,8 +44,9 @@ int storageBits(Type element) { return element.isInteger(1) ? 8 : element.getInt
 
 bool isTileType(Type type) {
   auto tile = dyn_cast<RankedTensorType>(type);
-  return tile && tile.getRank() <= kMaxTileRank && !llvm::is_contained(tile.getShape(), 0) &&
-         dtypeOf(tile.getElementType());
+  auto layout = tile ? dyn_cast_or_null<LayoutAttr>(tile.getEncoding()) : nullptr;
+  return tile && tile.getRank() <= kMaxTileRank && (!layout || layout.getLayout().rank() == tile.getRank()) &&
+         !llvm::is_contained(tile.getShape(), 0) && dtypeOf(tile.getElementType());
 }
 
 ArrayRef<int64_t> shapeOf(Value value) {

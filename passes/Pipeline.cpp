@@ -6,6 +6,7 @@
 #include "passes/analysis/Signature.h"
 #include "tile/error.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -47,7 +48,7 @@ public:
       : PassWrapper(other), name(other.name), action(other.action), targetNamed(other.targetNamed) {}
 
   StringRef getArgument() const override { return name; }
-  StringRef getDescription() const override { return "See passes/Passes.h"; }
+  StringRef getDescription() const override { return "See docs/architecture.md"; }
 
   void runOnOperation() override {
     Target target;
@@ -73,6 +74,21 @@ private:
 
 SmallVector<Operation *> parametersOf(KernelOp kernel) {
   return llvm::filter_to_vector<6>(llvm::make_pointer_range(kernel.getOps()), llvm::IsaPred<ArgumentOp, ScalarOp>);
+}
+
+/// See Signature::divisors.
+std::vector<int> divisorsOf(KernelOp kernel) {
+  constexpr int64_t least = 16, most = 1024;
+  std::vector<int> divisors;
+  for (SizeOp size : kernel.getOps<SizeOp>()) {
+    int64_t greatest = least;
+    for (auto divide : llvm::map_range(size->getUsers(), llvm::DynCastTo<DivideOp>))
+      if (int64_t divisor = divide ? getConstantIntValue(divide.getRhs()).value_or(0) : 0;
+          divisor > 0 && llvm::isPowerOf2_64(divisor) && divisor <= most && divide.getKind() != Division::Ceil)
+        greatest = std::max(greatest, divisor);
+    divisors.push_back(static_cast<int>(greatest));
+  }
+  return divisors;
 }
 
 /// See Signature::loopScalars.
@@ -113,6 +129,7 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
       if (Value size = sizeOf(indices, op.getSource(), op.getAxis()); size.getDefiningOp<SizeOp>())
         signature.reducedSizes.push_back(*hostExprOf(size).asSlot());
   });
+  signature.divisors = divisorsOf(*copy);
   signature.loopScalars = loopScalarsOf(kernel);
   return signature;
 }

@@ -79,10 +79,12 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
   return facts;
 }
 
-core::IndexFacts factsOfSize(int64_t size, bool isReduced) {
+core::IndexFacts factsOfSize(int64_t size, bool isReduced, int64_t divisor) {
   auto bound = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
   return {.bound = size <= (isReduced ? 8192 : 256) ? bound : factsOfScalar(size).bound,
-          .divisor = size % 16 == 0 ? 16 : 1,
+          .divisor = size % divisor == 0 ? divisor
+                     : size % 16 == 0    ? 16
+                                         : 1,
           .positive = size > 0};
 }
 
@@ -117,7 +119,9 @@ public:
     Call call{.device = commonDevice(), .frame = sizes};
     checkOverlap();
     for (int index = 0; index < std::ssize(sizes); ++index)
-      call.variant.sizes.push_back(factsOfSize(sizes[index], std::ranges::count(signature.reducedSizes, index) != 0));
+      call.variant.sizes.push_back(
+          factsOfSize(sizes[index], std::ranges::count(signature.reducedSizes, index) != 0,
+                      index < std::ssize(signature.divisors) ? signature.divisors[index] : 16));
     for (size_t index = 0; index < parameters.size(); ++index) {
       const ArrayState *array = arrayAt(index);
       call.frame.push_back(array ? reinterpret_cast<intptr_t>(array->data.get())

@@ -98,7 +98,8 @@ private:
     };
     if (workload.parts == 0)
       considerCuts(&Schedule::split);
-    if (target.countsArrivals && !workload.forbidsParts)
+    // A second launch joins the parts on all cores, which is quicker where there is only one wave.
+    if (target.countsArrivals && !workload.forbidsParts && (workload.parts != 0 || !pricer.hasIdleCores(schedule)))
       considerCuts(&Schedule::parts);
   }
 

@@ -97,7 +97,11 @@ std::optional<Layout> Anchors::anchoredLayoutOf(Value tile) {
 Layout Anchors::naturalLayoutOf(Value tile, int64_t fastAxis) {
   if (std::optional<Layout> layout = anchoredLayoutOf(tile))
     return *layout;
-  return Layout::blocked(shapeOf(tile), rules.threads, fastAxisOfLoads(tile, fastAxis), run);
+  return blockedLayoutOf(tile, fastAxisOfLoads(tile, fastAxis));
+}
+
+Layout Anchors::blockedLayoutOf(Value tile, int64_t fastAxis) const {
+  return Layout::blocked(shapeOf(tile), rules.threads, fastAxis, run);
 }
 
 } // namespace tilec

@@ -14,6 +14,7 @@ public:
   /// The anchored layout, or else one in which the loads that the tile comes from are coalesced. `fastAxis` serves if
   /// there are none.
   Layout naturalLayoutOf(Value tile, int64_t fastAxis = -1);
+  Layout blockedLayoutOf(Value tile, int64_t fastAxis) const;
 
 private:
   std::optional<Layout> findAnchor(Value tile, DenseSet<Value> &seen);

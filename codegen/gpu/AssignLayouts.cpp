@@ -1,4 +1,5 @@
 #include "codegen/gpu/Anchors.h"
+#include "codegen/gpu/Roles.h"
 #include "dialect/Access.h"
 #include "passes/analysis/Memory.h"
 
@@ -91,9 +92,23 @@ private:
       demand(region.front().getTerminator()->getOpOperand(result.getResultNumber()), layout);
   }
 
+  /// `wanted`, unless a tile is contiguous along `fast` and a warp would use less than half of each sector.
+  Layout coalesced(Value tile, int64_t fast, const Layout &wanted) {
+    constexpr int64_t sectorBits = 256;
+    int64_t bits = storageBits(elementOf(tile));
+    if (fast < 0 || shapeOf(tile)[fast] * bits < sectorBits || tileType(tile).getNumElements() < 4 * rules.threads)
+      return wanted;
+    int64_t adjacent = wanted.runAlong(fast);
+    for (int64_t lane = 1; lane < Layout::kWarpSize; lane *= 2)
+      adjacent *= wanted.ofThread(lane)[fast] == adjacent ? 2 : 1;
+    return 2 * adjacent * bits >= sectorBits ? wanted : anchors.blockedLayoutOf(tile, fast);
+  }
+
   Layout layoutOfStore(StoreOp op) {
     int64_t fast = Access(op).tileAxisOf(fastAxisOf(op.getTensor()));
     Layout layout = anchors.naturalLayoutOf(op.getSource(), fast);
+    if (!anchors.anchoredLayoutOf(op.getSource()) && !op.getIndices())
+      layout = coalesced(op.getSource(), fast, layout);
     // Half a byte takes two atomics to store, which costs more than loads that are not coalesced.
     if (storageBits(elementOf(op.getSource())) == 4 && fast >= 0 && layout.runAlong(fast) == 1 &&
         !anchors.anchoredLayoutOf(op.getSource()))
@@ -108,17 +123,17 @@ private:
       return false;
     if (auto found = costly.find(tile); found != costly.end())
       return found->second;
-    auto binary = dyn_cast<BinaryOp>(op);
-    bool divides = binary && (binary.getKind() == BinaryKind::Div || binary.getKind() == BinaryKind::Rem) &&
-                   !binary.getRhs().getDefiningOp<FullOp>();
-    bool result = divides || (isa<LoadOp>(op) && cast<LoadOp>(op).getIndices()) ||
+    bool result = isIntegerDivision(op) || (isa<LoadOp>(op) && cast<LoadOp>(op).getIndices()) ||
                   llvm::any_of(op->getOperands(), [&](Value each) { return isTile(each) && isCostly(each); });
     return costly[tile] = result;
   }
 
-  /// A row of an accumulator is held by a quarter of the threads at once, so one that is costly is better computed once
-  /// and handed round. A producer has no barrier to spare for that.
+  /// A tile that is wanted transposed is loaded as it lies. A row of an accumulator is held by a quarter of the threads
+  /// at once, so one that is costly is computed once and handed round. A producer has no barrier to spare for either.
   Layout cheapestLayoutFor(Value tile, const Layout &wanted) {
+    if (auto load = tile.getDefiningOp<LoadOp>();
+        load && !load.getIndices() && load.getRepeats().empty() && role.getEngine() == Engine::Compute)
+      return coalesced(tile, Access(load).tileAxisOf(fastAxisOf(load.getTensor())), wanted);
     constexpr int64_t leastSaving = 8;
     Layout spread = Layout::blocked(shapeOf(tile), rules.threads, -1, 1);
     return role.getEngine() == Engine::Compute && wanted.registerCount() >= leastSaving * spread.registerCount() &&

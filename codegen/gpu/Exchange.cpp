@@ -61,9 +61,14 @@ Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> 
                        const Layout &to) {
   if (std::vector<int64_t> numbers = to.registersIn(from, type.getShape()); !numbers.empty())
     return llvm::map_to_vector<6>(numbers, [&](int64_t number) { return fragment[number]; });
-  return exchange(machine, type.getElementType(), type.getNumElements(), fragment,
-                  placesOf(machine, from, type.getShape()), isFirstHolder(machine, from),
-                  placesOf(machine, to, type.getShape()));
+  // With a word between rows, the elements of a column are in different banks.
+  SmallVector<int64_t> padded(type.getShape());
+  if (padded.size() > 1 && padded.back() > 1 && padded.back() < type.getNumElements())
+    padded.back() += llvm::divideCeil(32, std::max(storageBits(type.getElementType()), 8));
+  if (llvm::product_of(padded, int64_t{1}) * std::max(storageBits(type.getElementType()), 8) > 8 * machine.scratchLimit)
+    padded.assign(type.getShape().begin(), type.getShape().end());
+  return exchange(machine, type.getElementType(), llvm::product_of(padded, int64_t{1}), fragment,
+                  placesOf(machine, from, padded), isFirstHolder(machine, from), placesOf(machine, to, padded));
 }
 
 Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, const Layout &layout) {

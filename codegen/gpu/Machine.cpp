@@ -38,6 +38,12 @@ Value repacked(ImplicitLocOpBuilder &b, ValueRange elements, int64_t bits, int64
 
 } // namespace
 
+void Machine::addGlobal(Value address, ValueRange elements, Value wanted) {
+  for (auto [number, element] : llvm::enumerate(elements))
+    updateGlobal(BinaryKind::Add, Number(b, address) + number * element.getType().getIntOrFloatBitWidth() / 8, element,
+                 wanted);
+}
+
 Words pack(ImplicitLocOpBuilder &b, ValueRange elements, Type element) {
   int64_t bits = storageBits(element), total = bits * elements.size(), wordBits = total <= 16 ? 16 : 32;
   Words words;

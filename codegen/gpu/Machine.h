@@ -35,6 +35,8 @@ public:
   virtual void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
   /// `kind` is Add, And or Or.
   virtual void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) = 0;
+  /// Adds elements to as many neighbours, each atomically. They are 1, 2 or 4, and aligned as one.
+  virtual void addGlobal(Value address, ValueRange elements, Value wanted);
   virtual Words loadShared(Value address, int64_t bits) = 0;
   virtual void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
 

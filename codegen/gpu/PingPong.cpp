@@ -68,8 +68,7 @@ LogicalResult pingPong(KernelOp kernel, const Target &target) {
         if (Stretch stretch = stretchFrom(await); stretch.work > longest.work)
           longest = stretch;
       // A barrier of both would put them back in step at each iteration.
-      if (longest.work < (getenv("X_WORK") ? atoi(getenv("X_WORK")) : kLeastWork) || synchronizesRole(loop) ||
-          !hasSpareSlot(longest))
+      if (longest.work < kLeastWork || synchronizesRole(loop) || !hasSpareSlot(longest))
         return;
       ImplicitLocOpBuilder b(longest.first.getLoc(), longest.first);
       TakeTurnOp::create(b);

@@ -35,6 +35,16 @@ bool isNatural(DivideOp op) {
   return op.getKind() != Division::Ceil && provablyAtMost(1, op.getRhs()) && provablyAtMost(0, op.getLhs());
 }
 
+bool followsMultiply(MaskOp op) {
+  llvm::SetVector<Operation *> sources;
+  sources.insert(op);
+  for (size_t i = 0; i < sources.size(); ++i)
+    for (Value operand : llvm::make_filter_range(sources[i]->getOperands(), isTile))
+      if (Operation *source = operand.getDefiningOp(); source && source->getBlock() == op->getBlock())
+        sources.insert(source);
+  return llvm::any_of(sources, llvm::IsaPred<StartMultiplyOp>);
+}
+
 } // namespace
 
 bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool readOnly) {
@@ -244,8 +254,9 @@ Fragment RoleEmitter::computeMask(MaskOp op, const Layout &layout) {
     }
     return result;
   };
-  // A loop of multiplies has been split, so that its masks are left only where they cut. A branch would cost registers.
-  if (source.size() < 16 || !op->getBlock()->getOps<StartMultiplyOp>().empty())
+  // A loop of chained multiplies has been split, so its masks are left only where they cut, and a branch would only
+  // cost registers.
+  if (source.size() < 16 || followsMultiply(op))
     return cut();
   // Nearly every tile is whole, and all the threads agree on that.
   // Pairs of 16 bits cross the branch as words, so that they stay packed.

@@ -71,6 +71,12 @@ DenseMap<Operation *, int64_t> spareRegistersAt(RoleOp role) {
 
 int64_t spareRegistersOf(RoleOp role) { return roomIn(role) - peakRegistersOf(role); }
 
+bool isIntegerDivision(Operation *op) {
+  auto binary = dyn_cast<BinaryOp>(op);
+  return binary && (binary.getKind() == BinaryKind::Div || binary.getKind() == BinaryKind::Rem) &&
+         isa<IntegerType>(elementOf(binary)) && !binary.getRhs().getDefiningOp<FullOp>();
+}
+
 bool synchronizesRole(Operation *op) {
   auto synchronizes = [](Operation *inner) {
     if (auto convert = dyn_cast<ConvertLayoutOp>(inner))

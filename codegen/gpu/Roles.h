@@ -28,6 +28,9 @@ int64_t spareRegistersOf(RoleOp role);
 /// The same at each op that needs whole tiles.
 DenseMap<Operation *, int64_t> spareRegistersAt(RoleOp role);
 
+/// Whether an op divides integers by what is not a constant, which takes dozens of instructions.
+bool isIntegerDivision(Operation *op);
+
 /// Whether the threads of a role meet at a barrier in an op, or in one that it holds.
 bool synchronizesRole(Operation *op);
 

@@ -151,8 +151,8 @@ private:
       makeRoomForOperand(op);
   }
 
-  /// A left operand in registers holds them until its multiply is awaited. A chain of multiplies into one accumulator is
-  /// left to `makeRoomForOperand`.
+  /// A left operand in registers holds them until its multiply is awaited. A chain of multiplies into one accumulator
+  /// is left to `makeRoomForOperand`.
   bool hasRoomForRunning(Operation *op) const {
     auto start = dyn_cast<StartMultiplyOp>(op);
     if (!start || (start.getAccumulator() && start.getAccumulator().getDefiningOp<StartMultiplyOp>()))
@@ -216,27 +216,19 @@ private:
     auto isRead = [](Value result) {
       return llvm::any_of(result.getUsers(), [&](Operation *user) { return needsReady(user, result); });
     };
+    // The assembler serialises a multiply whose result is read in the next iteration, while others are running.
+    if (llvm::any_of(carried, isRead))
+      return nullptr;
     for (Operation &op : block->without_terminator()) {
       Value ring = isa<WaitOp, ReleaseOp>(op) ? op.getOperand(0) : Value();
       bool needsSlot =
           ring && deferredOn(ring) > 0 && (isa<ReleaseOp>(op) || deferredOn(ring) + taken[ring]++ >= depthOfRing(ring));
-      // The assembler serialises multiplies whose results are read after an await that leaves others running, if they
-      // started in the iteration before. So those share the next full await, if the rings can spare their slots so
-      // long.
-      if (auto await = dyn_cast<AwaitOp>(op); await && afterStart && llvm::any_of(carried, isRead)) {
-        bool isFull = await.getToken().getDefiningOp() == afterStart->getPrevNode();
-        bool canSpare = llvm::all_of(
-            taken, [&](auto entry) { return deferredOn(entry.first) + entry.second < depthOfRing(entry.first); });
-        sharesAwait = isFull && canSpare && getenv("X_SHARE");
-        return sharesAwait ? &op : nullptr;
-      }
-      if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot || !hasRoomForRunning(&op) ||
-          llvm::any_of(carried, [&](Value result) { return needsReady(&op, result); }))
+      if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot || !hasRoomForRunning(&op))
         break;
       if (isa<StartMultiplyOp>(op))
         afterStart = op.getNextNode();
     }
-    return llvm::any_of(carried, isRead) ? nullptr : afterStart;
+    return afterStart;
   }
 
   void awaitInNextIteration(Operation *place) {
@@ -252,25 +244,15 @@ private:
         [&](OpBuilder &, Location, ArrayRef<BlockArgument>) { return SmallVector<Value>{running.back().getToken()}; }));
     loop->setDiscardableAttrs(attributes);
 
-    auto finish = [&](Value token, ValueRange carried, SmallVector<Value> results, Value condition) {
-      for (unsigned number : numbers)
-        results.push_back(carried[number]);
-      await(b, token, results);
+    auto finish = [&](ValueRange carried, Value condition) {
+      await(b, carried.back(), llvm::map_to_vector(numbers, [&](unsigned number) { return carried[number]; }));
       for (auto [release, reader] : deferred)
         ReleaseOp::create(b, release.getLoc(), release.getRing(), condition);
     };
     b.setInsertionPoint(place);
-    Value isLater = Number(b, loop.getInductionVar()).differs(loop.getLowerBound());
-    if (sharesAwait) {
-      auto shared = cast<AwaitOp>(place);
-      shared.getResults().replaceAllUsesWith(shared.getTiles());
-      finish(shared.getToken(), loop.getRegionIterArgs(), shared.getTiles(), isLater);
-      shared.erase();
-    } else {
-      finish(loop.getRegionIterArgs().back(), loop.getRegionIterArgs(), {}, isLater);
-    }
+    finish(loop.getRegionIterArgs(), Number(b, loop.getInductionVar()).differs(loop.getLowerBound()));
     b.setInsertionPointAfter(loop);
-    finish(loop.getResults().back(), loop.getResults(), {}, nullptr);
+    finish(loop.getResults(), nullptr);
     for (auto [release, reader] : deferred)
       release.erase();
   }
@@ -280,7 +262,6 @@ private:
   /// The registers for the left operands of multiplies that are running.
   int64_t roomForOperands = 0;
   DenseMap<Operation *, int64_t> spare;
-  bool sharesAwait = false;
   /// The multiplies that have started and have not been awaited, in order.
   SmallVector<StartMultiplyOp> running;
   /// Releases that must wait for a multiply.

@@ -8,6 +8,7 @@
 #include "codegen/gpu/Roles.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
+#include "passes/matmul/SplitDepth.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -17,11 +18,16 @@ namespace {
 /// The parts of all groups pass through scratch memory of this size.
 constexpr int64_t kScratchBytes = 32 * 1024, kMostGroups = 4;
 
+/// Each goes on with the sums of the one before it, as those that were split at a mask do.
+using Loops = SmallVector<scf::ForOp, 2>;
+
 /// Whether a carried tile is a sum from zero that nothing in the loop reads.
-bool isOnlySummed(scf::ForOp loop, BlockArgument carried) {
-  auto first = loop.getTiedLoopInit(carried)->get().getDefiningOp<FullOp>();
-  if (!first || !carried.hasOneUse() || !elementOf(carried).isF32() ||
-      !matchPattern(first.getValue(), m_AnyZeroFloat()))
+bool isOnlySummed(scf::ForOp loop, BlockArgument carried, scf::ForOp before) {
+  Value initial = loop.getTiedLoopInit(carried)->get();
+  auto first = initial.getDefiningOp<FullOp>();
+  if (!carried.hasOneUse() || !elementOf(carried).isF32() ||
+      !(before ? initial.getDefiningOp() == before && initial.hasOneUse()
+               : first && matchPattern(first.getValue(), m_AnyZeroFloat())))
     return false;
   Operation *next = *carried.user_begin();
   auto binary = dyn_cast<BinaryOp>(next);
@@ -35,30 +41,46 @@ bool follows(Operation *op, scf::ForOp loop) {
   return beside && loop->isBeforeInBlock(beside);
 }
 
-/// The loop that has all of a role's multiplies and takes one slot of each ring in an iteration, if it can be shared.
-scf::ForOp sharedLoopOf(RoleOp role, const Target &target) {
-  scf::ForOp loop;
-  role.walk([&](FetchOp fetch) { loop = dyn_cast<scf::ForOp>(fetch->getParentOp()); });
-  if (!loop || loop.getNumResults() == 0 || !rangeOf(loop.getInductionVar()).isWithin(Wide(1) << 60) ||
-      !rangeOf(loop.getStep()).isWithin(INT32_MAX) ||
-      !llvm::all_of(loop.getRegionIterArgs(), [&](BlockArgument each) { return isOnlySummed(loop, each); }) ||
-      (loop->getBlock()->mightHaveTerminator() && loop->getBlock()->getTerminator()->getNumOperands()))
-    return nullptr;
+/// The loops that have all of a role's multiplies and take one slot of each ring in an iteration, if they can be
+/// shared.
+Loops sharedLoopsOf(RoleOp role, const Target &target) {
+  llvm::SetVector<Operation *> fetching;
+  role.walk([&](FetchOp fetch) { fetching.insert(fetch->getParentOp()); });
+  Loops loops;
+  for (Operation *op : fetching) {
+    scf::ForOp loop = dyn_cast<scf::ForOp>(op), before = loops.empty() ? nullptr : loops.back();
+    if (!loop || loop.getNumResults() == 0 || !rangeOf(loop.getInductionVar()).isWithin(Wide(1) << 60) ||
+        !rangeOf(loop.getStep()).isWithin(INT32_MAX) || op->getBlock() != fetching[0]->getBlock() ||
+        loop.getNumResults() != fetching[0]->getNumResults() ||
+        !llvm::all_of(loop.getRegionIterArgs(), [&](BlockArgument each) { return isOnlySummed(loop, each, before); }) ||
+        (op->getBlock()->mightHaveTerminator() && op->getBlock()->getTerminator()->getNumOperands()))
+      return {};
+    loops.push_back(loop);
+  }
+  if (loops.empty())
+    return {};
+  // The groups' places in a ring move on together only if every iteration takes from it.
+  auto ringsOf = [](scf::ForOp loop) {
+    return llvm::map_to_vector(loop.getOps<WaitOp>(), [](WaitOp wait) -> Value { return wait.getRing(); });
+  };
+  if (!llvm::all_equal(llvm::map_range(loops, ringsOf)))
+    return {};
   llvm::SmallSetVector<Value, 4> written = Footprint(role).writes;
-  llvm::SmallDenseSet<Value> rings;
+  llvm::SmallDenseSet<std::pair<Operation *, Value>> taken;
   auto allows = [&](Operation *op) {
     if (isa<WaitOp, ReleaseOp, MultiplyOp>(op))
-      return op->getParentOp() == loop && (!isa<WaitOp>(op) || rings.insert(op->getOperand(0)).second) &&
+      return fetching.contains(op->getParentOp()) &&
+             (!isa<WaitOp>(op) || taken.insert({op->getParentOp(), op->getOperand(0)}).second) &&
              (!isa<MultiplyOp>(op) || shapeOf(op->getResult(0))[0] == target.rowMultiple);
     // Only the first group touches what is written, so no barrier has to span them all.
     bool touchesWritten = llvm::any_of(op->getOperands(), [&](Value each) { return written.contains(rootOf(each)); });
-    return !isa<WriteOp>(op) && (follows(op, loop) || (!isa<BarrierOp>(op) && !touchesWritten));
+    return !isa<WriteOp>(op) && (follows(op, loops.back()) || (!isa<BarrierOp>(op) && !touchesWritten));
   };
   return role.walk([&](Operation *op) {
                return allows(op) ? WalkResult::advance() : WalkResult::interrupt();
              }).wasInterrupted()
-             ? nullptr
-             : loop;
+             ? Loops()
+             : loops;
 }
 
 int64_t groupsFor(scf::ForOp loop) {
@@ -67,23 +89,28 @@ int64_t groupsFor(scf::ForOp loop) {
     bytes += tileType(sum).getNumElements() * 4;
   while (groups > 1 && groups * bytes > kScratchBytes)
     groups /= 2;
-  // Each has a second slot, which fills while it works on the first.
   for (WaitOp wait : loop.getOps<WaitOp>())
-    groups = std::clamp<int64_t>(depthOfRing(wait.getRing()) / 2, 1, groups);
+    groups = std::min(groups, groupsForSlots(depthOfRing(wait.getRing())));
   return groups;
 }
 
-void share(RoleOp role, scf::ForOp loop, int64_t groups) {
-  role.setGroups(groups);
-  for (WaitOp wait : loop.getOps<WaitOp>())
-    wait.getRing().getDefiningOp<RingOp>().setDepth(depthOfRing(wait.getRing()) / groups * groups);
-
+void deal(scf::ForOp loop, int64_t groups) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Number first(b, loop.getLowerBound()), step(b, loop.getStep());
   Value count = DivideOp::create(b, Division::Ceil, Number(b, loop.getUpperBound()).atLeast(first) - first, step);
   loop.setLowerBound(first + Number(b, DealOp::create(b, count)) * step);
   loop.setStep(step * groups);
+}
 
+void share(RoleOp role, const Loops &loops, int64_t groups) {
+  role.setGroups(groups);
+  scf::ForOp loop = loops.back();
+  for (WaitOp wait : loop.getOps<WaitOp>())
+    wait.getRing().getDefiningOp<RingOp>().setDepth(depthOfRing(wait.getRing()) / groups * groups);
+  for (scf::ForOp each : loops)
+    deal(each, groups);
+
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Block &block = *loop->getBlock();
   auto rest = llvm::to_vector(
       llvm::make_pointer_range(llvm::make_range(std::next(loop->getIterator()), block.without_terminator().end())));
@@ -109,9 +136,9 @@ LogicalResult splitDepthInBlock(KernelOp kernel, const Target &target) {
     if (launch.getCluster() > 1 || launch.walk(needsThreads).wasInterrupted() ||
         static_cast<int64_t>(role.getThreads()) > 2 * target.rowMultiple)
       continue;
-    scf::ForOp loop = sharedLoopOf(role, target);
-    if (int64_t groups = loop ? groupsFor(loop) : 1; groups > 1)
-      share(role, loop, groups);
+    Loops loops = sharedLoopsOf(role, target);
+    if (int64_t groups = loops.empty() ? 1 : groupsFor(loops.back()); groups > 1)
+      share(role, loops, groups);
   }
   return success();
 }

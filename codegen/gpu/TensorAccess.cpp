@@ -141,11 +141,11 @@ Fragment ThreadAccess::load(bool readOnly) const {
 }
 
 void ThreadAccess::store(ArrayRef<Value> elements, bool add) const {
-  int64_t count = add ? 1 : run(), bits = storageBits(element) * count;
+  int64_t count = add && !element.isF32() ? 1 : run(), bits = storageBits(element) * count;
   for (int64_t first = 0; first < std::ssize(elements); first += count) {
     Number at = offset(first), address = addressOf(at), wanted = exists(first);
     if (add) {
-      machine.updateGlobal(BinaryKind::Add, address, elements[first], wanted);
+      machine.addGlobal(address, elements.slice(first, count), wanted);
     } else if (bits == 4) {
       // The other half of the byte may be another thread's.
       Number shift = ((address.resize(32) & 3) << 3) | ((at.resize(32) & 1) << 2);

@@ -51,7 +51,8 @@ LogicalResult assignLayouts(KernelOp kernel, const Target &) {
   return success();
 }
 
-constexpr std::array kGpuSteps{Step{"tile-narrow-comparisons", narrowComparisons}, Step{"tile-assign-warps", assignWarps}, Step{"tile-skip-empty-work", skipEmptyWork},
+constexpr std::array kGpuSteps{Step{"tile-narrow-comparisons", narrowComparisons},
+                               Step{"tile-assign-warps", assignWarps}, Step{"tile-skip-empty-work", skipEmptyWork},
                                Step{"tile-assign-layouts", assignLayouts}};
 
 } // namespace

@@ -74,7 +74,7 @@ Target blackwell() {
 }
 
 constexpr std::array kGpuSteps{
-    Step{"tile-narrow-comparisons", narrowComparisons},
+    Step{"tile-narrow-comparisons", narrowComparisons},   Step{"tile-hoist-divisions", hoistDivisions},
     Step{"tile-select-copies", ptx::selectCopies},        Step{"tile-assign-warps", ptx::assignWarps},
     Step{"tile-split-depth-in-block", splitDepthInBlock}, Step{"tile-split-multiplies", splitMultiplies},
     Step{"tile-assign-layouts", ptx::assignLayouts},      Step{"tile-select-stores", ptx::selectStores},

@@ -26,6 +26,8 @@ int64_t ThreadBlock::scratchBytes() const {
 LogicalResult assignWarps(KernelOp kernel, const Target &target) {
   for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
     ThreadBlock block(launch);
+    if (!block.consumer)
+      return launch.emitOpError("needs a compute role");
     int64_t groups = matrixGroupsOf(*block.consumer.getBody(), target);
     block.consumer.setThreads(groups ? groups * target.rowMultiple / kWarpgroupRows * kWarpgroup
                                      : threadsForLargestTile(block.consumer, 2 * kWarpgroup));

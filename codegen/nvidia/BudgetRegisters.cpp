@@ -12,12 +12,12 @@ namespace {
 constexpr int64_t kRegistersOfSm = 64 * 1024, kMostOfThread = 255, kUnit = 8;
 /// Beyond its tiles, a consumer needs the first for addresses, and the assembler makes good use of up to the second.
 constexpr int64_t kLeastOfConsumer = 32, kAmpleOfConsumer = 88;
-/// With fewer than the first, a producer spills, which still costs less than if a consumer did.
+/// With fewer than the first, a producer spills, which still costs less than if a chain of multiplies did.
 constexpr int64_t kUsualOfProducer = 40, kLeastOfProducer = 24;
 
 /// For its indices and tiles, and for the addresses of the copies that its threads make.
 int64_t needOf(RoleOp role) {
-  constexpr int64_t ofRings = 16, ofAddresses = 32, ofScales = 48;
+  constexpr int64_t ofRings = 16, ofCalls = 8, ofAddresses = 32, ofScales = 48;
   auto sizeOf = [&](Value value) -> int64_t {
     // Arguments and constants are read from the constant bank.
     bool isOwnIndex = value.getType().isInteger(64) && !isHostIndex(value);
@@ -27,17 +27,18 @@ int64_t needOf(RoleOp role) {
     auto copy = dyn_cast<CopyOp>(op);
     return !copy || copy.getKind() == CopyKind::Tma ? 0 : op->hasAttr(kScalesAttr) ? ofScales : ofAddresses;
   };
-  return ofRings + Pressure{sizeOf, extraOf}.peakIn(*role.getBody());
+  // Work items that are counted from data are found by 64-bit divisions, which are calls.
+  return ofRings + (holds<ReadOp>(role) ? ofCalls : 0) + Pressure{sizeOf, extraOf}.peakIn(*role.getBody());
 }
 
-/// An accumulator is a block of registers, which is not free for the operand that is computed from it.
-int64_t leastOf(RoleOp consumer) {
+/// Of the largest operand that is computed from an accumulator, whose own block of registers is not free for it.
+int64_t operandRegistersOf(RoleOp consumer) {
   int64_t operand = 0;
   consumer.walk([&](MultiplyOp op) {
     if (isTile(op.getA()) && comesFromProduct(op.getA()))
       operand = std::max(operand, registersOf(op.getA()));
   });
-  return kLeastOfConsumer + 2 * operand;
+  return operand;
 }
 
 } // namespace
@@ -45,6 +46,8 @@ int64_t leastOf(RoleOp consumer) {
 LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
   for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
     ThreadBlock block(launch);
+    if (!block.consumer || !block.consumer.getThreads())
+      return launch.emitOpError("needs a compute role that has threads");
     int64_t even = std::min(kRegistersOfSm / block.threads() / kUnit * kUnit, kMostOfThread), ofOthers = even;
     int64_t ofConsumer = even;
     if (block.threads() == 3 * kWarpgroup && block.consumer.getThreads() == 2 * kWarpgroup) {
@@ -54,8 +57,9 @@ LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
           std::max(block.producer ? needOf(block.producer) : 0, kUsualOfProducer + (block.multiplier ? 16 : 0));
       if (loadsWithThreads(launch))
         need = std::max(need, leftBeside(kAmpleOfConsumer));
-      need = std::clamp(std::min(need, std::max(leftBeside(leastOf(block.consumer)), need / 2)),
-                        kLeastOfProducer, even);
+      int64_t operand = operandRegistersOf(block.consumer);
+      need = std::clamp(std::min(need, std::max(leftBeside(kLeastOfConsumer + 2 * operand), need / 2)),
+                        operand ? kLeastOfProducer : kUsualOfProducer, even);
       ofConsumer = (3 * even - need) / 2 / kUnit * kUnit;
       ofOthers = 3 * even - 2 * ofConsumer;
     }

@@ -39,7 +39,9 @@ FailureOr<std::string> assemble(ModuleOp module, StringRef chip) {
   PassManager lines(module.getContext());
   lines.enableVerifier(false);
   lines.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
-  std::string features = fmt::format("+ptx{}", tile::runtime::cuda::ptxVersionOf(chip).ptx);
+  auto needed = cast_or_null<IntegerAttr>(module->removeAttr(kPtxVersionAttr));
+  std::string features = fmt::format(
+      "+ptx{}", std::max<int64_t>(tile::runtime::cuda::ptxVersionOf(chip).ptx, needed ? needed.getInt() : 0));
   auto machine = createTargetMachine(module.getLoc(), "nvptx64-nvidia-cuda", chip, features);
   if (!machine || failed(lines.run(module)))
     return failure();

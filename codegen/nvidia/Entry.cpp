@@ -212,6 +212,8 @@ private:
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr({entry.plan.threads}));
     // Without this the assembler spills, to fit more blocks on a core.
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+    if (entry.ptxVersion)
+      function->getParentOp()->setAttr(kPtxVersionAttr, b.getI32IntegerAttr(entry.ptxVersion));
     entry.plan.sharedBytes = static_cast<int>(block.scratchOffset + entry.scratchBytes);
   }
 

@@ -6,6 +6,9 @@
 
 namespace tilec::ptx {
 
+/// Of a module whose instructions may need a later PTX than its target does.
+constexpr llvm::StringLiteral kPtxVersionAttr = "tile.ptx_version";
+
 /// The name of the module's dynamic shared memory.
 constexpr llvm::StringLiteral kSharedMemory = "shared_memory";
 

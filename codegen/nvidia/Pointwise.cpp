@@ -121,6 +121,12 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
       auto halves = evaluate(fmt::format("cvt.rn.{0}x2.f32 $0, $1, $2;", to.isF16() ? "f16" : "bf16"),
                              {pair[1], pair[0]}, b.getI32Type());
       result.append(unpack(b, halves, to, 2));
+    } else if (op.getRounding() == Rounding::NearestEven && from.isInteger(32) && to.isF16() &&
+               !from.isUnsignedInteger()) {
+      // Whatever f32 has to round is beyond f16 anyway.
+      auto halves = evaluate("cvt.rn.f16x2.f32 $0, $1, $2;", {Number(b, pair[1]).toF32(), Number(b, pair[0]).toF32()},
+                             b.getI32Type());
+      result.append(unpack(b, halves, to, 2));
     } else if (roundsWide && nameOf(to)) {
       auto codes = evaluate(fmt::format("cvt.rn.satfinite.{0}.f32 $0, $1, $2;", nameOf(to)),
                             {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
@@ -153,7 +159,8 @@ Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands)
   }
   if (auto binary = dyn_cast<BinaryOp>(op))
     return nativeBinary(binary, operands[0], operands[1]);
-  if (!unary || !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid, UnaryKind::Tanh}, unary.getKind()))
+  if (!unary ||
+      !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid, UnaryKind::Tanh}, unary.getKind()))
     return {};
   Type element = elementOf(unary), f32 = b.getF32Type();
   auto apply = [&](StringRef name, Value x) {
@@ -162,7 +169,9 @@ Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands)
   // The hardware's own keeps only 11 bits. Near zero the formula cancels, so the series takes over.
   auto tanh = [&](Number x) {
     Number square = x * x, series = square.fma(-17. / 315, 2. / 15).fma(square, -1. / 3).fma(square, 1.0) * x;
-    return apply("rcp", apply("ex2", x * (2 * std::numbers::log2e)) + 1.0).fma(-2.0, 1.0).unless(square < 1. / 16, series);
+    return apply("rcp", apply("ex2", x * (2 * std::numbers::log2e)) + 1.0)
+        .fma(-2.0, 1.0)
+        .unless(square < 1. / 16, series);
   };
   Fragment result;
   for (Value source : operands[0]) {

@@ -197,6 +197,16 @@ void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Val
           {wanted, address, operand});
 }
 
+void PtxMachine::addGlobal(Value address, ValueRange elements, Value wanted) {
+  if (elements.size() == 1)
+    return Machine::addGlobal(address, elements, wanted);
+  entry.ptxVersion = 81;
+  SmallVector<Value> operands{wanted, address};
+  llvm::append_range(operands, elements);
+  execute(fmt::format("@$0 red.global.add.v{}.f32 [$1], {};", elements.size(), operandList(2, std::ssize(elements))),
+          operands);
+}
+
 Words PtxMachine::loadShared(Value address, int64_t bits) {
   Transfer transfer(b, bits);
   std::string offset = takeOffset(address);

@@ -21,6 +21,8 @@ struct Entry {
   int64_t scratchBytes = 0;
   /// Whether a TMA store may still be reading the scratch memory.
   bool storesByTma = false;
+  /// The least version of PTX that has its instructions, where that may be above the target's; 81 for 8.1.
+  int ptxVersion = 0;
 
   /// Adds a parameter, and gives its address.
   Value addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map);
@@ -78,6 +80,7 @@ public:
   Value shuffleXor(Value word, int64_t mask) override;
   Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) override;
   void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) override;
+  void addGlobal(Value address, ValueRange elements, Value wanted) override;
   void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) override;
   Words loadShared(Value address, int64_t bits) override;
   void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) override;

@@ -31,6 +31,8 @@ int64_t stagingBytesOf(int64_t threads) { return threads / Layout::kWarpSize * 2
 LogicalResult selectStores(KernelOp kernel, const Target &target) {
   for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
     ThreadBlock block(launch);
+    if (!block.consumer)
+      return launch.emitOpError("needs a compute role");
     PtxLayouts layouts(block.consumer, target);
     if (launch.getOps<RingOp>().empty() || block.consumer.getGroups() > 1 ||
         stagingBytesOf(layouts.threads) > block.scratchBytes())

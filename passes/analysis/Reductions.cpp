@@ -1,5 +1,7 @@
 #include "passes/analysis/Reductions.h"
 
+#include "passes/analysis/Memory.h"
+
 #include "mlir/IR/Matchers.h"
 
 namespace tilec {
@@ -16,6 +18,7 @@ struct Form {
     Below,    ///< A free value less next_m.
     Weights,  ///< Linear in the exponential of that.
     Rescaled, ///< `carried` times the fade, plus weights.
+    Turned,   ///< Weights, transposed.
     Other,
   } kind = Free;
   unsigned carried = 0, peak = 0;
@@ -116,8 +119,10 @@ private:
 
   /// Weights stay so when they are summed along an axis on which they all have one scale.
   Form summedAlong(const Form &form, int64_t axis) {
+    if (form.kind != Form::Weights)
+      return kOther;
     ArrayRef<int64_t> shape = shapeOf(loop.getRegionIterArg(form.peak));
-    return form.kind == Form::Weights && axis < std::ssize(shape) && shape[axis] == 1 ? form : kOther;
+    return axis < std::ssize(shape) && shape[axis] == 1 ? form : kOther;
   }
 
   Form formOfResult(Operation *op) {
@@ -127,11 +132,16 @@ private:
     if (auto binary = dyn_cast<BinaryOp>(op))
       return formOfBinary(binary);
     if (auto product = dyn_cast<MatmulOp>(op)) {
+      if (Form right = formOf(product.getB()); first.kind == Form::Free && product.getBTrans() &&
+                                               !product.getAccumulator() && summedAlong(right, 1) != kOther)
+        return {.kind = Form::Turned, .peak = right.peak, .exponential = right.exponential};
       if (formOf(product.getB()).kind != Form::Free || (first.kind != Form::Free && product.getATrans()))
         return kOther;
       Form term = first.kind == Form::Free ? first : summedAlong(first, 1);
       return product.getAccumulator() ? combine(formOf(product.getAccumulator()), term, ReduceKind::Sum) : term;
     }
+    if (auto turn = dyn_cast<TransposeOp>(op); turn && first.kind == Form::Turned && sourceAxesOf(turn)[0] == 1)
+      return {.kind = Form::Weights, .peak = first.peak, .exponential = first.exponential};
     if (auto unary = dyn_cast<UnaryOp>(op);
         unary && (unary.getKind() == UnaryKind::Exp || unary.getKind() == UnaryKind::Exp2))
       return first.kind != Form::Gap && first.kind != Form::Below

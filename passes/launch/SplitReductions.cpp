@@ -34,7 +34,7 @@ struct Item {
 std::optional<Item> itemOf(LaunchOp launch, const Target &target) {
   Item item{.body = launch.getBody()};
   Value core = launch.getBody()->getArgument(0);
-  if (!target.countsArrivals || launch.getCluster() > 1)
+  if (!target.countsArrivals)
     return std::nullopt;
   for (scf::ForOp loop : launch.getOps<scf::ForOp>())
     if (loop->hasAttr(kParallelAttr) && loop.getLowerBound() == core) {
@@ -98,7 +98,7 @@ public:
     b.setInsertionPointAfter(lastPartial);
     auto finish = scf::IfOp::create(b, storeAndCount(partials), /*withElseRegion=*/false);
     b.setInsertionPoint(finish.thenYield());
-    for (auto [number, joined, users] : llvm::enumerate(join(partials), uses)) {
+    for (auto [number, joined, users] : llvm::enumerate(join(partials, mostParts), uses)) {
       // A loop that takes no iteration leaves a peak as it was, even below the one that the parts start from.
       Value whole = isPeak(number) ? choose(iterations, joined, initials[number]) : joined;
       for (OpOperand *use : users)
@@ -289,11 +289,7 @@ private:
     return results;
   }
 
-  /// Small results are loaded many at a time, since each load is waited for.
-  int64_t batchFor(ValueRange partials) const {
-    constexpr int64_t elementsAtOnce = 4096, most = 256;
-    if (multiplies(launch) || llvm::any_of(item.reductions, [](const CarriedReduction &each) { return each.peak; }))
-      return 1;
+  static int64_t howManyFit(ValueRange partials, int64_t elementsAtOnce, int64_t most) {
     int64_t elements =
         llvm::sum_of(llvm::map_range(partials, [](Value each) { return tileType(each).getNumElements(); }));
     return static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::clamp<int64_t>(elementsAtOnce / elements, 1, most)));
@@ -301,8 +297,11 @@ private:
 
   Value loadBatch(Value tensor, ReduceKind kind, Value first, Value count, int64_t batch) {
     SmallVector<int64_t> shape(shapeOf(tensor));
-    if (batch == 1)
-      return slotsOf(tensor, first, nullptr).load(b, b.getLoc(), ArrayRef(shape).drop_front());
+    if (batch == 1) {
+      Access one = slotsOf(tensor, first, nullptr);
+      one.extents[0] = count;
+      return one.load(b, b.getLoc(), ArrayRef(shape).drop_front());
+    }
     shape[0] = batch;
     SmallVector<Value> extents(shape.size(), constant(kUnlimited));
     extents[0] = count;
@@ -314,21 +313,35 @@ private:
   }
 
   /// The loop starts from this core's own results, which are the whole if it takes no iteration.
-  ValueRange join(ValueRange partials) {
-    int64_t batch = batchFor(partials);
+  ValueRange join(ValueRange partials, int64_t mostParts) {
+    // Each load is waited for, so several parts are loaded at a time: as one tile, or where the results must keep
+    // their layouts, as several.
+    bool keepsLayouts =
+        multiplies(launch) || llvm::any_of(item.reductions, [](const CarriedReduction &each) { return each.peak; });
+    int64_t batch = keepsLayouts ? 1 : howManyFit(partials, 4096, 256);
+    int64_t loads = keepsLayouts ? howManyFit(partials, 16384, std::min<int64_t>(mostParts, 8)) : 1;
     Value count = arith::SelectOp::create(b, isCut, parts, constant(0)), first = apply<arith::SubIOp>(slot, part);
     auto body = [&](OpBuilder &inner, Location, Value number, ValueRange sofar) {
       OpBuilder::InsertionGuard guard(b);
       b.restoreInsertionPoint(inner.saveInsertionPoint());
-      SmallVector<Value> before, next;
-      for (auto [index, reduction, tensor, tile] : llvm::enumerate(item.reductions, stored, sofar)) {
-        before.push_back(choose(number, tile, startOf(index, tile)));
-        next.push_back(loadBatch(tensor, reduction.kind, apply<arith::AddIOp>(first, number),
-                                 apply<arith::SubIOp>(count, number), batch));
+      SmallVector<Value> left, joined;
+      SmallVector<SmallVector<Value>> loaded(loads);
+      for (auto [ahead, tiles] : llvm::enumerate(loaded)) {
+        Value own = apply<arith::AddIOp>(number, constant(static_cast<int64_t>(ahead)));
+        left.push_back(apply<arith::SubIOp>(count, own));
+        for (auto [reduction, tensor] : llvm::zip(item.reductions, stored))
+          tiles.push_back(loadBatch(tensor, reduction.kind, apply<arith::AddIOp>(first, own), left.back(), batch));
       }
-      scf::YieldOp::create(b, combine(before, next));
+      for (auto [index, tile] : llvm::enumerate(sofar))
+        joined.push_back(choose(number, tile, startOf(index, tile)));
+      for (auto [ahead, tiles] : llvm::enumerate(loaded)) {
+        for (auto [index, tile] : llvm::enumerate(tiles))
+          tile = ahead == 0 ? tile : choose(left[ahead], tile, startOf(index, tile));
+        joined = combine(joined, tiles);
+      }
+      scf::YieldOp::create(b, joined);
     };
-    return scf::ForOp::create(b, constant(0), count, constant(batch), partials, body).getResults();
+    return scf::ForOp::create(b, constant(0), count, constant(batch * loads), partials, body).getResults();
   }
 
   LaunchOp launch;
@@ -359,7 +372,7 @@ std::optional<SplittableLaunch> asSplittable(LaunchOp launch, const Target &targ
 LogicalResult splitReductions(KernelOp kernel, const Target &target) {
   for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {
     int64_t mostParts = statementOf(launch) ? scheduleOf(launch, target).parts : 0;
-    if (std::optional<Item> item = mostParts > 1 ? itemOf(launch, target) : std::nullopt)
+    if (std::optional<Item> item = mostParts > 1 && launch.getCluster() == 1 ? itemOf(launch, target) : std::nullopt)
       Splitter(launch, std::move(*item), waveOf(launch, target)).run(mostParts);
   }
   return success();

@@ -108,7 +108,8 @@ void WorkOrder::chooseCluster(ArrayRef<scf::ForOp> box, const Target &target) {
   for (size_t level = box.size() - std::min<size_t>(box.size(), 2); level < box.size(); ++level) {
     scf::ForOp loop = box[level], innermost = box.back();
     // An odd count wastes an item, and nothing can be said of counts that come from data.
-    if (!llvm::all_of(loop->getOperands(), isHostIndex) || steersControl(loop, innermost))
+    if (!llvm::all_of(loop->getOperands(), isHostIndex) || steersControl(loop, innermost) ||
+        (!schedule.cluster && provablyAtMost(loop.getUpperBound(), Linear(loop.getLowerBound()) + loop.getStep())))
       continue;
     DenseSet<Operation *> dependents = dependentsOf(loop);
     SmallVector<LoadOp> loads;

@@ -24,6 +24,7 @@ LogicalResult legalizeMatmuls(KernelOp kernel, const Target &target) {
   AheadTransposer transposer(kernel, indices);
   for (ScaledMatmulOp op : collect<ScaledMatmulOp>(kernel))
     lowerScaledMatmul(op, target, indices, b, dequantizer, transposer);
+  DenseSet<Operation *> ofFewRows = chainsOfFewRows(kernel, target);
   for (MatmulOp op : collect<MatmulOp>(kernel)) {
     if (op.getScaleA()) {
       widenUnitAxes(op, target, indices);
@@ -32,15 +33,14 @@ LogicalResult legalizeMatmuls(KernelOp kernel, const Target &target) {
     b.setInsertionPoint(op);
     b.setLoc(op.getLoc());
     Type type = commonType(elementOf(op.getA()), elementOf(op.getB()), target);
-    bool swaps = swapsOperands(op, target);
+    bool swaps = swapsOperands(op, target) || ofFewRows.contains(op);
     op.getAMutable().assign(dequantizer.dequantize(op, op.getA(), nullptr, false, type));
     op.getBMutable().assign(dequantizer.dequantize(op, op.getB(), nullptr, false, type, swaps));
     if (!expandIfThin(op, target))
       widenUnitAxes(swaps ? swapOperands(op) : op, target, indices);
   }
   for (MatmulOp op : collect<MatmulOp>(kernel))
-    if (const MatrixInstruction *instruction = instructionOf(op, target);
-        instruction && target.decodesAhead && (op.getScaleA() || elementOf(op.getA()).isF32()))
+    if (const MatrixInstruction *instruction = instructionOf(op, target); instruction && target.decodesAhead)
       transposer.run(op, *instruction);
   return success();
 }

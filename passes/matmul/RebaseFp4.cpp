@@ -196,7 +196,7 @@ bool canRebaseFp4(ScaledMatmulOp op, const Target &target) {
 bool rebaseFp4(ScaledMatmulOp op, const Target &target) {
   tile::core::Schedule schedule = scheduleOf(op, target);
   if (schedule.rebase && !op.getFp8Sums())
-    emitRemark(op.getLoc()) << "the schedule's rebase=1 has no effect, since this product does not allow fp8_sums";
+    emitRemark(op.getLoc()) << "the schedule's rebase=1 has no effect, since this matmul does not allow fp8_sums";
   if (!schedule.rebase || schedule.swap || !canRebaseFp4(op, target))
     return false;
   Rebaser(op).run();

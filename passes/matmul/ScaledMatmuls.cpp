@@ -13,6 +13,16 @@
 namespace tilec {
 namespace {
 
+/// The one row of scales that a tile repeats, as for blocks of 128x128; or else the tile.
+Value withoutRepeatedRows(Value scales) {
+  Operation *op = scales.getDefiningOp();
+  bool repeats =
+      isa_and_nonnull<BroadcastOp>(op) || (isa_and_nonnull<WhereOp>(op) && op->getOperand(1) == op->getOperand(2));
+  Value source = repeats ? op->getOperands().back() : scales;
+  return shapeOf(source).size() == 2 && shapeOf(source)[0] == 1 && shapeOf(source)[1] == shapeOf(scales)[1] ? source
+                                                                                                            : scales;
+}
+
 struct ScaleLowering {
   /// Makes a scaled `matmul` of it, if the target has an instruction for that.
   bool keepScales(ScaledMatmulOp op) {
@@ -141,9 +151,10 @@ struct ScaleLowering {
     for (auto [scale, ofColumns] : {std::pair<Value, bool>(op.getScaleA(), false), {op.getScaleB(), true}}) {
       if (!isOfSums(scale) && !isSplit(scale))
         continue;
+      scale = withoutRepeatedRows(scale);
       Access scales = addressable(indices, scale, op);
       // A thread wants the scales of many columns at each trip, which as stored are each in a cache line of its own.
-      if (ofColumns && target.decodesAhead && !swapsOperands(op, target))
+      if (ofColumns && shapeOf(scale)[0] != 1 && target.decodesAhead && !swapsOperands(op, target))
         scales = transposer.contiguousAlong(scales, 0, loop);
       Value factor = slice(scales, scale, 1, firstBlockOf(scale), 1, ofColumns);
       factors.push_back(isSplit(scale) ? scaleOfProducts(b, factor) : factor);
@@ -160,6 +171,10 @@ struct ScaleLowering {
     };
     Value left = blockOf(lhs, op.getScaleA(), axes.aDepth), right = blockOf(rhs, op.getScaleB(), axes.bDepth);
     Value part = multiply(op, left, right, indices.min(indices.sub(depth, first), blockSize));
+    // A factor of the whole tile joins the other one, which saves a multiplication for each sum.
+    if (!decodesBlocks && factors.size() == 2 && tileType(factors[1]).hasStaticShape() &&
+        tileType(factors[1]).getNumElements() == 1)
+      factors = {BinaryOp::create(b, factors[0].getType(), BinaryKind::Mul, factors[0], factors[1])};
     // Left operands are computed first, so the scales arrive during the multiply.
     for (Value factor : factors)
       part = BinaryOp::create(b, op.getType(), BinaryKind::Mul, factor, part);

@@ -15,4 +15,8 @@ bool canSplitDepth(Operation &op);
 /// Each part of K is a multiple of this, which every block of scales and the schedule's step along K divide.
 int64_t granuleOfDepth(const tile::core::Schedule &schedule);
 
+/// How many groups of warps can share K within a block, with so many slots. Each should have a second one, which fills
+/// while it works on the first; failing that, of three groups two work while one waits.
+inline int64_t groupsForSlots(int64_t slots) { return slots == 3 ? 3 : std::max<int64_t>(slots / 2, 1); }
+
 } // namespace tilec

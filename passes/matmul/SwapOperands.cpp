@@ -1,11 +1,33 @@
 #include "passes/matmul/SwapOperands.h"
 
+#include "passes/analysis/Instructions.h"
 #include "passes/analysis/Schedules.h"
 
 namespace tilec {
 
 bool swapsOperands(Operation *matmul, const Target &target) {
   return scheduleOf(matmul, target).swap && shapeOf(matmul->getResult(0)).size() == 2;
+}
+
+DenseSet<Operation *> chainsOfFewRows(KernelOp kernel, const Target &target) {
+  llvm::MapVector<size_t, SmallVector<MatmulOp>> byStatement;
+  kernel.walk([&](MatmulOp op) {
+    if (std::optional<size_t> statement = statementOf(op); statement)
+      byStatement[*statement].push_back(op);
+  });
+  int64_t few = 2 * target.columnMultiple;
+  auto isChained = [](MatmulOp op) { return comesFromProduct(op.getA()); };
+  auto suitsSwapping = [&](MatmulOp op) {
+    ArrayRef<int64_t> shape = shapeOf(op);
+    return shape.size() == 2 && op.getType().hasStaticShape() && shape[0] <= few && few < target.rowMultiple &&
+           shape[1] > few && shape[1] <= target.maxRows && !op.getHint() && !op.getScaleA() &&
+           !scheduleOf(op, target).rows && storageBits(elementOf(op.getA())) == 16;
+  };
+  DenseSet<Operation *> chosen;
+  for (const auto &[statement, matmuls] : byStatement)
+    if (llvm::any_of(matmuls, isChained) && llvm::all_of(matmuls, suitsSwapping))
+      chosen.insert_range(matmuls);
+  return chosen;
 }
 
 MatmulOp swapOperands(MatmulOp op) {

@@ -9,6 +9,10 @@ namespace tilec {
 /// Whether the schedule asks for this, and the matmul has no batch axis.
 bool swapsOperands(Operation *matmul, const Target &target);
 
+/// The matmuls that are swapped unless a schedule or a hint gives their rows: those of a statement in which one feeds
+/// another, and all have so few rows that most of the vector work between them would be on padding.
+DenseSet<Operation *> chainsOfFewRows(KernelOp kernel, const Target &target);
+
 /// Replaces the op, and returns the new matmul.
 MatmulOp swapOperands(MatmulOp op);
 

@@ -33,6 +33,15 @@ bool areEqual(Value lhs, Value rhs) {
 
 bool isInside(Operation *op, Value value) { return op->isAncestor(value.getParentBlock()->getParentOp()); }
 
+/// Whether the index of a loop around this one lies between its ends, as in a window, so that it has an iteration.
+bool coversOuterIndex(scf::ForOp loop) {
+  for (auto outer = loop->getParentOfType<scf::ForOp>(); outer; outer = outer->getParentOfType<scf::ForOp>())
+    if (Linear index(outer.getInductionVar());
+        provablyAtMost(loop.getLowerBound(), index) && provablyAtMost(index + 1, loop.getUpperBound()))
+      return true;
+  return false;
+}
+
 } // namespace
 
 CarriedBoxes::Bounds CarriedBoxes::boundsOf(ValueRange values) const {
@@ -208,7 +217,8 @@ LogicalResult CarriedBoxes::resolve(scf::ForOp loop, ResolveBlock resolveBlock) 
     carry(loop, unknowns, first, yielded);
     return success();
   }
-  Value runs = indices.less(loop.getLowerBound(), loop.getUpperBound());
+  Value runs = coversOuterIndex(loop) ? indices.less(indices.constant(0), indices.constant(1))
+                                      : indices.less(loop.getLowerBound(), loop.getUpperBound());
   Value hasRun = indices.less(loop.getLowerBound(), loop.getInductionVar());
   Bounds results;
   for (auto [unknown, initial, later] : llvm::zip(unknowns, first, once)) {

@@ -62,7 +62,8 @@ private:
       return;
     for (Value operand : isa<scf::ForOp>(op) ? op->getOperands().take_front(3) : op->getOperands())
       need(operand);
-    mark(op->getParentOp());
+    if (op->getParentRegion() != &region)
+      mark(op->getParentOp());
   }
 
   void visit(Value value) {

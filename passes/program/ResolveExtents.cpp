@@ -10,6 +10,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
 #include "passes/program/CarriedBoxes.h"
+#include "passes/program/Recompute.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -25,7 +26,7 @@ bool isOfTheProgramLevel(Operation *op) {
     return tile ? !tile.getEncoding() : !isa<BufferType, RingType, TokenType>(type);
   };
   return !isa<LoadOp, StoreOp, MaskOp, SliceOp, ArriveOp, LaunchOp, BarrierOp, ConvertLayoutOp, JoinOp, PinOp,
-              TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp>(op) &&
+              TriangleOp, TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp>(op) &&
          llvm::all_of(op->getResultTypes(), isOfTheProgram);
 }
 
@@ -250,9 +251,6 @@ private:
 
   /// A scatter's indices plus an offset. One that is negative stays so, and so is a sum that wraps.
   Value offsetIndices(Value positions, Value offset) {
-    auto splat = [&](Value index) {
-      return SplatOp::create(b, RankedTensorType::get({}, b.getI64Type()), index, ValueRange());
-    };
     RankedTensorType type = tileType(positions);
     Value isNegative = CompareOp::create(b, type.clone(b.getI1Type()), Relation::Lt, positions, splat(zero));
     Value sum = BinaryOp::create(b, type, BinaryKind::Add, positions, splat(offset));
@@ -312,7 +310,6 @@ private:
 
   LogicalResult resolve(GatherOp op) {
     Value source = op.getSource(), positions = op.getIndices();
-    Access access = addressable(indices, source, op, /*alongUnitAxes=*/shapeOf(source)[op.getAxis()] == 1);
     SmallVector<Value> sizes;
     Box box;
     for (auto [axis, declared] : llvm::enumerate(shapeOf(op))) {
@@ -324,16 +321,40 @@ private:
       if (failed(intersect(box.back(), declared, sizes.back(), positions, axis)) ||
           (!picked && failed(intersect(box.back(), declared, sizes.back(), source, axis))))
         return failure();
-      if (picked) {
-        access.indexedAxis = access.axes[axis];
-        access.starts[access.indexedAxis] = boxOf(source)[axis].start;
-        access.extents[access.indexedAxis] = boxOf(source)[axis].end;
-      }
-      if (picked || shapeOf(source)[axis] == 1)
-        access.axes[axis] = -1;
     }
+    Span span = boxOf(source)[op.getAxis()];
+    if (Value recomputed = recomputeGathered(indices, op))
+      return replace(op, zeroOutside(span, positions, recomputed), box);
+    Access access = addressable(indices, source, op, /*alongUnitAxes=*/shapeOf(source)[op.getAxis()] == 1);
+    access.indexedAxis = access.axes[op.getAxis()];
+    access.starts[access.indexedAxis] = span.start;
+    access.extents[access.indexedAxis] = span.end;
+    for (auto [axis, along] : llvm::enumerate(access.axes))
+      if (axis == op.getAxis() || shapeOf(source)[axis] == 1)
+        along = -1;
     access.indices = positions;
     return replace(op, load(access, shapeOf(op), sizes), box);
+  }
+
+  Value splat(Value index) {
+    return SplatOp::create(b, RankedTensorType::get({}, b.getI64Type()), index, ValueRange());
+  }
+
+  Value zeroOutside(Span span, Value positions, Value tile) {
+    RankedTensorType type = tileType(positions).clone(b.getI1Type());
+    Value hasStarted = CompareOp::create(b, type, Relation::Ge, positions, splat(span.start));
+    Value hasNotEnded = CompareOp::create(b, type, Relation::Lt, positions, splat(span.end));
+    Value isInside = BinaryOp::create(b, type, BinaryKind::And, hasStarted, hasNotEnded);
+    Value zeros =
+        FullOp::create(b, RankedTensorType::get({}, elementOf(tile)), zeroBitsOf(elementOf(tile)), ValueRange());
+    return WhereOp::create(b, tile.getType(), isInside, tile, zeros);
+  }
+
+  /// E8M0 has no zero.
+  TypedAttr zeroBitsOf(Type element) {
+    auto real = dyn_cast<FloatType>(element);
+    return real ? b.getFloatAttr(real, APFloat(real.getFloatSemantics(), APInt(real.getWidth(), 0)))
+                : b.getZeroAttr(element);
   }
 
   /// A transpose, or a reshape of unit axes. One of a load becomes a load, so that it stays addressable.
@@ -378,6 +399,8 @@ private:
       Value end = indices.divide(Division::Floor, indices.add(first, length), stride);
       box[run.resultBegin] = {indices.divide(Division::Ceil, first, stride), indices.min(end, sizes[run.resultBegin])};
     }
+    if (Value recomputed = recomputeReshaped(op))
+      return replace(op, recomputed, box);
     Value stored = storeToTemporary(indices, op.getSource()).getTensor();
     Value reshaped = ReshapeTensorOp::create(b, GlobalType::get(b.getContext(), to, elementOf(op)), stored, sizes);
     return replace(op, load(wholeOf(indices, reshaped), to, sizes), box);

@@ -1,4 +1,5 @@
 #include "passes/analysis/Instructions.h"
+#include "passes/analysis/Memory.h"
 #include "passes/matmul/SplitDepth.h"
 #include "passes/matmul/ThinMatmuls.h"
 #include "passes/tiling/Axes.h"
@@ -35,6 +36,7 @@ public:
         ofParts.insert_range(axes.of(op.getSource()));
     });
     forEachVectorHint([&](StoreOp, Axis *axis, int64_t hint) { hints[axis] = hint; });
+    SmallVector<std::pair<Axis *, Axis *>> transposed = transposedAxes();
     auto order = llvm::to_vector(llvm::make_pointer_range(axes.all()));
     llvm::sort(order,
                [&](Axis *lhs, Axis *rhs) { return std::pair(fromEnd[lhs], lhs) < std::pair(fromEnd[rhs], rhs); });
@@ -52,7 +54,10 @@ public:
         taken = std::max(taken, others);
       }
       int64_t room = llvm::bit_floor<uint64_t>(std::max<int64_t>(elements / taken, 1));
-      if (llvm::any_of(tilesOf[axis], [&](Value tile) { return llvm::count(axes.of(tile), axis) > 1; }))
+      if (llvm::any_of(tilesOf[axis], [&](Value tile) { return llvm::count(axes.of(tile), axis) > 1; }) ||
+          llvm::any_of(transposed, [&](auto pair) {
+            return pair.first == axis && !pair.second->tile && pair.second->bound >= kLeastTransposed;
+          }))
         room = 1LL << (llvm::Log2_64(room) / 2);
       // Keeping a reduced axis whole saves a second sweep, which is worth a larger tile. So is a long row, which then
       // has a core to itself; a named size that is reduced last has no bound only when it is long.
@@ -80,7 +85,7 @@ public:
       }
       if (op.getHint() && op.getHint()->back() > 1)
         emitRemark(op.getLoc()) << "K stays in one part for the hint of " << op.getHint()->back()
-                                << ": only a product outside any loop, of two matrices that come from views, element "
+                                << ": only a matmul outside any loop, of two matrices that come from views, element "
                                    "by element, is split";
     }
     forEachVectorHint([&](StoreOp op, Axis *axis, int64_t hint) {
@@ -90,6 +95,24 @@ public:
   }
 
 private:
+  static constexpr int64_t kLeastTransposed = 32;
+
+  /// The pairs of axes of which one tensor is contiguous along the first, and another along the second.
+  SmallVector<std::pair<Axis *, Axis *>> transposedAxes() const {
+    llvm::SetVector<std::pair<Axis *, Axis *>> fastAndSlow;
+    auto note = [&](const Access &access, Value tile) {
+      int64_t position = access.indices ? -1 : access.tileAxisOf(fastAxisOf(access.tensor));
+      if (Axis *fast = position < 0 ? nullptr : axes.at(tile, position))
+        for (Axis *slow : axes.of(tile))
+          if (slow != fast)
+            fastAndSlow.insert({fast, slow});
+    };
+    kernel->walk([&](LoadOp op) { note(Access(op), op); });
+    kernel->walk([&](StoreOp op) { note(Access(op), op.getSource()); });
+    return llvm::filter_to_vector<3>(fastAndSlow,
+                                     [&](auto pair) { return fastAndSlow.contains({pair.second, pair.first}); });
+  }
+
   int64_t elementsOfTile(bool sumsParts) const {
     if (target.schedule.vector)
       return std::max<int64_t>(llvm::bit_floor<uint64_t>(target.schedule.vector), 64);

@@ -109,20 +109,31 @@ private:
 
   // Stores.
 
-  /// The tensors that computing a store's tiles reads.
-  static llvm::SmallSetVector<Value, 4> tensorsReadFor(StoreOp store) {
-    llvm::SmallSetVector<Value, 4> tensors;
-    llvm::SetVector<Operation *> needed;
-    needed.insert(store);
+  /// Whether a store's tiles need any element that another store writes, but for the one in the same position.
+  bool readsAcross(StoreOp reader, StoreOp writer) const {
+    Value tensor = rootOf(writer.getTensor());
+    auto isInStep = [&](LoadOp load) {
+      return load && load.getTensor() == writer.getTensor() && load.getOffsets() == writer.getOffsets() &&
+             load.getAxes() == writer.getAxes() && !load.getIndices() && !writer.getIndices() &&
+             load.getRepeats().empty() && shapeOf(load) == shapeOf(writer.getSource()) &&
+             axes.of(load) == axes.of(writer.getSource()) && axes.of(load) == axes.of(reader.getSource());
+    };
+    // Each with whether only pointwise ops lie between it and the store.
+    llvm::SetVector<llvm::PointerIntPair<Operation *, 1, bool>> needed;
+    needed.insert({reader, true});
     for (size_t i = 0; i < needed.size(); ++i) {
-      tensors.insert_range(Footprint(needed[i]).reads);
-      needed[i]->walk([&](Operation *op) {
+      Operation *source = needed[i].getPointer();
+      bool isAligned = needed[i].getInt();
+      if (Footprint(source).reads.contains(tensor) && !(isAligned && isInStep(dyn_cast<LoadOp>(source))))
+        return true;
+      isAligned &= source == reader || source->hasTrait<Pointwise>();
+      source->walk([&](Operation *op) {
         for (Value operand : op->getOperands())
           if (isTile(operand) && operand.getDefiningOp())
-            needed.insert(operand.getDefiningOp());
+            needed.insert({operand.getDefiningOp(), isAligned});
       });
     }
-    return tensors;
+    return false;
   }
 
   /// Whether a store may share loops with the ones just before it, which interleaves their effects.
@@ -130,8 +141,7 @@ private:
     SmallVector<Axis *> shared = axes.splitOf(store.getSource());
     Value tensor = rootOf(store.getTensor());
     for (StoreOp earlier : group) {
-      Value other = rootOf(earlier.getTensor());
-      if (other == tensor || tensorsReadFor(store).contains(other) || tensorsReadFor(earlier).contains(tensor))
+      if (rootOf(earlier.getTensor()) == tensor || readsAcross(store, earlier) || readsAcross(earlier, store))
         return false;
       llvm::erase_if(shared, [&](Axis *axis) { return !llvm::is_contained(axes.of(earlier.getSource()), axis); });
     }

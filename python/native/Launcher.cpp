@@ -8,6 +8,7 @@
 #include "runtime/cpu/Interruption.h"
 
 #include <bit>
+#include <cmath>
 #include <future>
 #include <ranges>
 #include <set>
@@ -20,7 +21,7 @@ using namespace std::chrono_literals;
 /// A server whose sizes never repeat would otherwise grow without end.
 constexpr size_t kMostPlans = 4096;
 
-/// On the CPU, a launch that took less than this the last time is not worth a thread's start to make interruptible.
+/// On the CPU, a launch that should take less than this is not worth a thread's start to make interruptible.
 constexpr auto kBrief = 50ms;
 
 std::vector<tilec::RepeatedCall::Value> valuesOf(const Call &call) {
@@ -42,6 +43,15 @@ std::optional<int64_t> bitsOf(const Call::Given &argument) {
     return std::bit_cast<int64_t>(*real);
   const auto *integer = std::get_if<int64_t>(&argument.value);
   return integer ? std::optional(*integer) : std::nullopt;
+}
+
+/// Any of a call's integers may be the bound of a loop, so its time may grow with this.
+double greatestInteger(const Call &call) {
+  double greatest = 1;
+  for (const Call::Given &argument : call.given)
+    if (const auto *integer = std::get_if<int64_t>(&argument.value))
+      greatest = std::max(greatest, std::abs(static_cast<double>(*integer)));
+  return greatest;
 }
 
 /// The names of the outputs of which the call leaves no element as it was.
@@ -220,9 +230,12 @@ void Launcher::run(Plan &plan, const Call &call) const {
   };
   if (device != hostDevice())
     return withoutGil(launch);
+  double scale = greatestInteger(call);
+  bool isBrief = std::exchange(plan.lastTime, kBrief) * std::max(scale / plan.lastScale, 1.0) < kBrief;
   auto start = std::chrono::steady_clock::now();
-  std::exchange(plan.isBrief, false) ? withoutGil(launch) : runInterruptibly(launch);
-  plan.isBrief = std::chrono::steady_clock::now() - start < kBrief;
+  isBrief ? withoutGil(launch) : runInterruptibly(launch);
+  plan.lastTime = std::chrono::steady_clock::now() - start;
+  plan.lastScale = scale;
 }
 
 void Launcher::runStaged(const Plan &plan, const Call &call, Device device) const {

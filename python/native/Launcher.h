@@ -3,6 +3,7 @@
 #include "frontend/RepeatedCall.h"
 #include "python/native/Call.h"
 
+#include <chrono>
 #include <unordered_map>
 
 namespace tile::python {
@@ -49,8 +50,9 @@ private:
     std::vector<Output> outputs;
     /// For the latest call that could be repeated. It is shared with the threads that are running it.
     std::shared_ptr<const tilec::RepeatedCall> repeated;
-    /// On the CPU, as far as is known.
-    bool isBrief = false;
+    /// How long its last launch on the CPU took, and the greatest integer among that call's arguments.
+    std::chrono::duration<double> lastTime = std::chrono::hours(1);
+    double lastScale = 1;
   };
 
   std::shared_ptr<Plan> planFor(const Call &call);

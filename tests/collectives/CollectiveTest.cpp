@@ -1,9 +1,9 @@
 // Every rank runs these. Each can compute what any other holds, and so what one process alone would get. The device
 // cuda goes through NCCL, and the others through MPI; a simulator's memory is not the host's.
 #include "collectives/NcclInterface.h"
+#include "tests/support/CudaGraph.h"
 #include "tests/support/OnDevice.h"
 #include "tile/collectives.h"
-#include "tests/support/CudaGraph.h"
 
 #include <numeric>
 
@@ -229,7 +229,8 @@ TEST_P(Collectives, AGraphKeepsItsMemoryWhateverCallsFollow) {
   CudaGraph graph(device(), stream, [&] {
     world().all_reduce(small, small, stream);
     world().unchecked().all_reduce(large, large, stream);
-    world().matmul_all_reduce({{"x", ones}, {"w", ones}, {"x_scale", scales}, {"w_scale", scales}, {"out", out}}, stream);
+    world().matmul_all_reduce({{"x", ones}, {"w", ones}, {"x_scale", scales}, {"w_scale", scales}, {"out", out}},
+                              stream);
   });
   world().all_reduce(later, later);
   Array bystander = filled(f32, {1 << 16}, 7);

@@ -178,7 +178,7 @@ TEST_F(Files, AFailedRunOfTilecSpoilsNothing) {
 TEST_F(Files, TilecCountsTheWorkThatItTimes) {
   save_safetensors(folder / "in", {{"group_sizes", array(i32, {2}, {3, 2})}});
   ASSERT_EQ(tilec("bench grouped_matmul --device ref --json -i in --arg 'x=f16[9,8]' --arg 'w=f16[2,4,8]'"), 0);
-  EXPECT_NE(read("log").find("\"flops\": 320, \"bytes\": 352"), std::string::npos) << read("log");
+  EXPECT_NE(read("log").find("\"flops\":320,\"bytes\":352"), std::string::npos) << read("log");
 }
 
 } // namespace

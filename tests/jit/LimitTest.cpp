@@ -95,14 +95,16 @@ TEST_P(Allocations, AFailureSaysHowMuchAndTheProcessCarriesOn) {
   if (GetParam() == "ref" && std::getenv("TILE_SANITIZED"))
     GTEST_SKIP() << "a sanitizer's `new` ends the process rather than throw";
   constexpr int64_t vast = int64_t{1} << 50;
-  EXPECT_TRUE(refused([&] { Array(device(), u8, {vast}); }, {"1125899906846720 bytes"}));
+  EXPECT_TRUE(refused([&] { Array(device(), u8, {vast}); }, {"1125899906842624 bytes"}));
   Kernel copy("copy", [] {
     Tensor x = input("x", u8, {"N"}), out = output("out", u8, {1}), between = temporary(u8, {"N"});
     assemble(view(x, {1}, {0}), between);
     assemble(view(between, {1}, {0}), out);
   });
   Array seven = filled(u8, {1}, 7), out = blank(u8, {1});
-  EXPECT_TRUE(refused([&] { copy({{"x", seven.as_strided({vast}, {0})}, {"out", out}}); }, {"1125899906846720 bytes"}));
+  // A stream's workspace ends with 4096 bytes of counters.
+  std::string bytes = std::to_string(vast + (GetParam() == "ref" ? 0 : 4096)) + " bytes";
+  EXPECT_TRUE(refused([&] { copy({{"x", seven.as_strided({vast}, {0})}, {"out", out}}); }, {bytes}));
   copy({{"x", seven}, {"out", out}});
   EXPECT_TRUE(holds(out, {7}));
 }
@@ -121,7 +123,7 @@ TEST(HostAllocations, AFailureSaysHowMuch) {
   if (std::getenv("TILE_SANITIZED"))
     GTEST_SKIP() << "a sanitizer's `new` ends the process rather than throw";
   Array broadcast = Array(Device("cpu"), u8, {1}).as_strided({int64_t{1} << 50}, {0});
-  EXPECT_TRUE(refused([&] { broadcast.to_bytes(); }, {"1125899906846720 bytes"}));
+  EXPECT_TRUE(refused([&] { broadcast.to_bytes(); }, {"1125899906842624 bytes"}));
   EXPECT_TRUE(refused([&] { broadcast.to_vector<float>(); }, {"4503599627370496 bytes"}));
 }
 

@@ -38,8 +38,12 @@ TEST_P(KernelEdges, TokensOnPagesOutOfRangeAreSkipped) {
     for (bool sparse : {false, true}) {
       Array out = blank(f32, q.shape());
       (sparse ? kernels::sparse_attention : kernels::paged_attention)(
-          {{"q", q}, {"k_cache", k}, {"v_cache", v}, {"page_table", array(i32, table)},
-           sparse ? Argument("indices", indices) : Argument("lengths", filled(i32, {2}, length)), {"out", out}});
+          {{"q", q},
+           {"k_cache", k},
+           {"v_cache", v},
+           {"page_table", array(i32, table)},
+           sparse ? Argument("indices", indices) : Argument("lengths", filled(i32, {2}, length)),
+           {"out", out}});
       EXPECT_TRUE(holds(out, joined(Values(size, sum / count), Values(size, 0)), 1e-4)) << page << ", " << sparse;
     }
   }
@@ -47,8 +51,11 @@ TEST_P(KernelEdges, TokensOnPagesOutOfRangeAreSkipped) {
 
 TEST_P(KernelEdges, APositionOutsideTheRotaryTableGivesNan) {
   Array out = blank(f32, {3, 1, 2});
-  kernels::rotary_embedding({{"x", filled(f32, {3, 1, 2}, 1)}, {"cos", filled(f32, {4, 1}, 1)}, {"sin", filled(f32, {4, 1}, 0)},
-                             {"positions", array(i32, {3}, {4, 3, -1})}, {"out", out}});
+  kernels::rotary_embedding({{"x", filled(f32, {3, 1, 2}, 1)},
+                             {"cos", filled(f32, {4, 1}, 1)},
+                             {"sin", filled(f32, {4, 1}, 0)},
+                             {"positions", array(i32, {3}, {4, 3, -1})},
+                             {"out", out}});
   EXPECT_TRUE(holds(out, {kNan, kNan, 1, 1, kNan, kNan}));
 }
 
@@ -70,7 +77,8 @@ TEST_P(KernelEdges, ScaleChunksArePaddedWithZeros) {
     Matrix scales(plain);
     double zeroBits = type == f8e8m0 ? 0x1p-127 : 0;
     EXPECT_TRUE(near(valuesOf(flat), chunksOf(scales, zeroBits)));
-    EXPECT_TRUE(near(valuesOf(padded), joined(chunksOf(scales.rowRange(0, 70), zeroBits), chunksOf(scales.rowRange(70, 70), zeroBits))));
+    EXPECT_TRUE(near(valuesOf(padded),
+                     joined(chunksOf(scales.rowRange(0, 70), zeroBits), chunksOf(scales.rowRange(70, 70), zeroBits))));
   }
 }
 
@@ -82,11 +90,13 @@ TEST_P(KernelEdges, BytesBesideAMicroscaleAreFp4) {
     Array scales = filled(type, {2, 32 / block}, 2), out = blank(f32, {2, 2}), values = blank(f32, {2, 32});
     kernels::quant_linear({{"x", x}, {"w", bytes}, {"w_scale", scales}, {"out", out}});
     EXPECT_TRUE(holds(out, Values(4, 64)));
-    kernels::scaled_mm({{"a", bytes}, {"b", bytes}, {"scale_a", scales}, {"scale_b", scales}, {"out", out}, {"b_trans", true}});
+    kernels::scaled_mm(
+        {{"a", bytes}, {"b", bytes}, {"scale_a", scales}, {"scale_b", scales}, {"out", out}, {"b_trans", true}});
     EXPECT_TRUE(holds(out, Values(4, 128)));
     kernels::dequantize({{"q", bytes}, {"scales", filled(type, {64 / block}, 2)}, {"block", block}, {"out", values}});
     EXPECT_TRUE(holds(values, Values(64, 2)));
-    Arguments withOffset{{"x", x}, {"w", bytes}, {"w_scale", scales}, {"w_offset", filled(f32, scales.shape(), 1)}, {"out", out}};
+    Arguments withOffset{
+        {"x", x}, {"w", bytes}, {"w_scale", scales}, {"w_offset", filled(f32, scales.shape(), 1)}, {"out", out}};
     EXPECT_TRUE(refused([&] { kernels::quant_linear(withOffset); }, {"'w' is u8", "FP4 has no 'w_offset'"}));
   }
 }
@@ -100,7 +110,8 @@ TEST_P(KernelEdges, ChunksOfGroupsNeedTheirLayoutNamed) {
   Values each = joined(chunksOf(scales.rowRange(0, 96)), chunksOf(scales.rowRange(96, 96)));
   auto multiply = [&](const Sizes &shape, const Values &chunks, const char *layout) {
     Array out = blank(f32, {2, 96});
-    Arguments arguments{{"x", x}, {"w", w}, {"w_scale", array(f8e4m3, shape, chunks)}, {"group_sizes", sizes}, {"out", out}};
+    Arguments arguments{
+        {"x", x}, {"w", w}, {"w_scale", array(f8e4m3, shape, chunks)}, {"group_sizes", sizes}, {"out", out}};
     if (layout)
       arguments.emplace_back("w_scale_layout", layout);
     kernels::grouped_matmul(arguments);
@@ -121,7 +132,8 @@ TEST_P(KernelEdges, ChunksMayComeAsAMatrix) {
   Values expected = (Matrix(x) * Matrix(w).scaled(scales, 16).transposed()).values;
   kernels::quant_linear({{"x", x}, {"w", w}, {"w_scale", chunks}, {"w_scale_layout", "128x4"}, {"out", out}});
   EXPECT_TRUE(holds(out, expected));
-  Arguments arguments{{"scale_b", chunks}, {"a", x}, {"b", w}, {"scale_b_layout", "128x4"}, {"out", again}, {"b_trans", true}};
+  Arguments arguments{{"scale_b", chunks},         {"a", x},       {"b", w},
+                      {"scale_b_layout", "128x4"}, {"out", again}, {"b_trans", true}};
   kernels::scaled_mm(arguments);
   EXPECT_TRUE(holds(again, expected));
   arguments[0].value = chunks.as_strided({128, 8}, {1, 128});
@@ -141,7 +153,9 @@ TEST_P(KernelEdges, Nvfp4KeepsZerosAndMarksWhatItCannotHold) {
 
 TEST_P(KernelEdges, AResidualSumHasTheWiderType) {
   for (auto [type, residualType, residual] : {std::tuple(f16, f32, 1e5), {bf16, f32, 1000}, {f16, bf16, 0x1p17}}) {
-    Arguments arguments{{"x", filled(type, {2, 64}, 1)}, {"residual", filled(residualType, {2, 64}, residual)}, {"weight", filled(type, {64}, 1)}};
+    Arguments arguments{{"x", filled(type, {2, 64}, 1)},
+                        {"residual", filled(residualType, {2, 64}, residual)},
+                        {"weight", filled(type, {64}, 1)}};
     Arguments outputs = kernels::add_rms_norm2.outputs_for(arguments);
     arguments.insert(arguments.end(), outputs.begin(), outputs.end());
     kernels::add_rms_norm2(arguments);
@@ -157,8 +171,13 @@ TEST_P(KernelEdges, ZeroPointsOfIntegersComeOutExactly) {
   Array w = integers(i8, {8, depth}, 85, 97);
   for (auto [type, zero] : {std::pair(i32, 91.0), {f32, 91.0}, {f32, 90.75}}) {
     Array out = blank(f32, {3, 8});
-    kernels::quant_linear({{"x", array(i8, x)}, {"w", w}, {"x_scale", filled(f32, {1}, 1)}, {"x_offset", filled(type, {1}, -128)},
-                           {"w_scale", filled(f32, {8}, 1)}, {"w_offset", filled(type, {8}, zero)}, {"out", out}});
+    kernels::quant_linear({{"x", array(i8, x)},
+                           {"w", w},
+                           {"x_scale", filled(f32, {1}, 1)},
+                           {"x_offset", filled(type, {1}, -128)},
+                           {"w_scale", filled(f32, {8}, 1)},
+                           {"w_offset", filled(type, {8}, zero)},
+                           {"out", out}});
     Matrix stored(w), left(3, depth, [&](int64_t m, int64_t k) { return x(m, k) + 128; });
     Matrix right(depth, 8, [&, zero = zero](int64_t k, int64_t n) { return stored(n, k) - zero; });
     EXPECT_TRUE(holds(out, (left * right).values)) << name_of(type) << " " << zero;
@@ -171,18 +190,28 @@ TEST_P(KernelEdges, TheLeastAndGreatestScalesMeet) {
   for (DType type : {f8e4m3, f4e2m1})
     for (int64_t rows : {1, 40}) {
       Array scaleA = array(f8e8m0, Matrix(rows, 4, [&](int64_t, int64_t block) { return powers[block]; }));
-      Array scaleB = array(f8e8m0, Matrix(16, 4, [&](int64_t n, int64_t block) { return n == 5 && block == 3 ? kNan : 1 / powers[block]; }));
+      Array scaleB = array(f8e8m0, Matrix(16, 4, [&](int64_t n, int64_t block) {
+                             return n == 5 && block == 3 ? kNan : 1 / powers[block];
+                           }));
       Array out = blank(f32, {rows, 16});
-      kernels::scaled_mm({{"a", filled(type, {rows, 128}, 1)}, {"b", filled(type, {16, 128}, 1)}, {"scale_a", scaleA},
-                          {"scale_b", scaleB}, {"out", out}, {"b_trans", true}});
-      EXPECT_TRUE(holds(out, Matrix(rows, 16, [](int64_t, int64_t n) { return n == 5 ? kNan : 128; }).values)) << name_of(type) << " " << rows;
+      kernels::scaled_mm({{"a", filled(type, {rows, 128}, 1)},
+                          {"b", filled(type, {16, 128}, 1)},
+                          {"scale_a", scaleA},
+                          {"scale_b", scaleB},
+                          {"out", out},
+                          {"b_trans", true}});
+      EXPECT_TRUE(holds(out, Matrix(rows, 16, [](int64_t, int64_t n) { return n == 5 ? kNan : 128; }).values))
+          << name_of(type) << " " << rows;
 
-      kernels::quant_linear({{"x", filled(bf16, {rows, 32}, 0x1p126)}, {"w", filled(type, {16, 32}, 0.5)},
-                             {"w_scale", filled(f8e8m0, {16, 1}, 0x1p-127)}, {"out", out}});
+      kernels::quant_linear({{"x", filled(bf16, {rows, 32}, 0x1p126)},
+                             {"w", filled(type, {16, 32}, 0.5)},
+                             {"w_scale", filled(f8e8m0, {16, 1}, 0x1p-127)},
+                             {"out", out}});
       EXPECT_TRUE(holds(out, Values(out.size(), 8))) << name_of(type) << " " << rows;
     }
   Array out = blank(f32, {4});
-  kernels::dequantize({{"q", array(f8e4m3, {4}, {1, -0.125, 0, 448})}, {"scales", filled(f8e8m0, {1}, 0x1p-127)}, {"out", out}});
+  kernels::dequantize(
+      {{"q", array(f8e4m3, {4}, {1, -0.125, 0, 448})}, {"scales", filled(f8e8m0, {1}, 0x1p-127)}, {"out", out}});
   EXPECT_TRUE(near(valuesOf(out), {0x1p-127, -0x1p-130, 0, 448 * 0x1p-127}));
 }
 

@@ -77,6 +77,7 @@ TEST_P(SplitReductions, AnOnlineSoftmaxGivesTheSameBitsEachTime) {
   Matrix expected = attend(Matrix(q), Matrix(k), Matrix(v), [](int64_t) { return 700; });
   for (const char *schedule : {"parts=3", "parts=32"}) {
     Array first = blank(f32, {16, 64}), second = blank(f32, {16, 64});
+    EXPECT_TRUE(isJoinedInOneLaunch(decode, {{"q", q}, {"k", k}, {"v", v}, {"schedule", schedule}}));
     for (const Array &out : {first, second})
       decode({{"q", q}, {"k", k}, {"v", v}, {"out", out}, {"schedule", schedule}});
     EXPECT_TRUE(holds(first, expected.values, 0x1p-8)) << schedule;

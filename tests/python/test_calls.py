@@ -174,6 +174,20 @@ def test_a_signal_ends_a_launch_only_if_its_handler_raises():
     assert np.array_equal(tile.kernels.matmul(a=a, b=a, b_trans=True), a @ a.T)
 
 
+def test_a_launch_that_was_brief_can_be_ended_once_its_loop_is_long(users):
+    x = np.ones(1, np.float32)
+    users["repeat"].prepare(x=x, times=2**50)  # So that the signal does not arrive while it compiles.
+    for _ in range(3):
+        users["repeat"](x=x, times=3)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            users["repeat"](x=x, times=2**50)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+
+
 def test_a_file_is_built_again_only_when_it_or_a_header_or_a_flag_changes(tmp_path, monkeypatch):
     source, header, log, compiler = (tmp_path / name for name in ("k.cpp", "factor.h", "log", "compiler"))
     source.write_text("""#include "factor.h"

@@ -22,15 +22,23 @@ protected:
       scales[k / scale_block(scaleType)] = 64;
     }
     Array scale = repeated(scaleType, {kSize, kSize / scale_block(scaleType)}, scales);
-    return {{"a", repeated(type, {kSize, kSize}, a)}, {"b", repeated(type, {kSize, kSize}, b)}, {"scale_a", scale}, {"scale_b", scale}, {"b_trans", true}, {"out", out}};
+    return {{"a", repeated(type, {kSize, kSize}, a)},
+            {"b", repeated(type, {kSize, kSize}, b)},
+            {"scale_a", scale},
+            {"scale_b", scale},
+            {"b_trans", true},
+            {"out", out}};
   }
 
   std::string chosenFor(DType type, DType scaleType, int64_t rows, int64_t size, bool allowsFp8 = false) const {
     int64_t blocks = size / scale_block(scaleType);
     return kernels::scaled_mm
-        .report(device().target(), {{"a", describe_array(type, {rows, size})}, {"b", describe_array(type, {size, size})},
-                                    {"scale_a", describe_array(scaleType, {rows, blocks})}, {"scale_b", describe_array(scaleType, {size, blocks})},
-                                    {"b_trans", true}, {"fp8_sums", allowsFp8}})
+        .report(device().target(), {{"a", describe_array(type, {rows, size})},
+                                    {"b", describe_array(type, {size, size})},
+                                    {"scale_a", describe_array(scaleType, {rows, blocks})},
+                                    {"scale_b", describe_array(scaleType, {size, blocks})},
+                                    {"b_trans", true},
+                                    {"fp8_sums", allowsFp8}})
         .schedule;
   }
 

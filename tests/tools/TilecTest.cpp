@@ -131,7 +131,7 @@ TEST_F(Tilec, ShowsWhatTheCompilerDid) {
                        "--arg 'scale_a=f8e8m0[4096,16]' --arg 'scale_b=f8e8m0[4096,16]' --emit ";
   ASSERT_EQ(tilec(scaled + "dot --remarks --set cube=50x50"), 0) << read("log");
   for (const char *words : {"digraph", "scale_a f8e8m0[?, ?]\\ndevice memory", "\\nworkspace", "on-chip buffer",
-                            "stage load", "Matmul.cpp:", "goes through the workspace", "for the hint of 50"})
+                            "role load", "Matmul.cpp:", "goes through the workspace", "for the hint of 50"})
     EXPECT_TRUE(has(read("log"), words));
   ASSERT_EQ(tilec(scaled + "passes"), 0);
   EXPECT_LT(read("log").find("// ----- after tile-tile-and-fuse"), read("log").find("tile.launch"));

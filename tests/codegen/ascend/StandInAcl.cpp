@@ -71,7 +71,8 @@ bool isOnDevice(const void *address, size_t bytes) {
 
 [[gnu::destructor]] void reportContext() {
   if (std::getenv("STAND_IN_CONTEXT"))
-    std::ofstream(setting("STAND_IN_LOG"), std::ios::app) << (state().context == &callersContext ? "context kept\n" : "context lost\n");
+    std::ofstream(setting("STAND_IN_LOG"), std::ios::app)
+        << (state().context == &callersContext ? "context kept\n" : "context lost\n");
 }
 
 } // namespace
@@ -92,19 +93,24 @@ int aclrtGetDeviceCount(uint32_t *count) {
 }
 
 int aclrtSetDevice(int32_t number) {
-  return attempt("aclrtSetDevice", [&] {
-    require(!state().hasDevice, "each call adds a reference to the device");
-    state().hasDevice = number == 0;
-    state().context = &defaultContext;
-  }, false);
+  return attempt(
+      "aclrtSetDevice",
+      [&] {
+        require(!state().hasDevice, "each call adds a reference to the device");
+        state().hasDevice = number == 0;
+        state().context = &defaultContext;
+      },
+      false);
 }
 
 int aclrtGetCurrentContext(void **context) {
-  return attempt("aclrtGetCurrentContext", [&] { require((*context = state().context) != nullptr, "there is none"); }, false);
+  return attempt(
+      "aclrtGetCurrentContext", [&] { require((*context = state().context) != nullptr, "there is none"); }, false);
 }
 
 int aclrtSetCurrentContext(void *context) {
-  return attempt("aclrtSetCurrentContext", [&] { require((state().context = context) != nullptr, "it is null"); }, false);
+  return attempt(
+      "aclrtSetCurrentContext", [&] { require((state().context = context) != nullptr, "it is null"); }, false);
 }
 
 int aclrtGetDeviceInfo(uint32_t, int attribute, int64_t *value) {

@@ -93,7 +93,53 @@ TEST_P(ChainedMatmuls, WarpgroupsShareAWideAccumulatorByColumnsAndOneLoadServesB
         int64_t{2} * 64 * 192 * (576 + 512));
 }
 
+TEST_P(ChainedMatmuls, FewRowsBecomeTheColumnsOfEachMultiply) {
+  const Kernel decode("decode", [] {
+    Tensor q = input("q", bf16, {16, 128}), k = input("k", bf16, {"T", 128}), v = input("v", bf16, {"T", 128});
+    Tile sum = full({16, 128}, 0, f32);
+    for (Index n : loop(0, dim("T"), 128))
+      sum +=
+          matmul(weightsOf(matmul(q, view(k, {128, 128}, {n, 0}), f32, kTransposed)), view(v, {128, 128}, {n, 0}), f32);
+    assemble(sum, output("out", f32, {16, 128}));
+  });
+  check(decode, {{"q", small({16, 128})}, {"k", small({256, 128})}, {"v", small({256, 128})}}, {16, 128},
+        int64_t{2} * 2 * 16 * 256 * 128);
+}
+
+TEST(ChainedMatmulCode, ARaggedBatchWithAWindowIsSpreadOverTheDevice) {
+  const Kernel windowed("windowed", [] {
+    Tensor x = input("x", bf16, {"T", 64}), out = output("out", f32, {"T", 64});
+    Index window = scalar_index("window");
+    for (auto [sequence, start, size] : segments(input("lengths", i32, {"B"})))
+      for (Index m : loop(start, start + size, 128)) {
+        Tile rows = view(x, {128, 64}, {m, 0}, {start + size - m, all}), sum = full({128, 64}, 0, f32);
+        for (Index n : loop(max(start, m - window + 1), min(m + 128, start + size), 128)) {
+          Tile keys = view(x, {128, 64}, {n, 0}, {start + size - n, all});
+          sum += matmul(weightsOf(matmul(rows, keys, f32, kTransposed)), keys, f32);
+        }
+        assemble(sum, {m, 0}, out);
+      }
+  });
+  Arguments arguments{{"x", describe_array(bf16, {65536, 64})}, {"lengths", describe_array(i32, {8})}, {"window", 512}};
+  EXPECT_EQ(windowed.report("sm_90a", arguments).launches.back().grid, 132);
+}
+
 TEST(ChainedMatmulCode, GroupsOfWarpsShareKOfAGatedPairWithFewRows) {
+  const Kernel gated("gated", [] {
+    Tile x = input("x", bf16, {"M", "K"});
+    auto times = [&](const std::string &name) {
+      Tensor weights = input(name, f4e2m1, {"N", "K"}), scales = input(name + "_scale", f8e8m0, {"N", dim("K") / 32});
+      return scaled_mm(x, weights, f32, {}, scales, kTransposed);
+    };
+    Tile gate = times("gate"), up = times("up");
+    assemble(gate * sigmoid(gate) * up, output("out", f32, {"M", "N"}));
+  });
+  Arguments arguments{{"x", describe_array(bf16, {16, 4096})}};
+  for (std::string name : {"gate", "up"}) {
+    arguments.emplace_back(name, describe_array(f4e2m1, {8192, 4096}));
+    arguments.emplace_back(name + "_scale", describe_array(f8e8m0, {8192, 128}));
+  }
+  EXPECT_NE(gated.emit("gpu", "sm_90a", arguments).find("tile.sum_groups"), std::string::npos);
   std::string code = kernels::grouped_matmul.emit("gpu", "sm_90a",
                                                   {{"x", describe_array(bf16, {16, 4096})},
                                                    {"w", describe_array(f4e2m1, {1, 8192, 4096})},

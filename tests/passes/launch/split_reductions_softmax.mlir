@@ -1,20 +1,20 @@
-// RUN: tilec opt %s --tile-split-reductions="schedule=parts=4" | FileCheck %s
+// RUN: tilec opt %s --tile-split-reductions="schedule=parts=2" | FileCheck %s
 
 !tile = tensor<64x64xf32>
 !column = tensor<64x1xf32>
 
 // Each part stores its maximum and its sum. Two sums are rescaled to the greater maximum before they are added.
 // CHECK-LABEL: "online_softmax"
-// CHECK: tile.launch %c4_i64
+// CHECK: tile.launch %c2_i64
 // CHECK: %[[PART:.+]]:2 = scf.for
 // CHECK: tile.store %[[PART]]#0, %[[PEAKS:[0-9]+]]
 // CHECK: tile.store %[[PART]]#1, %[[SUMS:[0-9]+]]
 // CHECK: tile.arrive
 // CHECK: %[[JOINED:.+]]:2 = scf.for
-// CHECK: %[[OLD_PEAK:.+]] = tile.where
 // CHECK: %[[NEW_PEAK:.+]] = tile.load %[[PEAKS]]
-// CHECK: %[[OLD_SUM:.+]] = tile.where
 // CHECK: %[[NEW_SUM:.+]] = tile.load %[[SUMS]]
+// CHECK: %[[OLD_PEAK:.+]] = tile.where
+// CHECK: %[[OLD_SUM:.+]] = tile.where
 // CHECK: %[[PEAK:.+]] = tile.binary max %[[OLD_PEAK]], %[[NEW_PEAK]]
 // CHECK-DAG: %[[OLD_GAP:.+]] = tile.binary sub %[[OLD_PEAK]], %[[PEAK]]
 // CHECK-DAG: %[[OLD_FADE:.+]] = tile.unary exp %[[OLD_GAP]]
@@ -23,7 +23,9 @@
 // CHECK-DAG: %[[NEW_FADE:.+]] = tile.unary exp %[[NEW_GAP]]
 // CHECK-DAG: %[[NEW:.+]] = tile.binary mul %[[NEW_SUM]], %[[NEW_FADE]]
 // CHECK: %[[SUM:.+]] = tile.binary add %[[OLD]], %[[NEW]]
-// CHECK: scf.yield %[[PEAK]], %[[SUM]]
+// CHECK: %[[LAST_PEAK:.+]] = tile.binary max %[[PEAK]],
+// CHECK: tile.binary mul %[[SUM]],
+// CHECK: scf.yield %[[LAST_PEAK]],
 // CHECK: tile.unary log %[[JOINED]]#1
 tile.kernel "online_softmax" {
   %c0 = arith.constant 0 : i64

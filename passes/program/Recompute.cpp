@@ -1,0 +1,226 @@
+#include "passes/program/Recompute.h"
+
+#include "passes/analysis/Memory.h"
+
+#include <map>
+
+namespace tilec {
+namespace {
+
+/// Builds a tile before `user`, and leaves nothing behind if that fails.
+class Recomputer : OpBuilder::Listener {
+public:
+  explicit Recomputer(Operation *user)
+      : user(user), b(user->getLoc(), user, static_cast<OpBuilder::Listener *>(this)) {}
+
+  Value keepIfWhole(Value result) {
+    if (result && result.getType() == user->getResult(0).getType())
+      return result;
+    for (Operation *op : llvm::reverse(made))
+      op->erase();
+    return nullptr;
+  }
+
+protected:
+  bool hasFuel() { return --fuel >= 0; }
+
+  bool isRepeatable(LoadOp load) const {
+    return !load.getIndices() && load.getRepeats().empty() && !isWrittenBetween(load.getTensor(), load, user);
+  }
+
+  /// The same op on other operands, with the shape that they broadcast to.
+  Value pointwise(Operation *op, function_ref<Value(Value)> recompute) {
+    auto operands = llvm::map_to_vector(op->getOperands(), recompute);
+    if (llvm::is_contained(operands, nullptr))
+      return nullptr;
+    if (isa<BroadcastOp>(op))
+      return operands[0];
+    SmallVector<int64_t> shape;
+    for (Value operand : operands) {
+      shape.resize(std::max(shape.size(), shapeOf(operand).size()), 1);
+      for (auto [size, own] : llvm::zip(shape, shapeOf(operand)))
+        size = size == 1 || (ShapedType::isDynamic(size) && own != 1) ? own : size;
+    }
+    Operation *copy = b.clone(*op);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(tileType(op->getResult(0)).clone(shape));
+    return copy->getResult(0);
+  }
+
+  /// A constant or an index, which broadcasts from no axes at all.
+  Value scalar(Operation *op) {
+    Operation *copy = b.clone(*op);
+    copy->setOperands(op->getOperands().take_front(isa<SplatOp>(op) ? 1 : 0));
+    copy->getResult(0).setType(tileType(op->getResult(0)).clone(ArrayRef<int64_t>()));
+    return copy->getResult(0);
+  }
+
+  Operation *user;
+  ImplicitLocOpBuilder b;
+
+private:
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override { made.push_back(op); }
+
+  SmallVector<Operation *> made;
+  /// Beyond so many ops, computing each element again may cost more than storing it.
+  int fuel = 24;
+};
+
+class Reshaper : public Recomputer {
+public:
+  /// The position along an axis of the source is that along `axis` of the result, over `divisor`, modulo its size.
+  struct Digit {
+    int64_t axis = -1, divisor = 1;
+    auto operator<=>(const Digit &) const = default;
+  };
+  using Digits = std::vector<Digit>;
+
+  explicit Reshaper(ReshapeOp op) : Recomputer(op), whole(shapeOf(op)) {}
+
+  Value recompute(Value tile, const Digits &digits) {
+    if (shapeOf(tile).empty())
+      return tile;
+    auto [entry, isNew] = known.try_emplace({tile.getAsOpaquePointer(), digits});
+    if (Operation *op = tile.getDefiningOp(); isNew && op && hasFuel())
+      entry->second = recompute(op, digits);
+    return entry->second;
+  }
+
+private:
+  Value recompute(Operation *op, const Digits &digits) {
+    if (isa<FullOp, SplatOp>(op))
+      return scalar(op);
+    if (auto iota = dyn_cast<IotaOp>(op))
+      return positions(digits[iota.getAxis()], shapeOf(iota)[iota.getAxis()]);
+    if (auto load = dyn_cast<LoadOp>(op))
+      return repeating(load, digits);
+    if (op->hasTrait<Pointwise>())
+      return pointwise(op, [&](Value operand) { return recompute(operand, digits); });
+    if (!isa<TransposeOp, ReshapeOp>(op))
+      return nullptr;
+    Digits ofSource(shapeOf(op->getOperand(0)).size());
+    for (auto [digit, axis] : llvm::zip(digits, sourceAxesOf(op)))
+      if (axis >= 0)
+        ofSource[axis] = digit;
+    return recompute(op->getOperand(0), ofSource);
+  }
+
+  bool isLeading(Digit digit, int64_t size) const { return digit.divisor * size == whole[digit.axis]; }
+
+  Value positions(Digit digit, int64_t size) {
+    auto constant = [&](int64_t value) -> Value {
+      return FullOp::create(b, RankedTensorType::get({}, b.getI64Type()), b.getI64IntegerAttr(value), ValueRange());
+    };
+    if (size == 1)
+      return constant(0);
+    SmallVector<int64_t> shape(whole.size(), 1);
+    shape[digit.axis] = whole[digit.axis];
+    auto type = RankedTensorType::get(shape, b.getI64Type());
+    Value result = IotaOp::create(b, type, digit.axis, ValueRange());
+    if (digit.divisor > 1)
+      result = BinaryOp::create(b, type, BinaryKind::Shr, result, constant(llvm::Log2_64(digit.divisor)));
+    return isLeading(digit, size) ? result : BinaryOp::create(b, type, BinaryKind::And, result, constant(size - 1));
+  }
+
+  Value repeating(LoadOp load, const Digits &digits) {
+    constexpr int64_t mostRepeats = 32; // A hardware tile must be a multiple of them.
+    if (!isRepeatable(load))
+      return nullptr;
+    Access access(load);
+    access.axes.assign(whole.size(), -1);
+    access.repeats.assign(whole.size(), 1);
+    SmallVector<int64_t> shape(whole.size(), 1);
+    for (auto [digit, size, along] : llvm::zip(digits, shapeOf(load), load.getAxes())) {
+      if (size == 1)
+        continue;
+      if (!isLeading(digit, size) || digit.divisor > mostRepeats || along < 0)
+        return nullptr;
+      access.axes[digit.axis] = along;
+      access.repeats[digit.axis] = digit.divisor;
+      shape[digit.axis] = whole[digit.axis];
+    }
+    return access.load(b, load.getLoc(), shape);
+  }
+
+  ArrayRef<int64_t> whole;
+  std::map<std::pair<void *, Digits>, Value> known;
+};
+
+class Gatherer : public Recomputer {
+public:
+  Gatherer(IndexBuilder &indices, GatherOp op)
+      : Recomputer(op), indices(indices), positions(op.getIndices()), axis(static_cast<int64_t>(op.getAxis())) {}
+
+  Value recompute(Value tile) {
+    if (shapeOf(tile).empty() || shapeOf(tile)[axis] == 1)
+      return tile;
+    Operation *op = tile.getDefiningOp();
+    if (!known.contains(tile))
+      known.map(tile, op && hasFuel() ? recompute(op) : Value());
+    return known.lookupOrNull(tile);
+  }
+
+private:
+  Value recompute(Operation *op) {
+    if (isa<FullOp, SplatOp>(op))
+      return scalar(op);
+    if (auto iota = dyn_cast<IotaOp>(op))
+      return static_cast<int64_t>(iota.getAxis()) == axis ? positions : Value();
+    if (op->hasTrait<Pointwise>())
+      return pointwise(op, [&](Value operand) { return recompute(operand); });
+    auto load = dyn_cast<LoadOp>(op);
+    if (!load || !isRepeatable(load) || load.getAxes()[axis] < 0)
+      return nullptr;
+    Access access(load);
+    access.indices = positions;
+    access.indexedAxis = std::exchange(access.axes[axis], -1);
+    SmallVector<int64_t> shape;
+    SmallVector<Value> sizes;
+    for (auto [each, own, wanted] : llvm::enumerate(shapeOf(load), shapeOf(positions))) {
+      bool isOfPositions =
+          static_cast<int64_t>(each) == axis || own == 1 || (wanted != 1 && ShapedType::isDynamic(own));
+      shape.push_back(isOfPositions ? wanted : own);
+      if (own == 1)
+        access.axes[each] = -1;
+      if (ShapedType::isDynamic(shape.back()))
+        sizes.push_back(sizeOf(indices, isOfPositions ? positions : load, static_cast<int64_t>(each)));
+    }
+    return access.load(b, load.getLoc(), shape, sizes);
+  }
+
+  IndexBuilder &indices;
+  Value positions;
+  int64_t axis;
+  IRMapping known;
+};
+
+} // namespace
+
+Value recomputeReshaped(ReshapeOp op) {
+  ArrayRef<int64_t> from = shapeOf(op.getSource()), to = shapeOf(op);
+  Reshaper::Digits digits(from.size());
+  for (ReshapeRun run : reshapeRuns(from, to)) {
+    ArrayRef<int64_t> merged = to.slice(run.resultBegin, run.resultEnd - run.resultBegin);
+    const int64_t *longest = llvm::max_element(merged);
+    if (llvm::product_of(merged, int64_t{1}) != *longest)
+      return nullptr;
+    int64_t divisor = 1;
+    for (int64_t axis = run.sourceEnd - 1; axis >= run.sourceBegin; divisor *= from[axis--]) {
+      if (from[axis] > 1 && !llvm::isPowerOf2_64(divisor))
+        return nullptr;
+      digits[axis] = {longest - to.begin(), divisor};
+    }
+  }
+  Reshaper reshaper(op);
+  return reshaper.keepIfWhole(reshaper.recompute(op.getSource(), digits));
+}
+
+Value recomputeGathered(IndexBuilder &indices, GatherOp op) {
+  Operation *source = op.getSource().getDefiningOp();
+  if (!source || !source->hasTrait<Pointwise>() || shapeOf(op.getSource())[op.getAxis()] == 1)
+    return nullptr;
+  Gatherer gatherer(indices, op);
+  return gatherer.keepIfWhole(gatherer.recompute(op.getSource()));
+}
+
+} // namespace tilec

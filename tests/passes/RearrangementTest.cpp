@@ -1,0 +1,106 @@
+// Tiles that are wanted in another order than they were computed in.
+#include "tests/support/OnDevice.h"
+#include "tile/estimate.h"
+
+namespace tile::test {
+namespace {
+
+TILE_DEVICE_SUITE(Rearrangements);
+
+/// Eight codes to a word along K, with a zero point for each column packed along N, as GPTQ stores them.
+const Kernel unpacked("unpacked", [] {
+  Tensor x = input("x", f16, {"M", "K"}), words = input("words", i32, {dim("K") / 8, "N"});
+  Tensor zeros = input("zeros", i32, {dim("N") / 8}), out = output("out", f32, {"M", "N"});
+  for (Index m : loop(0, dim("M"), 16))
+    for (Index n : loop(0, dim("N"), 64)) {
+      Tile sum = full({16, 64}, 0, f32);
+      for (Index k : loop(0, dim("K"), 128)) {
+        Tile codes = (unsqueeze(view(words, {16, 64}, {k / 8, n}), 1) >> iota({1, 8, 1}, 1, i32) * 4) & 15;
+        Tile points = (unsqueeze(view(zeros, {8}, {n / 8}), 1) >> iota({1, 8}, 1, i32) * 4) & 15;
+        Tile weights = cast(reshape(codes, {128, 64}) - reshape(points, {64}), f16);
+        sum += matmul(view(x, {16, 128}, {m, k}), fill_padding(weights, 0), f32);
+      }
+      assemble(sum, {m, n}, out);
+    }
+});
+
+TEST_P(Rearrangements, CodesAreUnpackedFromWordsByAReshape) {
+  const int64_t depth = 1360, columns = 80;
+  Array x = integers(f16, {5, depth}), out = blank(f32, {5, columns});
+  Array words = integers(i32, {depth / 8, columns}, INT32_MIN, INT32_MAX);
+  Array zeros = integers(i32, {columns / 8}, INT32_MIN, INT32_MAX);
+  unpacked({{"x", x}, {"words", words}, {"zeros", zeros}, {"out", out}});
+
+  Matrix packed(words), points(zeros);
+  auto codeOf = [](double word, int64_t place) { return (static_cast<int64_t>(word) >> (place % 8 * 4)) & 15; };
+  Matrix weights(depth, columns, [&](int64_t k, int64_t n) {
+    return static_cast<double>(codeOf(packed(k / 8, n), k) - codeOf(points(0, n / 8), n));
+  });
+  EXPECT_TRUE(holds(out, (Matrix(x) * weights).values));
+}
+
+TEST(RearrangedCode, UnpackedWeightsStayOnChipAndAreSharedByGroupsOfWarps) {
+  Arguments arguments{{"x", describe_array(f16, {16, 8192})},
+                      {"words", describe_array(i32, {1024, 8192})},
+                      {"zeros", describe_array(i32, {1024})}};
+  std::string code = unpacked.emit("gpu", "sm_90a", arguments);
+  EXPECT_EQ(code.find("tile.temporary"), std::string::npos);
+  EXPECT_NE(code.find("tile.sum_groups"), std::string::npos);
+}
+
+const Kernel picked("picked", [] {
+  Tensor x = input("x", bf16, {"R", "C"}), at = input("at", i32, {"R", 3});
+  Tile values = cast(x, f32);
+  assemble(gather(values - reduce_max(values, 1) + iota({1, "C"}, 1, f32) + 1, at, 1), output("out", f32, {"R", 3}));
+});
+
+TEST_P(Rearrangements, AGatherFromAComputedTileGivesZeroOutOfRange) {
+  Array out = blank(f32, {2, 3});
+  picked({{"x", array(bf16, {2, 4}, {5, 9, 2, 3, -1, -8, -4, -6})},
+          {"at", array(i32, {2, 3}, {3, -1, 0, 4, 2, 1})},
+          {"out", out}});
+  EXPECT_TRUE(holds(out, {-2, 0, -3, 0, 0, -5}));
+}
+
+TEST(RearrangedCode, AGatherFromAComputedTileTakesNoWorkspace) {
+  Arguments arguments{{"x", describe_array(bf16, {4096, 100000})}, {"at", describe_array(i32, {4096, 3})}};
+  EXPECT_EQ(picked.emit("scheduled", "sm_90a", arguments).find("tile.temporary"), std::string::npos);
+}
+
+TEST_P(Rearrangements, AMatrixIsAddedToATransposeOfEachWidth) {
+  for (DType type : {i8, bf16, f32}) {
+    Array x = integers(type, {131, 70}), y = integers(type, {70, 131}), out = blank(type, {70, 131});
+    run({{"x", x}, {"y", y}, {"out", out}}, [] {
+      Tensor x = input("x", any, {"R", "C"}), y = input("y", any, {"C", "R"});
+      assemble(transpose(x) + y, output("out", x.dtype(), y.shape()));
+    });
+    Matrix turned(x), added(y);
+    EXPECT_TRUE(holds(out, Matrix(70, 131, [&](int64_t i, int64_t j) { return turned(j, i) + added(i, j); }).values))
+        << name_of(type);
+  }
+}
+
+const Kernel momentum("momentum", [] {
+  Tensor weight = inout("weight", f32, {"N"}), speed = inout("speed", f32, {"N"});
+  Tile faster = 2 * speed + input("grad", f32, {"N"});
+  assemble(weight - faster, weight);
+  assemble(faster, speed);
+});
+
+TEST_P(Rearrangements, SeveralTensorsAreUpdatedInPlace) {
+  const int64_t count = 9001;
+  Array weight = filled(f32, {count}, 7), speed = array(f32, {count}, sequence(count));
+  momentum({{"weight", weight}, {"speed", speed}, {"grad", filled(f32, {count}, 1)}});
+  EXPECT_TRUE(holds(weight, Matrix(1, count, [](int64_t, int64_t i) { return 6 - 2 * i; }).values));
+  EXPECT_TRUE(holds(speed, Matrix(1, count, [](int64_t, int64_t i) { return 2 * i + 1; }).values));
+}
+
+TEST(RearrangedCode, UpdatesInPlaceShareOneLaunch) {
+  Array list = describe_array(f32, {1 << 24});
+  EXPECT_EQ(momentum.report("sm_90a", {{"weight", list}, {"speed", describe_array(f32, {1 << 24})}, {"grad", list}})
+                .launches.size(),
+            1);
+}
+
+} // namespace
+} // namespace tile::test
