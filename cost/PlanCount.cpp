@@ -181,14 +181,14 @@ private:
         continue;
       else if (isa<LoadOp, StoreOp>(op))
         result.steps.push_back(transfer(&op));
-      else if (op.getNumResults() == 1 && isTile(op.getResult(0)))
+      else if (op.getNumResults() > 0 && isTile(op.getResult(0)))
         compute(&op, result.steps);
       else if (op.getNumResults() == 1)
         index(&op, result.steps);
       auto load = dyn_cast<LoadOp>(op);
       waits |= load && isWaitedFor(load);
       // Threads that combine their parts wait for each other.
-      if (isa<ReduceOp>(op) && !multiplies && target.bufferBytes > 0)
+      if (isa<ReduceOp, ScanOp>(op) && !multiplies && target.bufferBytes > 0)
         result.steps.push_back({.kind = Kind::Compute, .work = {.waits = 0.5}});
     }
     if (waits)
@@ -293,7 +293,7 @@ private:
                                    depth, instructionOf(product, target) ? target.rowMultiple : 1);
       for (Value operand : {product.getA(), product.getB()})
         step.bufferBytes += elementsOf(operand) * storageBits(elementOf(operand)) / 8;
-    } else if (op->hasTrait<Pointwise>() || isa<ReduceOp>(op)) {
+    } else if (op->hasTrait<Pointwise>() || isa<ReduceOp, ScanOp>(op)) {
       Value tile = isa<ReduceOp, CompareOp>(op) ? op->getOperand(0) : op->getResult(0);
       step.operationKind = kindOf("vector." + std::string(tile::name_of(*dtypeOf(elementOf(tile)))));
       double elements = elementsOf(isa<ReduceOp>(op) ? tile : op->getResult(0));

@@ -26,7 +26,7 @@ llvm::SetVector<Operation *> derivedFrom(Operation *product) {
 
 /// Whether a product is reduced or multiplied again, which constrains its tile in ways that are not predicted here.
 bool isCombinedFurther(Operation *product) {
-  return llvm::any_of(derivedFrom(product), llvm::IsaPred<ReduceOp, MatmulOp>);
+  return llvm::any_of(derivedFrom(product), llvm::IsaPred<ReduceOp, ScanOp, MatmulOp>);
 }
 
 /// What computes an operand, short of the zeros that fill its padding.

@@ -14,6 +14,7 @@ struct Access {
   Value indices;
   int64_t indexedAxis = -1;
   SmallVector<int64_t> zeroedAxes;
+  ReduceKind combiner = ReduceKind::Sum; ///< For an atomic store.
 
   Access() = default;
   explicit Access(LoadOp op);

@@ -63,12 +63,13 @@ def Tile_UnaryKind : Tile_Enum<"UnaryKind", [["Neg", "neg"], ["Abs", "abs"], ["N
     ["Trunc", "trunc"], ["Rint", "rint"], ["Round", "round"]]>;
 def Tile_BinaryKind : Tile_Enum<"BinaryKind", [["Add", "add"], ["Sub", "sub"], ["Mul", "mul"], ["Div", "div"],
     ["Min", "min"], ["Max", "max"], ["Pow", "pow"], ["Rem", "rem"], ["And", "and"], ["Or", "or"], ["Xor", "xor"],
-    ["Shl", "shl"], ["Shr", "shr"]]>;
+    ["Shl", "shl"], ["Shr", "shr"], ["MulHigh", "mul_high"], ["MulHighUnsigned", "mul_high_unsigned"]]>;
 def Tile_Relation : Tile_Enum<"Relation", [["Eq", "eq"], ["Ne", "ne"], ["Lt", "lt"], ["Le", "le"], ["Gt", "gt"],
     ["Ge", "ge"]]>;
 def Tile_Rounding : Tile_Enum<"Rounding", [["NearestEven", "nearest_even"], ["TowardZero", "toward_zero"],
     ["Up", "up"], ["Down", "down"]]>;
 def Tile_ReduceKind : Tile_Enum<"ReduceKind", [["Sum", "sum"], ["Max", "max"], ["Min", "min"]]>;
+def Tile_ScanKind : Tile_Enum<"ScanKind", [["Sum", "sum"], ["Product", "product"], ["Max", "max"], ["Min", "min"]]>;
 
 // Each element of the result depends on the same element of each operand. An operand has the result's rank or rank 0,
 // and is repeated along its axes of size 1. The valid box is the intersection of the operands' boxes.

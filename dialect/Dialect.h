@@ -115,6 +115,8 @@ struct BufferPart {
 /// The value that leaves a reduction unchanged.
 TypedAttr identityOf(ReduceKind kind, Type element);
 BinaryKind combinerOf(ReduceKind kind);
+TypedAttr identityOf(ScanKind kind, Type element);
+BinaryKind combinerOf(ScanKind kind);
 
 /// A run of source axes and a run of result axes that hold the same elements in a reshape: [begin, end) of each.
 struct ReshapeRun {

@@ -54,8 +54,9 @@ def Tile_ScalarOp : Tile_DeclarationOp<"scalar"> {
   let hasVerifier = 1;
 }
 
-def Tile_RequireOp : Tile_DeclarationOp<"require"> {
+def Tile_RequireOp : Tile_Op<"require"> {
   let summary = "Refuses a launch unless two sizes are equal, or with `at_most`, in order";
+  let description = [{ One in a loop or a branch holds whether or not that code runs. }];
   let arguments = (ins I64:$lhs, I64:$rhs, StrAttr:$what, UnitAttr:$at_most);
   let assemblyFormat = "$lhs `,` $rhs `,` $what attr-dict";
   let hasVerifier = 1;

@@ -41,8 +41,10 @@ LogicalResult AssembleOp::verify() {
     return emitOpError() << "writes to " << argument.getArgumentNameAttr() << ", which is an input";
   if (rank > tensorRank)
     return emitOpError() << "cannot write rank " << rank << " to rank " << tensorRank;
-  if (getAdd() && !element.isF32() && !element.isInteger(32) && !element.isInteger(64))
-    return emitOpError() << "adds f32, i32 or i64, not " << element;
+  if (getAdd() && storageBits(element) < 16)
+    return emitOpError() << "adds elements of 16 bits or more, not " << element;
+  if (getCombiner() != ReduceKind::Sum && (!getAdd() || storageBits(element) != 32))
+    return emitOpError("keeps an extreme only atomically, and only of f32 or i32");
   if (getIndices()) {
     if (failed(verifyIndices(*this, getIndices())) || failed(verifyAxis(*this, getAxis(), getSource())))
       return failure();
@@ -90,6 +92,18 @@ LogicalResult GatherOp::verify() {
   }
   if (!fits)
     return emitOpError() << "cannot index " << getSource().getType() << " by " << getIndices().getType();
+  return verifyShape(*this, shape);
+}
+
+LogicalResult ArgsortOp::verify() {
+  if (Type element = elementOf(getKeys()); !element.isSignlessInteger(32) && !element.isSignlessInteger(64))
+    return emitOpError() << "takes keys of i32 or i64, not " << element;
+  if (failed(verifyAxis(*this, getAxis(), getKeys())) || failed(verifyAxis(*this, getAxis(), getResult())) ||
+      failed(verifyIndices(*this, getResult())))
+    return failure();
+  SmallVector<int64_t> shape(shapeOf(getKeys()));
+  if (int64_t size = shapeOf(getResult())[getAxis()]; ShapedType::isStatic(size))
+    shape[getAxis()] = size;
   return verifyShape(*this, shape);
 }
 

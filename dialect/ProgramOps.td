@@ -20,11 +20,16 @@ def Tile_AssembleOp : Tile_Op<"assemble", [AttrSizedOperandSegments]> {
     There is an offset for each axis of the tensor, and the tile spans its last axes. With `indices`, which broadcasts
     to the tile's shape and cuts its valid box, an element's position along the tile's `axis` is its index. One whose
     index is negative is not written, and those that land on one place do so in any order. With `add`, elements
-    (`f32`, `i32` or `i64`) are added atomically. `hint` is a preferred hardware tile for the tile's last axes.
+    (`f32`, `f16`, `bf16`, `i32` or `i64`) are added atomically. `hint` is a preferred hardware tile for the tile's last
+    axes.
+
+    With `add` and a `combiner` of `max` or `min`, each place atomically keeps the extreme instead. That takes `f32`,
+    in which a NaN wins, or `i32`.
   }];
   let arguments = (ins Tile_Tile:$source, Arg<Tile_Tensor, "", [MemWrite]>:$tensor, Variadic<I64>:$offsets,
                    Optional<Tile_Tile>:$indices, DefaultValuedAttr<I64Attr, "0">:$axis, UnitAttr:$add,
-                   OptionalAttr<DenseI64ArrayAttr>:$hint);
+                   OptionalAttr<DenseI64ArrayAttr>:$hint,
+                   DefaultValuedAttr<Tile_ReduceKind, "::tilec::ReduceKind::Sum">:$combiner);
   let assemblyFormat = [{
     $source `,` $tensor `[` $offsets `]` (`at` $indices^ `:` type($indices))? attr-dict `:` type($source) `,`
     qualified(type($tensor))
@@ -84,6 +89,18 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
   let assemblyFormat = [{
     $source `[` $indices `]` `along` $axis attr-dict `:` type($source) `,` type($indices) `->` type($result)
   }];
+  let hasVerifier = 1;
+}
+
+def Tile_ArgsortOp : Tile_Op<"argsort", [Pure]> {
+  let summary = "The positions of the valid elements along an axis, from that of the least to that of the largest";
+  let description = [{
+    The keys are `i32` or `i64`, and the positions `i64`. Equal keys keep their order. Along the axis the result has the
+    size of the keys, or any static size, and is valid from 0 as far as there are valid keys.
+  }];
+  let arguments = (ins Tile_Tile:$keys, I64Attr:$axis);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$keys `along` $axis attr-dict `:` type($keys) `->` type($result)";
   let hasVerifier = 1;
 }
 

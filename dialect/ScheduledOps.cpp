@@ -80,7 +80,7 @@ Access::Access(LoadOp op) : zeroedAxes(op.getZeroed()) {
     repeats.assign(op.getRepeats().begin(), op.getRepeats().end());
 }
 
-Access::Access(StoreOp op) { copyMapping(*this, op); }
+Access::Access(StoreOp op) : combiner(op.getCombiner()) { copyMapping(*this, op); }
 
 Access::Access(CopyOp op) : zeroedAxes(op.getZeroed()) { copyMapping(*this, op); }
 
@@ -100,7 +100,7 @@ LoadOp Access::load(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape, V
 StoreOp Access::store(OpBuilder &builder, Location loc, Value tile, bool add) const {
   Clipping clipping(starts);
   return StoreOp::create(builder, loc, tile, tensor, offsets, clipping.starts, extents, indices, axes, indexedAxis,
-                         clipping.axes, add, nullptr);
+                         clipping.axes, add, nullptr, combiner);
 }
 
 CopyOp Access::copy(OpBuilder &builder, Location loc, CopyKind kind, Value buffer) const {

@@ -45,11 +45,12 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
 def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
   let summary = "Writes a tile to a tensor";
   let description = [{
-    Elements map as for `load`. One is written wherever `load` would read it. With `add` it is added atomically. The
-    indices of elements that must not be written are -1.
+    Elements map as for `load`. One is written wherever `load` would read it. `add` and `combiner` are as for
+    `assemble`. The indices of elements that must not be written are -1.
   }];
   let arguments = !con((ins Tile_Tile:$source, Arg<Tile_Tensor, "", [MemWrite]>:$tensor), accessArguments,
-                       (ins UnitAttr:$add, OptionalAttr<DenseI64ArrayAttr>:$hint));
+                       (ins UnitAttr:$add, OptionalAttr<DenseI64ArrayAttr>:$hint,
+                        DefaultValuedAttr<Tile_ReduceKind, "::tilec::ReduceKind::Sum">:$combiner));
   let assemblyFormat = !strconcat("$source `,`", accessFormat, [{
     attr-dict `:` type($source) `,` qualified(type($tensor))
   }]);

@@ -112,9 +112,10 @@ LogicalResult CastOp::verify() { return verifyShape(*this, shapeOf(getSource()))
 OpFoldResult CastOp::fold(FoldAdaptor) { return getSource().getType() == getType() ? getSource() : Value(); }
 
 LogicalResult BitcastOp::verify() {
-  if (elementOf(getSource()).getIntOrFloatBitWidth() != elementOf(getResult()).getIntOrFloatBitWidth())
-    return emitOpError() << "needs types of one width, not " << elementOf(getSource()) << " and "
-                         << elementOf(getResult());
+  Type from = elementOf(getSource()), to = elementOf(getResult());
+  auto holdsHalf = [](Type word, Type half) { return word.isInteger(32) && half.getIntOrFloatBitWidth() == 16; };
+  if (from.getIntOrFloatBitWidth() != to.getIntOrFloatBitWidth() && !holdsHalf(from, to) && !holdsHalf(to, from))
+    return emitOpError() << "needs types of one width, or i32 and a 16-bit float, not " << from << " and " << to;
   return success();
 }
 
@@ -167,11 +168,16 @@ SmallVector<ReshapeRun> reshapeRuns(ArrayRef<int64_t> source, ArrayRef<int64_t> 
   return runs;
 }
 
-LogicalResult ReduceOp::verify() {
-  Type element = elementOf(getSource());
+/// What reductions and scans have in common.
+static LogicalResult verifyCombining(Operation *op, Value source, int64_t axis) {
+  Type element = elementOf(source);
   if (!element.isF32() && !element.isSignlessInteger(32) && !element.isSignlessInteger(64))
-    return emitOpError() << "takes f32, i32 or i64, not " << element;
-  if (failed(verifyAxis(*this, getAxis(), getSource())) || failed(verifySameElement(*this, getSource())))
+    return op->emitOpError() << "takes f32, i32 or i64, not " << element;
+  return failure(failed(verifyAxis(op, axis, source)) || failed(verifySameElement(op, source)));
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyCombining(*this, getSource(), getAxis())))
     return failure();
   SmallVector<int64_t> shape(shapeOf(getSource()));
   shape[getAxis()] = 1;
@@ -190,6 +196,34 @@ TypedAttr identityOf(ReduceKind kind, Type element) {
 
 BinaryKind combinerOf(ReduceKind kind) {
   static constexpr std::array combiners{BinaryKind::Add, BinaryKind::Max, BinaryKind::Min};
+  return combiners[static_cast<size_t>(kind)];
+}
+
+LogicalResult ScanOp::verify() {
+  if (failed(verifyCombining(*this, getSource(), getAxis())))
+    return failure();
+  if (getFactors() && (getKind() != ScanKind::Sum || getFactors().getType() != getSource().getType()))
+    return emitOpError("takes factors only for a sum, and of the source's type");
+  SmallVector<int64_t> shape(shapeOf(getSource()));
+  shape[getAxis()] = 1;
+  if ((getInitial() || getLast()) &&
+      (!getInitial() || !getLast() || getInitial().getType() != getLast().getType() ||
+       !llvm::equal(shapeOf(getLast()), shape) || elementOf(getLast()) != elementOf(getSource())))
+    return emitOpError("needs both an initial and a last value, each like one slice of the source, or neither");
+  return verifyShape(*this, shapeOf(getSource()));
+}
+
+TypedAttr identityOf(ScanKind kind, Type element) {
+  if (kind == ScanKind::Product)
+    return Builder(element.getContext()).getOneAttr(element);
+  return identityOf(kind == ScanKind::Sum   ? ReduceKind::Sum
+                    : kind == ScanKind::Max ? ReduceKind::Max
+                                            : ReduceKind::Min,
+                    element);
+}
+
+BinaryKind combinerOf(ScanKind kind) {
+  static constexpr std::array combiners{BinaryKind::Add, BinaryKind::Mul, BinaryKind::Max, BinaryKind::Min};
   return combiners[static_cast<size_t>(kind)];
 }
 

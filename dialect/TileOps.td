@@ -47,7 +47,8 @@ def Tile_BinaryOp : Tile_PointwiseOp<"binary"> {
     Integers wrap, and divide as indices do. `min` and `max` propagate NaN. `pow` takes floats; `rem` and the shifts
     take integers; `and`, `or` and `xor` take integers and booleans. A shift by a negative count, or by the type's
     width or more, shifts every bit out; `shr` copies the sign of a signed type. A target may fuse a multiplication
-    with the addition that follows it.
+    with the addition that follows it. `mul_high` takes integers, and gives the upper half of their exact product;
+    `mul_high_unsigned` first reads their bits as unsigned.
   }];
   let arguments = (ins Tile_BinaryKind:$kind, Tile_Tile:$lhs, Tile_Tile:$rhs);
   let assemblyFormat = "$kind $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
@@ -83,6 +84,7 @@ def Tile_CastOp : Tile_PointwiseOp<"cast"> {
 
 def Tile_BitcastOp : Tile_PointwiseOp<"bitcast"> {
   let summary = "Reads each element's bits as another type of the same width";
+  let description = [{ An `i32` may also stand for a 16-bit float, which is its low half. The other half is then 0. }];
   let arguments = (ins Tile_Tile:$source);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
 }
@@ -130,6 +132,26 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     $kind $source `along` $axis (`extent` $extent^)? attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ScanOp : Tile_Op<"scan", [Pure, AttrSizedOperandSegments]> {
+  let summary = "The running sum, product, largest or least of the valid elements along an axis";
+  let description = [{
+    The elements are `f32`, `i32` or `i64`, and how they are grouped is the target's choice. A sum may have `factors`,
+    of the source's type, and is then the linear recurrence `y = factor * y + source`, in which a `y` of 0 stays 0
+    under any factor. The valid box is the intersection of the two's boxes.
+
+    In a schedule every element takes part. The running value starts at `initial` if there is one, and `last` is then
+    its value at the end of the axis. Both have size 1 along the axis.
+  }];
+  let arguments = (ins Tile_ScanKind:$kind, Tile_Tile:$source, Optional<Tile_Tile>:$factors,
+                   Optional<Tile_Tile>:$initial, I64Attr:$axis);
+  let results = (outs Tile_Tile:$result, Optional<Tile_Tile>:$last);
+  let assemblyFormat = [{
+    $kind $source (`times` $factors^ `:` type($factors))? (`from` $initial^ `:` type($initial))? `along` $axis
+    attr-dict `:` type($source) `->` type($result) (`,` type($last)^)?
   }];
   let hasVerifier = 1;
 }

@@ -36,7 +36,9 @@ struct Access {
                    Site site) {
     return {begin, end, step, name, parallel, site};
   }
-  static Segments segments(const Operand &sizes, const Index &count, Site site) { return {sizes, count, site}; }
+  static Segments segments(const Operand &list, const Index &count, bool areOffsets, Site site) {
+    return {list, count, areOffsets, site};
+  }
 };
 
 } // namespace tile::detail

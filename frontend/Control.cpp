@@ -1,4 +1,5 @@
 // Loops and branches: turns the scopes of a trace into scf.for and scf.if.
+#include "core/Limits.h"
 #include "frontend/Values.h"
 #include "tile/operations.h"
 
@@ -160,31 +161,45 @@ Loop parallel_loop(const Index &begin, const Index &end, const Index &step, std:
   return Access::loop(begin, end, step, name, /*parallel=*/true, site);
 }
 
-Segments::Segments(const Operand &sizes, const Index &count, Site site)
-    : sizes_(sizes), next_(0, site), loop_(Index(0, site), count, Index(1, site), {}, /*parallel=*/false, site) {}
+Segments::Segments(const Operand &list, const Index &count, bool are_offsets, Site site)
+    : list_(list), are_offsets_(are_offsets), next_(0, site),
+      loop_(Index(0, site), count, Index(1, site), {}, /*parallel=*/false, site) {}
 
 detail::LoopIterator<Segments> Segments::begin() {
-  next_ = Index(0, loop_.site_);
+  {
+    Statement s(loop_.site_);
+    next_ = are_offsets_ ? clamp(read_index(list_, {0}), 0, core::kMaxElements) : Index(0);
+  }
   loop_.begin();
   return detail::LoopIterator<Segments>(*this);
 }
 
+// No tensor reaches kMaxElements, and stopping there keeps an end from wrapping.
 Segment Segments::current() {
   Statement s(loop_.site_);
-  Index index = loop_.current();
-  Segment segment{index, next_, max(read_index(sizes_, {index}), 0)};
-  next_ = segment.start + segment.size;
-  return segment;
+  Index index = loop_.current(), start = next_;
+  Index entry = read_index(list_, {are_offsets_ ? index + 1 : index});
+  if (!are_offsets_ && dtypeOfOperand(s, list_) != i64) {
+    Index size = max(entry, 0);
+    next_ = start + size;
+    return {index, start, size};
+  }
+  Index end = are_offsets_ ? entry : start + min(max(entry, 0), core::kMaxElements);
+  next_ = min(max(max(end, 0), start), core::kMaxElements);
+  return {index, start, next_ - start};
 }
 
-Segments segments(const Operand &sizes, Site site) {
+static Segments segmentsOf(const Operand &operand, bool areOffsets, Site site) {
   Statement s(site);
-  Value list = shapedOf(s, sizes);
-  DType type = dtypeOfValue(list);
-  if (shapeOf(list).size() != 1 || is_float(type) || type == i64)
-    s->fail("segments needs a list of i32 sizes, of rank 1, not ", describe(list));
-  return Access::segments(sizes, s.index(sizeOf(s, list, 0)), site);
+  Value list = shapedOf(s, operand);
+  if (shapeOf(list).size() != 1 || is_float(dtypeOfValue(list)))
+    s->fail("segments need a list of integers such as i32, of rank 1, not ", describe(list));
+  Index length = s.index(sizeOf(s, list, 0));
+  return Access::segments(operand, areOffsets ? length - 1 : length, areOffsets, site);
 }
+
+Segments segments(const Operand &sizes, Site site) { return segmentsOf(sizes, /*areOffsets=*/false, site); }
+Segments segments_between(const Operand &offsets, Site site) { return segmentsOf(offsets, /*areOffsets=*/true, site); }
 
 void when(const Index &condition, const std::function<void()> &then, const std::function<void()> &otherwise,
           Site site) {

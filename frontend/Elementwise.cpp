@@ -59,6 +59,16 @@ SmallVector<int64_t> align(const Statement &s, MutableArrayRef<Value> tiles) {
   return shape;
 }
 
+/// A constant such as 0xD2511F53 stands for its 32 bits, in the operations whose result does not depend on its sign.
+Operand asBits(const Operand &operand, BinaryKind kind, DType type) {
+  using enum BinaryKind;
+  bool isWord = type == i32 && Access::kind(operand) == Access::OperandKind::integer &&
+                llvm::isUInt<32>(Access::integer(operand));
+  return isWord && llvm::is_contained({Add, Sub, Mul, And, Or, Xor, MulHighUnsigned}, kind)
+             ? Operand(static_cast<int32_t>(Access::integer(operand)), Access::site(operand))
+             : operand;
+}
+
 template <typename OpType, typename Kind>
 Tile pairwise(const Statement &s, Kind kind, const Operand &lhs, const Operand &rhs, DType operand, DType result) {
   std::array tiles{tileOf(s, lhs, operand), tileOf(s, rhs, operand)};
@@ -70,17 +80,17 @@ Tile arithmetic(BinaryKind kind, const Operand &lhs, const Operand &rhs) {
   Statement s(rhs);
   DType type = commonType(s, lhs, rhs);
   type = kind == BinaryKind::Pow ? floatType(type) : arithmeticType(type);
-  return pairwise<BinaryOp>(s, kind, lhs, rhs, type, type);
+  return pairwise<BinaryOp>(s, kind, asBits(lhs, kind, type), asBits(rhs, kind, type), type, type);
 }
 
-Tile onIntegers(BinaryKind kind, StringRef spelling, const Operand &lhs, const Operand &rhs) {
+Tile onIntegers(BinaryKind kind, StringRef name, const Operand &lhs, const Operand &rhs) {
   Statement s(rhs);
   DType type = commonType(s, lhs, rhs);
   if (is_float(type))
-    s->fail("operator ", spelling, " takes integers, not ", name_of(type), "; cast or bitcast first");
+    s->fail(name, " takes integers, not ", name_of(type), "; cast or bitcast first");
   if (type != boolean || kind < BinaryKind::And || kind > BinaryKind::Xor)
     type = arithmeticType(type);
-  return pairwise<BinaryOp>(s, kind, lhs, rhs, type, type);
+  return pairwise<BinaryOp>(s, kind, asBits(lhs, kind, type), asBits(rhs, kind, type), type, type);
 }
 
 Tile onBooleans(BinaryKind kind, const Operand &lhs, const Operand &rhs) {
@@ -109,14 +119,14 @@ Tile operator+(const Operand &lhs, const Operand &rhs) { return arithmetic(Binar
 Tile operator-(const Operand &lhs, const Operand &rhs) { return arithmetic(BinaryKind::Sub, lhs, rhs); }
 Tile operator*(const Operand &lhs, const Operand &rhs) { return arithmetic(BinaryKind::Mul, lhs, rhs); }
 Tile operator/(const Operand &lhs, const Operand &rhs) { return arithmetic(BinaryKind::Div, lhs, rhs); }
-Tile operator%(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Rem, "%", lhs, rhs); }
+Tile operator%(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Rem, "operator %", lhs, rhs); }
 Tile operator-(const Operand &value) { return unary(UnaryKind::Neg, value, arithmeticType); }
 
-Tile operator&(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::And, "&", lhs, rhs); }
-Tile operator|(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Or, "|", lhs, rhs); }
-Tile operator^(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Xor, "^", lhs, rhs); }
-Tile operator<<(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Shl, "<<", lhs, rhs); }
-Tile operator>>(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Shr, ">>", lhs, rhs); }
+Tile operator&(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::And, "operator &", lhs, rhs); }
+Tile operator|(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Or, "operator |", lhs, rhs); }
+Tile operator^(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Xor, "operator ^", lhs, rhs); }
+Tile operator<<(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Shl, "operator <<", lhs, rhs); }
+Tile operator>>(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::Shr, "operator >>", lhs, rhs); }
 
 Tile operator~(const Operand &value) {
   Statement s(value);
@@ -168,6 +178,12 @@ Tile clamp(const Tensor &value, const Tensor &low, const Tensor &high, Site site
   return clamp(Operand(value, site), Operand(low, site), Operand(high, site));
 }
 
+Tile mul_high(const Operand &lhs, const Operand &rhs) { return onIntegers(BinaryKind::MulHigh, "mul_high", lhs, rhs); }
+
+Tile mul_high_unsigned(const Operand &lhs, const Operand &rhs) {
+  return onIntegers(BinaryKind::MulHighUnsigned, "mul_high_unsigned", lhs, rhs);
+}
+
 Tile abs(const Operand &x) { return unary(UnaryKind::Abs, x, arithmeticType); }
 Tile exp(const Operand &x) { return unary(UnaryKind::Exp, x, floatType); }
 Tile exp2(const Operand &x) { return unary(UnaryKind::Exp2, x, floatType); }
@@ -191,16 +207,6 @@ Tile cast(const Operand &x, DType type, Rounding rounding) {
   Statement s(x);
   Value source = tileOf(s, x);
   return s.tile(s.fold<CastOp>(tileType(source).clone(s.type(type)), source, static_cast<tilec::Rounding>(rounding)));
-}
-
-Tile bitcast(const Operand &x, DType type) {
-  Statement s(x);
-  Value source = tileOf(s, x);
-  unsigned from = elementOf(source).getIntOrFloatBitWidth(), to = s.type(type).getIntOrFloatBitWidth();
-  if (from != to)
-    s->fail("bitcast needs types of one width, but ", describe(source), " has ", from, " bits and ", name_of(type),
-            " has ", to, "; cast converts values, and pack_4bit and unpack_4bit change widths");
-  return s.tile(s.create<BitcastOp>(tileType(source).clone(s.type(type)), source));
 }
 
 } // namespace tile

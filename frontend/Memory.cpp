@@ -23,7 +23,7 @@ Value indicesFor(const Statement &s, const Operand &indices, int64_t axis, int64
 }
 
 void write(const Operand &tile, const Operand &indices, int64_t axis, const Offsets &offsets, const Tensor &tensor,
-           bool add) {
+           bool add, ReduceKind combiner = ReduceKind::Sum) {
   Statement s(tile);
   Value target = s.read(tensor);
   DType type = dtypeOfValue(target);
@@ -38,8 +38,10 @@ void write(const Operand &tile, const Operand &indices, int64_t axis, const Offs
   if (rankOf(source) > rankOf(target))
     s->fail("cannot write ", describe(source), " to ", name, ", which has rank ", rankOf(target),
             "; squeeze or reshape the tile");
-  if (add && type != f32 && type != i32 && type != i64)
-    s->fail("atomic addition takes f32, i32 or i64, not ", name_of(type), "; sum into a wider tensor");
+  if (combiner != ReduceKind::Sum && bit_width(type) != 32)
+    s->fail("an atomic maximum or minimum takes f32 or i32, not ", name_of(type), "; use a tensor of one of those");
+  if (add && bit_width(type) < 16)
+    s->fail("atomic addition takes f32, f16, bf16, i32 or i64, not ", name_of(type), "; sum into a wider tensor");
   if (rankOf(source) == 0 && rankOf(target) > 0)
     source = raiseRank(s, source, 1);
 
@@ -52,7 +54,7 @@ void write(const Operand &tile, const Operand &indices, int64_t axis, const Offs
   }
   ArrayRef<int64_t> hint = ArrayRef(s->hints.vec).take_back(rankOf(source));
   s.create<AssembleOp>(source, target, offsetsOf(s, offsets, target), positions, axis, add,
-                       hint.empty() ? nullptr : s->builder.getDenseI64ArrayAttr(hint));
+                       hint.empty() ? nullptr : s->builder.getDenseI64ArrayAttr(hint), combiner);
 }
 
 /// `whole` with the valid elements of `part` put in at the offsets.
@@ -128,6 +130,24 @@ void scatter(const Operand &tile, const Operand &indices, int axis, const Offset
 void scatter_add(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor) {
   Statement s(tile);
   write(tile, s.tile(tileOf(s, indices)), axis, offsets, tensor, /*add=*/true);
+}
+
+void atomic_max(const Operand &tile, const Offsets &offsets, const Tensor &tensor) {
+  write(tile, {}, 0, offsets, tensor, /*add=*/true, ReduceKind::Max);
+}
+
+void scatter_max(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor) {
+  Statement s(tile);
+  write(tile, s.tile(tileOf(s, indices)), axis, offsets, tensor, /*add=*/true, ReduceKind::Max);
+}
+
+void atomic_min(const Operand &tile, const Offsets &offsets, const Tensor &tensor) {
+  write(tile, {}, 0, offsets, tensor, /*add=*/true, ReduceKind::Min);
+}
+
+void scatter_min(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor) {
+  Statement s(tile);
+  write(tile, s.tile(tileOf(s, indices)), axis, offsets, tensor, /*add=*/true, ReduceKind::Min);
 }
 
 Index read_index(const Operand &source, const Offsets &position) {

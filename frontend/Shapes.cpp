@@ -1,6 +1,6 @@
 // Making tiles, and changing their shapes.
 #include "dialect/Verify.h"
-#include "frontend/Values.h"
+#include "frontend/AlongAxis.h"
 #include "tile/elementwise.h"
 #include "tile/operations.h"
 
@@ -32,24 +32,59 @@ SmallVector<int64_t> withoutUnitAxes(ArrayRef<int64_t> shape) {
   return llvm::filter_to_vector(shape, [](int64_t size) { return size != 1; });
 }
 
-/// A shape that is 1 everywhere but along `axis`.
-Shape lineShape(int rank, int axis, const Dim &size) {
-  Shape shape(rank, 1);
-  shape[axis] = size;
-  return shape;
+/// Cuts an axis into several, of which all but the first have static sizes. A view is read again where it lies.
+Tile splitAxis(const Statement &s, Tile tile, int axis, ArrayRef<Dim> sizes) {
+  Index start = valid_start(tile, axis), end = validEnd(tile, axis), whole = tile.dim(axis), slice = 1;
+  for (size_t more = 1; more < sizes.size(); ++more)
+    tile = unsqueeze(tile, axis + 1);
+  Tile position = full({}, 0, i64);
+  for (int part = static_cast<int>(sizes.size()) - 1; part >= 0; --part) {
+    position += positionsAlong(tile.rank(), axis + part, sizes[part]) * slice;
+    if (part > 0)
+      slice *= s.index(indexOf(s, sizes[part]));
+  }
+  requireSameSize(s, whole, s.index(indexOf(s, sizes[0])) * slice, "a reshape must keep the number of elements");
+  return cut(gather(tile, position, axis), axis, ceil_div(start, slice), end / slice);
 }
 
-/// The tile, valid only from `start` up to `end` along an axis.
-Tile cut(const Tile &tile, int axis, const Index &start, const Index &end) {
-  Shape whole(tile.rank(), all), valid = whole;
-  Offsets offsets(tile.rank(), 0);
-  offsets[axis] = -start;
-  valid[axis] = end;
-  Tile window = view(full(lineShape(tile.rank(), axis, tile.dim(axis)), true, boolean), whole, offsets, valid);
-  return where(window, tile, tile);
+/// Joins an axis with the next, whose size is static, through the workspace.
+Tile mergeAxes(const Tile &tile, int axis) {
+  Tensor stored = temporary(tile.dtype(), tile.shape());
+  assemble(tile, stored);
+  Index inner = tile.dim(axis + 1), rows = valid_extent(tile, axis), columns = valid_extent(tile, axis + 1);
+  Index start = valid_start(tile, axis) * inner + valid_start(tile, axis + 1);
+  Shape shape = tile.shape();
+  shape[axis] = tile.dim(axis) * inner;
+  shape.erase(shape.begin() + axis + 1);
+  Tile merged = reshape(stored, shape);
+  for (int other = 0; other < tile.rank(); ++other)
+    if (other != axis && other != axis + 1)
+      merged = cut(merged, other - (other > axis), valid_start(tile, other), validEnd(tile, other));
+  // Whole rows run on into each other; a ragged one ends the stretch.
+  return cut(merged, axis, start, start + columns * select(columns == inner, rows, min(rows, 1)));
 }
 
-Index validEnd(const Tile &tile, int axis) { return valid_start(tile, axis) + valid_extent(tile, axis); }
+/// Nothing, unless the shapes differ only in one axis of a named size that is split, or that the next ones join.
+std::optional<Tile> splitOrMerge(const Statement &s, const Tile &tile, const Shape &shape, ArrayRef<int64_t> to) {
+  ArrayRef<int64_t> from = shapeOf(s.read(tile));
+  bool splits = to.size() > from.size();
+  auto [few, many] = splits ? std::pair(from, to) : std::pair(to, from);
+  size_t more = many.size() - few.size();
+  for (size_t axis = 0; more > 0 && axis < few.size(); ++axis) {
+    if (ShapedType::isStatic(many[axis]) || few.take_front(axis + 1) != many.take_front(axis + 1) ||
+        few.drop_front(axis + 1) != many.drop_front(axis + 1 + more) ||
+        llvm::any_of(many.slice(axis + 1, more), ShapedType::isDynamic))
+      continue;
+    Tile result = splits ? splitAxis(s, tile, static_cast<int>(axis), ArrayRef(shape).slice(axis, more + 1)) : tile;
+    for (size_t left = splits ? 0 : more; left > 0; --left)
+      result = mergeAxes(result, static_cast<int>(axis + left - 1));
+    for (auto [each, size] : llvm::enumerate(shape))
+      requireSameSize(s, result.dim(static_cast<int>(each)), s.index(indexOf(s, size)),
+                      "a reshape must keep the number of elements");
+    return result;
+  }
+  return std::nullopt;
+}
 
 } // namespace
 
@@ -96,17 +131,22 @@ Tile reshape(const Tile &tile, const Shape &shape, Site site) {
   RankedTensorType from = tileType(source);
   if (shape.empty() && from.getRank() > 0)
     s->fail("cannot reshape ", describe(source), " to rank 0; a tile of shape [1] broadcasts as well");
-  Sizes sizes = tileSizesOf(s, inferSize(s, shape, source));
-  RankedTensorType to = tileTypeOf(s, sizes.shape, dtypeOfValue(source));
+  Shape inferred = inferSize(s, shape, source);
+  RankedTensorType to = tileTypeOf(s, tileSizesOf(s, inferred).shape, dtypeOfValue(source));
+  bool keepsAxes = withoutUnitAxes(from.getShape()) == withoutUnitAxes(to.getShape());
+  if (std::optional<Tile> result = keepsAxes ? std::nullopt : splitOrMerge(s, tile, inferred, to.getShape()))
+    return *result;
   Value result = s.create<ReshapeOp>(to, source);
   if (from.hasStaticShape() && to.hasStaticShape() && from.getNumElements() != to.getNumElements())
     s->fail("cannot reshape ", describe(source), " to ", describe(result), ": they have ", from.getNumElements(),
             " and ", to.getNumElements(), " elements");
   if (from.hasStaticShape() && to.hasStaticShape())
     return s.tile(result);
-  if (withoutUnitAxes(from.getShape()) != withoutUnitAxes(to.getShape()) || from.getNumDynamicDims() > 1)
-    s->fail("cannot reshape ", describe(source), " to ", describe(result),
-            ", since a size is bound at launch; use unsqueeze and squeeze, or reshape the tensor and then view it");
+  if (!keepsAxes || from.getNumDynamicDims() > 1)
+    s->fail(
+        "cannot reshape ", describe(source), " to ", describe(result),
+        ", since a size is bound at launch; split or merge one such axis at a time, with it first, use unsqueeze and "
+        "squeeze, or reshape the tensor and then view it");
   // The result takes its `?` from the source, so a size that was named for it must be required to agree.
   return llvm::any_of(shape, isInferred) ? s.tile(result) : broadcast(s.tile(result), shape);
 }
@@ -179,37 +219,10 @@ Tile concat(const Operand &first, const Operand &second, int axis) {
     s->fail("cannot concat ", describe(s.read(a)), " and ", describe(s.read(b)),
             ": they need one type, and the same sizes along every axis but ", axis);
   Index middle = a.dim(axis), firstEnd = validEnd(a, axis);
-  Tile position = iota(lineShape(a.rank(), axis, middle + b.dim(axis)), axis);
+  Tile position = positionsAlong(a.rank(), axis, middle + b.dim(axis));
   Tile joined = where(position < middle, gather(a, position, axis), gather(b, position - middle, axis));
   return cut(joined, axis, valid_start(a, axis),
              firstEnd + select(firstEnd == middle && valid_start(b, axis) == 0, valid_extent(b, axis), 0));
-}
-
-Tile pack_4bit(const Operand &tile) {
-  Statement s(tile);
-  Tile values = s.tile(tileOf(s, tile));
-  if (bit_width(values.dtype()) != 4 || values.rank() == 0)
-    s->fail("pack_4bit needs a tile of i4 or f4e2m1, not ", describe(s.read(values)), "; cast it first");
-  int last = values.rank() - 1;
-  Tile codes = cast(bitcast(values, i4), i32) & 15;
-  Tile even = iota(lineShape(values.rank(), last, ceil_div(values.dim(last), 2)), last) * 2;
-  Tile bytes = gather(codes, even, last) | gather(codes, even + 1, last) << 4;
-  return cut(cast(bytes, u8), last, valid_start(values, last) / 2, ceil_div(validEnd(values, last), 2));
-}
-
-Tile unpack_4bit(const Operand &bytes, DType type) {
-  Statement s(bytes);
-  Tile source = s.tile(tileOf(s, bytes));
-  if (source.dtype() != u8 || source.rank() == 0 || (bit_width(type) != 4 && type != u8))
-    s->fail("unpack_4bit turns a tile of u8 into i4, f4e2m1 or u8, not ", describe(s.read(source)), " into ",
-            name_of(type));
-  int last = source.rank() - 1;
-  Tile position = iota(lineShape(source.rank(), last, source.dim(last) * 2), last);
-  Tile pairs = cast(gather(source, position >> 1, last), i32);
-  Tile codes = cut(pairs >> (cast(position & 1, i32) << 2) & 15, last, valid_start(source, last) * 2,
-                   validEnd(source, last) * 2);
-  // A cast saturates, so the code is given its sign first.
-  return type == u8 ? cast(codes, u8) : bitcast(cast((codes ^ 8) - 8, i4), type);
 }
 
 } // namespace tile

@@ -23,6 +23,7 @@ std::vector<tile::Kernel> tile::kernels::list() {
           sparse_attention,
           layer_norm,
           cross_entropy,
+          dropout,
           rms_norm_backward,
           layer_norm_backward,
           softmax_backward,

@@ -10,6 +10,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace tilec {
 namespace {
@@ -124,11 +125,12 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
     return failure();
   tile::core::Signature signature = signatureOf(*copy);
   IndexBuilder indices(*copy);
-  copy->walk([&](ReduceOp op) {
-    if (op.getAxis() + 1 == shapeOf(op).size())
+  auto noteRowSize = [&](auto op) {
+    if (op.getAxis() + 1 == shapeOf(op.getSource()).size())
       if (Value size = sizeOf(indices, op.getSource(), op.getAxis()); size.getDefiningOp<SizeOp>())
         signature.reducedSizes.push_back(*hostExprOf(size).asSlot());
-  });
+  };
+  copy->walk([&](Operation *op) { llvm::TypeSwitch<Operation *>(op).Case<ReduceOp, ScanOp>(noteRowSize); });
   signature.divisors = divisorsOf(*copy);
   signature.loopScalars = loopScalarsOf(kernel);
   return signature;

@@ -78,6 +78,10 @@ Value emitVectorPointwise(ImplicitLocOpBuilder &b, Chip chip, Operation *op, Val
   if (auto cast = dyn_cast<CastOp>(op))
     if (std::optional<Number> result = nativeCast(b, chip, cast, source))
       return *result;
+  // The vector unit has no 64-bit product.
+  if (auto binary = dyn_cast<BinaryOp>(op);
+      binary && binary.getKind() >= BinaryKind::MulHigh && elementOf(binary).isInteger(32))
+    return emitMulHighByHalves(b, source, operands[1], binary.getKind() == BinaryKind::MulHigh);
   return emitPlainPointwise(b, op, operands);
 }
 

@@ -162,7 +162,8 @@ private:
     for (Operation *user : llvm::to_vector(tile.getUsers())) {
       auto store = dyn_cast<StoreOp>(user);
       auto cast = dyn_cast<CastOp>(user);
-      if (store && shapeOf(tile).take_back(2) == shapeOf(sum) && isOnlyAccess(store) && storesFromL0C(Access(store))) {
+      if (store && !updatesOnScalarUnit(store) && shapeOf(tile).take_back(2) == shapeOf(sum) && isOnlyAccess(store) &&
+          storesFromL0C(Access(store))) {
         store.getSourceMutable().assign(sum);
         store->setAttr(kFromCubeAttr, b.getUnitAttr());
       } else if (isa<ReshapeOp>(user) ||
@@ -265,6 +266,10 @@ Operation *mark(ImplicitLocOpBuilder &b, Marker marker, ValueRange operands, Typ
   return emitc::CallOpaqueOp::create(b, results, kMarkerNames[static_cast<size_t>(marker)], operands);
 }
 
+bool updatesOnScalarUnit(StoreOp op) {
+  return op.getAdd() && (elementOf(op.getTensor()).isInteger(64) || op.getCombiner() != ReduceKind::Sum);
+}
+
 std::optional<Marker> markerOf(Operation *op) {
   auto call = dyn_cast_or_null<emitc::CallOpaqueOp>(op);
   return call ? std::optional(static_cast<Marker>(llvm::find(kMarkerNames, call.getCallee()) - kMarkerNames.begin()))
@@ -279,7 +284,7 @@ Partition::Partition(LaunchOp launch, Chip chip)
     if (!isIsolated(store) || store.getIndices())
       ordered.insert(rootOf(store.getTensor()));
     Type element = elementOf(store.getTensor());
-    needsOneCore |= (store.getAdd() && element.isInteger(64)) ||
+    needsOneCore |= updatesOnScalarUnit(store) ||
                     (storageBits(element) == 4 && !routeThroughUb(Access(store), shapeOf(store.getSource()), true));
   });
   Partitioner(launch, *this).run();

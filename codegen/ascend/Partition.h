@@ -24,6 +24,9 @@ enum class Marker : uint8_t {
 Operation *mark(ImplicitLocOpBuilder &b, Marker marker, ValueRange operands = {}, TypeRange results = {});
 std::optional<Marker> markerOf(Operation *op);
 
+/// Whether a store is an atomic that no transfer can do, so that one core must read and write each element.
+bool updatesOnScalarUnit(StoreOp op);
+
 /// On Start, the `hint` of its first matmul. On a store, that the cube core makes it.
 constexpr llvm::StringLiteral kHintAttr = "hint", kFromCubeAttr = "tile.from_cube";
 

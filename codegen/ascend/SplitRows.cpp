@@ -52,9 +52,10 @@ private:
     } else if (isa<scf::YieldOp>(op)) {
       for (auto [value, result] : llvm::zip(op->getOperands(), op->getParentOp()->getResults()))
         linkAlike(value, result);
-    } else if (op->getNumResults() == 1) {
-      for (Value operand : op->getOperands())
-        linkAlike(operand, op->getResult(0));
+    } else {
+      for (Value result : op->getResults())
+        for (Value operand : op->getOperands())
+          linkAlike(operand, result);
     }
   }
 
@@ -74,6 +75,7 @@ LogicalResult splitRows(LaunchOp program) {
     auto axisOf = [&](Value tile) { return cuts->contains(tile) ? cuts->lookup(tile) : -1; };
     return llvm::TypeSwitch<Operation *, bool>(op)
         .Case([&](ReduceOp reduce) { return axisOf(reduce.getSource()) == static_cast<int64_t>(reduce.getAxis()); })
+        .Case([&](ScanOp scan) { return axisOf(scan.getSource()) == static_cast<int64_t>(scan.getAxis()); })
         .Case([&](StoreOp store) { return axisOf(store.getSource()) < 0; })
         .Case([&](LoadOp load) {
           // The cut must not fall within a block that shares a scale.

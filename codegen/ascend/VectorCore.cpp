@@ -1,6 +1,7 @@
 #include "codegen/ascend/VectorCore.h"
 
 #include "codegen/common/Arithmetic.h"
+#include "codegen/common/ScanSteps.h"
 #include "passes/analysis/IndexAnalysis.h"
 
 namespace tilec::ascend {
@@ -94,7 +95,36 @@ void VectorCore::reduceElements(ReduceOp op) {
   });
 }
 
+void VectorCore::scanElements(ScanOp op) {
+  Type element = elementOf(op.getSource());
+  ArrayRef<int64_t> shape = shapeOf(op.getSource());
+  SmallVector<int64_t> slice(shape);
+  slice[op.getAxis()] = 1;
+  Buffer *result = held[op.getResult()] = allocateFor(op.getResult());
+  Buffer *running = allocateDense(core, op.getLast() ? countOf(op.getLast()) : 1, bytesOfElement(element));
+  if (op.getLast())
+    held[op.getLast()] = running;
+  core.group([&] {
+    forEachPosition(slice, {}, [&](Position position) {
+      Number line = op.getLast() ? placeOf(slice, position) : core.index(0);
+      core.set(running, line,
+               op.getInitial() ? elementAt(op.getInitial(), position)
+                               : emitConstant(b, identityOf(op.getKind(), element)));
+      core.loop(shape[op.getAxis()], [&](Number along) {
+        position[op.getAxis()] = along;
+        ScanStep step{elementAt(op.getSource(), position),
+                      op.getFactors() ? elementAt(op.getFactors(), position) : Value()};
+        Value after = emitStep(b, op, core.get(running, element, line), step);
+        core.set(running, line, after);
+        core.set(result, placeOf(shape, position), after);
+      });
+    });
+  });
+}
+
 void VectorCore::emitTileOp(Operation *op) {
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return scanElements(scan);
   if (auto store = dyn_cast<StoreOp>(op))
     return emitStore(store);
   if (markerOf(op) == Marker::Send)

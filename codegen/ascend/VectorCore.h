@@ -25,6 +25,7 @@ private:
   Value uniformOf(Value tile);
   bool isTooLargeToKeep(Value tile) const;
   void reduceElements(ReduceOp op);
+  void scanElements(ScanOp op);
 
   /// Each gives null if the vector unit cannot do it.
   Buffer *emitOnVectors(Operation *op);

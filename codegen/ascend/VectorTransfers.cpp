@@ -102,7 +102,7 @@ Buffer *VectorCore::packed(Value tile) {
 void VectorCore::emitStore(StoreOp op) {
   Access access(op);
   std::optional<Route> route = routeThroughUb(access, shapeOf(op.getSource()), /*isStore=*/true);
-  if (!route || isTooLargeToKeep(op.getSource()) || (op.getAdd() && elementOf(op.getSource()).isInteger(64)))
+  if (!route || isTooLargeToKeep(op.getSource()) || updatesOnScalarUnit(op))
     return storeElements(op);
   transfer(access, shapeOf(op.getSource()), *route, packed(op.getSource()), op.getAdd() ? kAddingStore : "TSTORE");
 }
@@ -112,17 +112,18 @@ void VectorCore::storeElements(StoreOp op) {
   Access access(op);
   Value tile = op.getSource(), tensor = op.getTensor();
   int bits = storageBits(elementOf(tile));
-  bool addsHere = op.getAdd() && bits == 64;
+  bool updatesHere = updatesOnScalarUnit(op);
   Buffer *staging = core.allocate(Space::Ub, kBlockBytes);
   core.group([&] {
     forEachPosition(shapeOf(tile), {}, [&](const Position &position) {
       Place place = locate(access, shapeOf(tile), position);
       core.when(place.isInside, [&] {
         Number value(b, elementAt(tile, position)), one = core.index(1), units = core.index(bits == 64 ? 2 : 1);
-        if (addsHere || bits == 4)
+        if (updatesHere || bits == 4)
           core.emptyDataCache();
-        if (addsHere)
-          value = value + readElement(tensor, place.offset);
+        if (updatesHere)
+          value = {b, emitBinary(b, combinerOf(op.getCombiner()), elementOf(tile), value,
+                                 readElement(tensor, place.offset))};
         if (bits == 4) {
           Number other(b, readElement(tensor, place.offset ^ 1));
           value = (value | other << 4).unless((place.offset & 1).differs(0), other | value << 4);
@@ -131,7 +132,7 @@ void VectorCore::storeElements(StoreOp op) {
         core.handOver(Pipe::S, Pipe::MTE3);
         WindowRef window = windowOf(tensor, movedAs(elementOf(tile)), place.offset, one, units, units);
         core.issue(
-            Pipe::MTE3, op.getAdd() && !addsHere ? kAddingStore : "TSTORE",
+            Pipe::MTE3, op.getAdd() && !updatesHere ? kAddingStore : "TSTORE",
             {window, TileRef{"UbTile", window.element, 1, 256 / std::clamp(bits, 8, 32), staging}.valid(one, units)});
         core.handOver(Pipe::MTE3, Pipe::S);
       });

@@ -82,6 +82,13 @@ Number divideSigned(Division kind, Number lhs, Number rhs) {
   return quotient.unless(minusOne, -lhs).unless(zero, 0);
 }
 
+Number mulHigh(Number lhs, Number rhs, bool isSigned) {
+  unsigned width = lhs.element().getIntOrFloatBitWidth(), wide = std::max(2 * width, 32U);
+  if (width == 64)
+    return {lhs.getBuilder(), emitMulHighByHalves(lhs.getBuilder(), lhs, rhs, isSigned)};
+  return (lhs.resize(wide, isSigned) * rhs.resize(wide, isSigned) >> width).resize(width);
+}
+
 Number integerOperation(BinaryKind kind, Number lhs, Number rhs, bool isSigned) {
   unsigned width = lhs.element().getIntOrFloatBitWidth();
   auto shiftsAllOut = [&] { return rhs.compare(Relation::Ge, width, /*isSigned=*/false); };
@@ -107,6 +114,9 @@ Number integerOperation(BinaryKind kind, Number lhs, Number rhs, bool isSigned) 
   case BinaryKind::Shr:
     return isSigned ? lhs.shiftRightSigned(rhs.apply<arith::MinUIOp>(width - 1))
                     : (lhs >> rhs).unless(shiftsAllOut(), 0);
+  case BinaryKind::MulHigh:
+  case BinaryKind::MulHighUnsigned:
+    return mulHigh(lhs, rhs, isSigned && kind == BinaryKind::MulHigh);
   default:
     unsigned wide = std::max(width, 32U);
     return divideSigned(kind == BinaryKind::Rem ? Division::Remainder : Division::Truncate, lhs.resize(wide, isSigned),
@@ -116,6 +126,12 @@ Number integerOperation(BinaryKind kind, Number lhs, Number rhs, bool isSigned) 
 }
 
 bool isSignedInteger(Type element) { return !element.isUnsignedInteger() && !element.isInteger(1); }
+
+Value emitBitcast(Number source, Type to) {
+  if (unsigned width = to.getIntOrFloatBitWidth(); width != source.element().getIntOrFloatBitWidth())
+    source = (isa<FloatType>(source.element()) ? source.bits() : source).resize(width, /*isSigned=*/false);
+  return source.to<arith::BitcastOp>(to);
+}
 
 Value emitCompare(ImplicitLocOpBuilder &b, Relation relation, Type element, Value lhs, Value rhs) {
   Type common = isa<FloatType>(element) ? b.getF32Type() : element;
@@ -155,6 +171,17 @@ Value emitBinary(ImplicitLocOpBuilder &b, BinaryKind kind, Type element, Value l
   return integerOperation(kind, left, right, isSignedInteger(element));
 }
 
+Value emitMulHighByHalves(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool isSigned) {
+  Number x(b, lhs), y(b, rhs);
+  unsigned half = x.element().getIntOrFloatBitWidth() / 2;
+  int64_t low = (int64_t{1} << half) - 1;
+  Number first = (x >> half) * (y & low) + ((x & low) * (y & low) >> half);
+  Number second = (x & low) * (y >> half) + (first & low);
+  Number high = (x >> half) * (y >> half) + (first >> half) + (second >> half);
+  // Read as unsigned, a negative operand is 2^width too large, which adds the other to the upper half.
+  return isSigned ? high - (x.shiftRightSigned(2 * half - 1) & y) - (y.shiftRightSigned(2 * half - 1) & x) : high;
+}
+
 Value emitPointwise(ImplicitLocOpBuilder &b, Operation *op, ValueRange operands) {
   Type from = elementOf(op->getOperand(0)), to = elementOf(op->getResult(0));
   return llvm::TypeSwitch<Operation *, Value>(op)
@@ -163,7 +190,7 @@ Value emitPointwise(ImplicitLocOpBuilder &b, Operation *op, ValueRange operands)
       .Case([&](CompareOp compare) { return emitCompare(b, compare.getRelation(), from, operands[0], operands[1]); })
       .Case([&](WhereOp) { return Number(b, operands[2]).unless({b, operands[0]}, operands[1]).get(); })
       .Case([&](CastOp cast) { return emitCast(b, operands[0], from, to, cast.getRounding()); })
-      .Case([&](BitcastOp) { return Number(b, operands[0]).to<arith::BitcastOp>(registerTypeOf(to)).get(); })
+      .Case([&](BitcastOp) { return emitBitcast({b, operands[0]}, registerTypeOf(to)); })
       .Default(operands[0]);
 }
 

@@ -23,6 +23,9 @@ Value emitUnary(ImplicitLocOpBuilder &b, UnaryKind kind, Type element, Value sou
 Value emitBinary(ImplicitLocOpBuilder &b, BinaryKind kind, Type element, Value lhs, Value rhs);
 Value emitCast(ImplicitLocOpBuilder &b, Value source, Type from, Type to, Rounding rounding = Rounding::NearestEven);
 
+/// The upper half of a product, with no wider type than the operands'.
+Value emitMulHighByHalves(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool isSigned);
+
 /// The result of `tile.divide` or `tile.guard`.
 Value emitIndexOp(ImplicitLocOpBuilder &b, Operation *op, Value lhs, Value rhs);
 Value emitDivision(ImplicitLocOpBuilder &b, Division kind, Value lhs, Value rhs);

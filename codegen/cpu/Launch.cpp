@@ -16,8 +16,8 @@ bool isSupported(Operation *op) {
   if (isa<ReshapeOp>(op))
     return cast<ReshapeOp>(op).changesOnlyUnitAxes();
   return op->hasTrait<Pointwise>() || isa<arith::ArithDialect>(op->getDialect()) ||
-         isa<LaunchOp, LoadOp, StoreOp, MaskOp, FullOp, SplatOp, IotaOp, TransposeOp, ReduceOp, MatmulOp, ReadOp,
-             DivideOp, GuardOp, scf::ForOp, scf::IfOp, scf::YieldOp>(op);
+         isa<LaunchOp, LoadOp, StoreOp, MaskOp, FullOp, SplatOp, IotaOp, TransposeOp, ReduceOp, ScanOp, MatmulOp,
+             ReadOp, DivideOp, GuardOp, scf::ForOp, scf::IfOp, scf::YieldOp>(op);
 }
 
 class LaunchEmitter {
@@ -33,6 +33,7 @@ public:
           .Case([&](StoreOp store) { emitStore(store); })
           .Case([&](MatmulOp matmul) { emitMatmul(tiles, matmul); })
           .Case([&](ReduceOp reduce) { emitReduce(tiles, reduce); })
+          .Case([&](ScanOp scan) { emitScan(tiles, scan); })
           .Case([&](ReadOp read) { core.define(read, emitRead(core, read)); })
           .Default([&](Operation *) { isTile(op.getResult(0)) ? emitTile(op.getResult(0)) : core.emitScalarOp(&op); });
   }

@@ -18,6 +18,23 @@ Value pointerToElement(Core &core, const TensorAddress &address, Type element, N
                       storageBits(element) == 4 ? offset.shiftRightSigned(1) : offset);
 }
 
+/// Combines a float with one in memory by compare-and-swap, where LLVM's own atomics would call a library.
+void combineAtomically(Core &core, BinaryKind kind, Type element, Value pointer, Value held) {
+  ImplicitLocOpBuilder &b = core.b;
+  Type word = b.getIntegerType(storageBits(element));
+  auto relaxed = LLVM::AtomicOrdering::monotonic;
+  auto first = LLVM::LoadOp::create(b, word, pointer, storageBits(element) / 8);
+  first.setOrdering(relaxed);
+  auto attempt = [&](OpBuilder &, Location, ValueRange seen) {
+    Number next(b, emitBinary(b, kind, element, Number(b, seen[0]).asFloat(element), Number(b, held).asFloat(element)));
+    Value swap = LLVM::AtomicCmpXchgOp::create(b, pointer, seen[0], next.bits(), relaxed, relaxed);
+    Value found = LLVM::ExtractValueOp::create(b, swap, int64_t{0});
+    scf::ConditionOp::create(b, Number(b, found).differs(seen[0]), found);
+  };
+  scf::WhileOp::create(b, word, first.getResult(), attempt,
+                       [&](OpBuilder &, Location, ValueRange found) { scf::YieldOp::create(b, found); });
+}
+
 Number nibbleShift(Number offset) { return (offset.resize(8) & 1) << 2; }
 
 Value loadElement(Core &core, const TensorAddress &address, Type element, Number offset) {
@@ -167,8 +184,11 @@ void TensorAccess::storeElement(Value value, Number offset, bool add) {
   auto update = [&](LLVM::AtomicBinOp how, Value operand) {
     LLVM::AtomicRMWOp::create(core.b, how, pointerTo(offset), operand, LLVM::AtomicOrdering::monotonic);
   };
-  if (add) {
-    update(element.isF32() ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add, value);
+  if (add && (storageBits(element) == 16 || (element.isF32() && access.combiner != ReduceKind::Sum))) {
+    combineAtomically(core, combinerOf(access.combiner), element, pointerTo(offset), value);
+  } else if (add) {
+    static constexpr std::array ofIntegers{LLVM::AtomicBinOp::add, LLVM::AtomicBinOp::max, LLVM::AtomicBinOp::min};
+    update(element.isF32() ? LLVM::AtomicBinOp::fadd : ofIntegers[static_cast<size_t>(access.combiner)], value);
   } else if (packed) { // Another core may be writing the byte's other half.
     Number shift = nibbleShift(offset);
     update(LLVM::AtomicBinOp::_and, shift.like(0xF0) >> shift);

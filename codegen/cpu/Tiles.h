@@ -109,5 +109,6 @@ private:
 
 void emitMatmul(Tiles &tiles, MatmulOp op);
 void emitReduce(Tiles &tiles, ReduceOp op);
+void emitScan(Tiles &tiles, ScanOp op);
 
 } // namespace tilec::cpu

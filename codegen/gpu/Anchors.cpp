@@ -69,9 +69,9 @@ std::optional<Layout> Anchors::findAnchor(Value tile, DenseSet<Value> &seen) {
     return part ? std::optional(part->repeated(part->rank() - 1, shapeOf(first).back(), join.getNumOperands()))
                 : std::nullopt;
   }
-  if (isa_and_nonnull<ReduceOp, TransposeOp, ReshapeOp>(op)) {
+  if (isa_and_nonnull<ReduceOp, ScanOp, TransposeOp, ReshapeOp>(op)) {
     std::optional<Layout> source = findAnchor(op->getOperand(0), seen);
-    if (isa<ReduceOp>(op))
+    if (isa<ReduceOp, ScanOp>(op))
       return (source ? *source
                      : Layout::blocked(shapeOf(op->getOperand(0)), rules.threads,
                                        fastAxisOfLoads(op->getOperand(0), -1), run))

@@ -11,7 +11,7 @@ namespace {
 /// Whether an op is copied for each layout that is wanted of it. Any other stays, and its results have one layout each.
 bool isMadeOnDemand(Operation *op) {
   return op->getNumResults() == 1 && isTile(op->getResult(0)) && !op->getNumRegions() &&
-         !isa<MultiplyOp, CollectOp, ReduceOp, JoinOp, PinOp, SumGroupsOp>(op);
+         !isa<MultiplyOp, CollectOp, ReduceOp, ScanOp, JoinOp, PinOp, SumGroupsOp>(op);
 }
 
 class LayoutAssigner {
@@ -70,6 +70,11 @@ private:
       Layout layout = anchors.naturalLayoutOf(isa<CollectOp>(op) ? result : op->getOperand(0));
       demandOfAll(op, layout);
       fix(result, isa<JoinOp>(op) ? anchors.naturalLayoutOf(result) : layout.collapsedTo(shapeOf(result)));
+    } else if (isa<ScanOp>(op)) {
+      Layout layout = anchors.naturalLayoutOf(op->getOperand(0));
+      demandOfAll(op, layout);
+      for (Value result : op->getResults())
+        fix(result, layout.collapsedTo(shapeOf(result)));
     } else if (auto store = dyn_cast<StoreOp>(op)) {
       demandOfAll(op, layoutOfStore(store));
     } else if (auto write = dyn_cast<WriteOp>(op)) {

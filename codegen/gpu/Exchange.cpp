@@ -19,8 +19,8 @@ SmallVector<Number> placesOf(Machine &machine, const Layout &layout, ArrayRef<in
   return places;
 }
 
-/// Writes values to an array of `size` elements on chip, and reads others back. An array that is larger than the
-/// scratch memory passes through it a window at a time.
+} // namespace
+
 Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
                   Number writer, ArrayRef<Number> reads) {
   ImplicitLocOpBuilder &b = machine.b;
@@ -54,8 +54,6 @@ Value shuffle(Machine &machine, Value value, int64_t mask) {
     word = machine.shuffleXor(word, mask);
   return unpack(machine.b, words, value.getType(), 1)[0];
 }
-
-} // namespace
 
 Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
                        const Layout &to) {

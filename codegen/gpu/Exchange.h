@@ -5,6 +5,13 @@
 
 namespace tilec {
 
+/// Writes values to an array of `size` elements on chip, and reads others back. An array that is larger than the
+/// scratch memory passes through it a window at a time.
+Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
+                  Number writer, ArrayRef<Number> reads);
+/// The value of the thread whose lane differs from this one's in the bits of `mask`.
+Value shuffle(Machine &machine, Value value, int64_t mask);
+
 /// A tile's fragment in another layout. It is free where each thread already holds what it needs.
 Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
                        const Layout &to);

@@ -33,7 +33,7 @@ public:
   /// Gives zeros where `wanted` is false. `readOnly` says that nothing writes there during the launch.
   virtual Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) = 0;
   virtual void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
-  /// `kind` is Add, And or Or.
+  /// `kind` is Add, And or Or; or Max or Min, of an `f32` or a signed `i32`.
   virtual void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) = 0;
   /// Adds elements to as many neighbours, each atomically. They are 1, 2 or 4, and aligned as one.
   virtual void addGlobal(Value address, ValueRange elements, Value wanted);

@@ -2,6 +2,7 @@
 
 #include "codegen/common/Arithmetic.h"
 #include "codegen/gpu/Exchange.h"
+#include "codegen/gpu/Scan.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
 
@@ -85,9 +86,16 @@ void RoleEmitter::emitBlock(Block &block) {
       continue;
     else if (isa<BarrierOp>(op))
       machine.barrier();
+    else if (auto update = dyn_cast<StoreOp>(op); update && update.getCombiner() != ReduceKind::Sum)
+      threadAccess(Access(update), layoutOf(update.getSource()), /*isStore=*/true)
+          .keepExtremes(fragmentOf(update.getSource()));
     else if (auto store = dyn_cast<StoreOp>(op))
       threadAccess(Access(store), layoutOf(store.getSource()), /*isStore=*/true)
           .store(fragmentOf(store.getSource()), store.getAdd());
+    else if (auto scan = dyn_cast<ScanOp>(op))
+      for (auto [result, fragment] :
+           llvm::zip(op.getResults(), emitScan(machine, scan, [&](Value tile) { return fragmentOf(tile); })))
+        define(result, fragment);
     else
       define(op.getResult(0), compute(&op));
   }

@@ -81,12 +81,13 @@ bool synchronizesRole(Operation *op) {
   auto synchronizes = [](Operation *inner) {
     if (auto convert = dyn_cast<ConvertLayoutOp>(inner))
       return layoutOf(convert).registersIn(layoutOf(convert.getSource()), shapeOf(convert)).empty();
-    if (auto reduce = dyn_cast<ReduceOp>(inner)) {
-      Layout layout = layoutOf(reduce.getSource());
+    if (isa<ReduceOp, ScanOp>(inner)) {
+      Layout layout = layoutOf(inner->getOperand(0));
+      uint64_t axis = isa<ScanOp>(inner) ? cast<ScanOp>(inner).getAxis() : cast<ReduceOp>(inner).getAxis();
       int64_t threads = 1;
       return llvm::any_of(layout.threadDigits(), [&](const Layout::Digit &digit) {
         threads *= digit.size;
-        return digit.axis == static_cast<int64_t>(reduce.getAxis()) && threads > Layout::kWarpSize;
+        return digit.axis == static_cast<int64_t>(axis) && threads > Layout::kWarpSize;
       });
     }
     return isa<BarrierOp, ArriveOp, SumGroupsOp>(inner);

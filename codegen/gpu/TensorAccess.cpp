@@ -128,6 +128,11 @@ Fragment ThreadAccess::loadRun(int64_t first, int64_t count, bool readOnly) cons
   return loadElements(machine, base, offset(first), element, count, exists(first), readOnly);
 }
 
+void ThreadAccess::keepExtremes(ArrayRef<Value> elements) const {
+  for (int64_t number = 0; number < std::ssize(elements); ++number)
+    machine.updateGlobal(combinerOf(access.combiner), addressOf(offset(number)), elements[number], exists(number));
+}
+
 Fragment ThreadAccess::load(bool readOnly) const {
   int64_t count = run(), alike = 1;
   for (auto [axis, repeats] : llvm::enumerate(access.repeats))

@@ -37,6 +37,8 @@ public:
   /// `count` registers from `first`, as one vector.
   Fragment loadRun(int64_t first, int64_t count, bool readOnly) const;
   void store(ArrayRef<Value> elements, bool add) const;
+  /// An atomic store whose combiner is a maximum or a minimum.
+  void keepExtremes(ArrayRef<Value> elements) const;
 
 private:
   Number offset(int64_t number) const;

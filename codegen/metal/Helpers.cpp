@@ -51,6 +51,48 @@ inline void tile_atomic_add(device uchar *base, ulong offset, ulong value, bool 
   atomic_fetch_add_explicit(words + 1, (uint)((value + before) >> 32), memory_order_relaxed);
 }
 )"},
+    Helper{"tile_atomic_add_half(", R"(// Metal has no 16-bit atomics, so the word around the element is swapped.
+template <typename T> inline void tile_atomic_add_half(device uchar *base, ulong offset, T value, bool wanted) {
+  if (!wanted)
+    return;
+  device atomic_uint *word = (device atomic_uint *)(base + (offset & ~3ul));
+  uint shift = (uint)(offset & 2) * 8, seen = atomic_load_explicit(word, memory_order_relaxed), next;
+  do {
+    T sum = (T)((float)as_type<T>((ushort)(seen >> shift)) + (float)value);
+    next = (seen & ~(0xFFFFu << shift)) | (uint)as_type<ushort>(sum) << shift;
+  } while (!atomic_compare_exchange_weak_explicit(word, &seen, next, memory_order_relaxed, memory_order_relaxed));
+}
+)"},
+    Helper{"tile_atomic_max(",
+           R"(inline void tile_atomic_max(device uchar *base, ulong offset, uint value, bool wanted) {
+  if (wanted)
+    atomic_fetch_max_explicit((device atomic_int *)(base + offset), as_type<int>(value), memory_order_relaxed);
+}
+inline void tile_atomic_max(device uchar *base, ulong offset, float value, bool wanted) {
+  if (!wanted)
+    return;
+  device atomic_uint *word = (device atomic_uint *)(base + offset);
+  uint seen = atomic_load_explicit(word, memory_order_relaxed), next = as_type<uint>(value);
+  while (!isnan(as_type<float>(seen)) && (isnan(value) || value > as_type<float>(seen)))
+    if (atomic_compare_exchange_weak_explicit(word, &seen, next, memory_order_relaxed, memory_order_relaxed))
+      return;
+}
+)"},
+    Helper{"tile_atomic_min(",
+           R"(inline void tile_atomic_min(device uchar *base, ulong offset, uint value, bool wanted) {
+  if (wanted)
+    atomic_fetch_min_explicit((device atomic_int *)(base + offset), as_type<int>(value), memory_order_relaxed);
+}
+inline void tile_atomic_min(device uchar *base, ulong offset, float value, bool wanted) {
+  if (!wanted)
+    return;
+  device atomic_uint *word = (device atomic_uint *)(base + offset);
+  uint seen = atomic_load_explicit(word, memory_order_relaxed), next = as_type<uint>(value);
+  while (!isnan(as_type<float>(seen)) && (isnan(value) || value < as_type<float>(seen)))
+    if (atomic_compare_exchange_weak_explicit(word, &seen, next, memory_order_relaxed, memory_order_relaxed))
+      return;
+}
+)"},
     Helper{"tile_atomic_and(",
            R"(inline void tile_atomic_and(device uchar *base, ulong offset, uint value, bool wanted) {
   if (wanted)

@@ -6,7 +6,7 @@ namespace tilec::metal {
 
 MetalLayouts::MetalLayouts(RoleOp role) : LayoutRules(role) {
   role.walk([&](Operation *op) {
-    keepsRowsWhole |= isa<ReduceOp>(op) || (isa<MultiplyOp>(op) && isTile(op->getOperand(0)));
+    keepsRowsWhole |= isa<ReduceOp, ScanOp>(op) || (isa<MultiplyOp>(op) && isTile(op->getOperand(0)));
   });
 }
 

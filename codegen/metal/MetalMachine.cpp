@@ -182,7 +182,9 @@ void MetalMachine::storeGlobal(Value address, int64_t bits, ValueRange words, Va
 }
 
 void MetalMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
-  call(b, "tile_atomic_" + stringifyBinaryKind(kind), {bufferOf(address), address, operand, wanted});
+  bool isHalf = operand.getType().getIntOrFloatBitWidth() == 16;
+  call(b, "tile_atomic_" + stringifyBinaryKind(kind) + (isHalf ? "_half" : ""),
+       {bufferOf(address), address, operand, wanted});
 }
 
 Words MetalMachine::loadShared(Value address, int64_t bits) {

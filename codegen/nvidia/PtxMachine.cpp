@@ -39,6 +39,27 @@ std::string takeOffset(Value &address) {
   return fmt::format("+{}", offset);
 }
 
+/// PTX has no such atomic for floats. Most values change nothing, and so leave the loop without a swap.
+std::string textOfAtomicExtreme(std::string_view kind, Type element) {
+  if (!element.isF32())
+    return fmt::format("@$0 red.global.{}.s32 [$1], $2;", kind);
+  return fmt::format(R"({{
+.reg .pred again;
+.reg .b32 seen, next, found;
+@!$0 bra done;
+ld.relaxed.gpu.global.b32 found, [$1];
+retry:
+mov.b32 seen, found;
+{}.NaN.f32 next, seen, $2;
+setp.ne.b32 again, next, seen;
+@again atom.global.cas.b32 found, [$1], seen, next;
+setp.ne.b32 again, found, seen;
+@again bra retry;
+done:
+}})",
+                     kind);
+}
+
 } // namespace
 
 std::string operandList(size_t first, size_t count) {
@@ -191,6 +212,15 @@ void PtxMachine::storeShared(Value address, int64_t bits, ValueRange words, Valu
 }
 
 void PtxMachine::updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) {
+  if (kind == BinaryKind::Max || kind == BinaryKind::Min) {
+    execute(textOfAtomicExtreme(stringifyBinaryKind(kind), operand.getType()), {wanted, address, operand});
+    return;
+  }
+  if (Type element = operand.getType(); element.isF16() || element.isBF16()) {
+    execute(fmt::format("@$0 red.global.add.noftz.{} [$1], $2;", element.isF16() ? "f16" : "bf16"),
+            {wanted, address, Number(b, operand).bits()});
+    return;
+  }
   char type = kind != BinaryKind::Add ? 'b' : operand.getType().isF32() ? 'f' : 'u';
   execute(fmt::format("@$0 red.global.{0}.{1}{2} [$1], $2;", stringifyBinaryKind(kind), type,
                       operand.getType().getIntOrFloatBitWidth()),

@@ -73,19 +73,24 @@ public:
 private:
   friend detail::Access;
   friend detail::LoopIterator<Segments>;
-  Segments(const Operand &sizes, const Index &count, Site site);
+  Segments(const Operand &list, const Index &count, bool are_offsets, Site site);
   Segment current();
   void advance() { loop_.advance(); }
   bool done() const { return loop_.done(); }
 
-  Operand sizes_;
+  Operand list_;
+  bool are_offsets_;
   Index next_;
   Loop loop_;
 };
 
-/// Groups of consecutive rows, with sizes from a list of `i32`. Each starts where the last ended, and a negative size
-/// counts as 0, so groups never overlap.
+/// Groups of consecutive rows, with sizes from a list of integers. Each starts where the last ended, and a negative
+/// size counts as 0, so groups never overlap.
 Segments segments(const Operand &sizes, Site site = Site::current());
+
+/// The same from a list of offsets such as `cu_seqlens`, which has one more entry than there are groups. An offset
+/// below 0, or below an earlier one, counts as that.
+Segments segments_between(const Operand &offsets, Site site = Site::current());
 
 /// Runs `then` if the condition is not 0, and else `otherwise`.
 void when(const Index &condition, const std::function<void()> &then, const std::function<void()> &otherwise = {},

@@ -65,6 +65,11 @@ Tile min(const Tensor &lhs, const Tensor &rhs, Site site = Site::current());
 Tile max(const Tensor &lhs, const Tensor &rhs, Site site = Site::current());
 Tile clamp(const Tensor &value, const Tensor &low, const Tensor &high, Site site = Site::current());
 
+/// The upper half of the exact product of two integers.
+Tile mul_high(const Operand &lhs, const Operand &rhs);
+/// The same, with the bits of both read as unsigned.
+Tile mul_high_unsigned(const Operand &lhs, const Operand &rhs);
+
 Tile abs(const Operand &x);
 Tile exp(const Operand &x);
 Tile exp2(const Operand &x);
@@ -90,7 +95,7 @@ enum class Rounding { nearest_even, toward_zero, up, down };
 
 /// Converts with one rounding. Casts to integers, FP8 and FP4 saturate.
 Tile cast(const Operand &x, DType type, Rounding rounding = Rounding::nearest_even);
-/// Reads each element's bits as another type of the same width.
+/// Reads the bits as another type. If its width differs, the last axis grows or shrinks, with the low bits first.
 Tile bitcast(const Operand &x, DType type);
 
 } // namespace tile

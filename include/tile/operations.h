@@ -15,11 +15,17 @@ Tile view(const Operand &source, const Shape &shape, const Offsets &offsets, con
 void assemble(const Operand &tile, const Offsets &offsets, const Tensor &tensor);
 /// Writes a tile at the tensor's origin.
 void assemble(const Operand &tile, const Tensor &tensor);
-/// As `assemble`, but adds each element (`f32`, `i32` or `i64`) atomically.
+/// As `assemble`, but adds each element (`f32`, `f16`, `bf16`, `i32` or `i64`) atomically.
 void atomic_add(const Operand &tile, const Offsets &offsets, const Tensor &tensor);
 /// As `assemble`, but along the tile's `axis` each element goes to its index, plus the offset.
 void scatter(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor);
 void scatter_add(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor);
+
+// As `atomic_add` and `scatter_add`, but each place keeps the largest or the least `f32` or `i32`. A NaN wins.
+void atomic_max(const Operand &tile, const Offsets &offsets, const Tensor &tensor);
+void atomic_min(const Operand &tile, const Offsets &offsets, const Tensor &tensor);
+void scatter_max(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor);
+void scatter_min(const Operand &tile, const Operand &indices, int axis, const Offsets &offsets, const Tensor &tensor);
 
 /// One integer or boolean element; 0 if it is outside the tensor, or is a tile's padding.
 Index read_index(const Operand &source, const Offsets &position);
@@ -73,14 +79,36 @@ Tile reduce_min(const Operand &tile, int axis);
 // The first position of the extreme, or of a NaN, as `i64`; -1 if nothing is valid.
 Tile argmax(const Operand &tile, int axis);
 Tile argmin(const Operand &tile, int axis);
-/// Each element plus all before it.
+
+// Each element combined with all the valid ones before it, in the type of a reduction.
 Tile cumsum(const Operand &tile, int axis);
+Tile cumprod(const Operand &tile, int axis);
+Tile cummax(const Operand &tile, int axis);
+Tile cummin(const Operand &tile, int axis);
+/// `y[i] = a[i] * y[i - 1] + b[i]` along an axis, where the first `y` is the first `b`. The operands broadcast.
+Tile linear_recurrence(const Operand &a, const Operand &b, int axis);
+
+enum class Order { ascending, descending };
+/// The valid elements along an axis, in order. NaN is the largest of all, and equals keep their order.
+Tile sort(const Operand &tile, int axis, Order order = Order::ascending);
+/// The positions that those elements come from, as `i64`.
+Tile argsort(const Operand &tile, int axis, Order order = Order::ascending);
 
 struct TopK {
   Tile values, indices;
 };
 /// The `k` largest along an axis, largest first. NaN is the largest of all, and the earlier of two equals wins.
 TopK top_k(const Operand &tile, int k, int axis);
+
+// Random numbers that depend on an integer seed and an integer position alone. The two broadcast.
+/// The four `i32` words of Philox4x32-10, which are independent and cost no more than one.
+std::array<Tile, 4> random_words(const Operand &seed, const Operand &positions);
+/// The first of those words.
+Tile random_bits(const Operand &seed, const Operand &positions);
+/// An `f32` in [0, 1).
+Tile random_uniform(const Operand &seed, const Operand &positions);
+/// An `f32` with mean 0 and variance 1.
+Tile random_normal(const Operand &seed, const Operand &positions);
 
 struct MatmulOptions {
   bool a_trans = false; ///< `a` is [K, M].

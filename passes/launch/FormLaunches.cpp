@@ -9,6 +9,7 @@
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Schedules.h"
 #include "passes/launch/WorkOrder.h"
+#include "passes/tiling/Scans.h"
 
 namespace tilec {
 namespace {
@@ -67,7 +68,7 @@ SmallVector<SmallVector<Operation *>> groupStatements(KernelOp kernel) {
 }
 
 /// Whether computing a tile again for each item of work costs little.
-bool isCheap(Operation *op) { return op->getNumRegions() == 0 && !isa<ReduceOp, MatmulOp, TemporaryOp>(op); }
+bool isCheap(Operation *op) { return op->getNumRegions() == 0 && !isa<ReduceOp, ScanOp, MatmulOp, TemporaryOp>(op); }
 
 /// The parallel loop that is all that the body of `loop` does, if there is one.
 scf::ForOp onlyInnerLoop(scf::ForOp loop) {
@@ -121,7 +122,7 @@ private:
   void warnOfSerialLoops() {
     for (Operation *op : statements)
       if (auto loop = dyn_cast<scf::ForOp>(op);
-          loop && target.cores > 1 &&
+          loop && target.cores > 1 && !isLoopOfScan(loop) &&
           !provablyAtMost(loop.getUpperBound(), Linear(loop.getLowerBound()) + loop.getStep()))
         emitWarning(op->getLoc(),
                     "this loop runs on one core, since its iterations may depend on each other; if they do "

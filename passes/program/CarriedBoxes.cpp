@@ -89,6 +89,60 @@ bool CarriedBoxes::varies(Value bound, scf::ForOp loop) const {
   return false;
 }
 
+/// The last value of a position that only grows as a loop runs, if the host knows it; or null.
+Value CarriedBoxes::lastOf(Value position, scf::ForOp loop) {
+  if (position == loop.getInductionVar() && llvm::all_of(loop->getOperands().take_front(3), isHostIndex) &&
+      provablyAtMost(0, loop.getLowerBound())) {
+    Value span = indices.sub(indices.max(loop.getUpperBound(), loop.getLowerBound()), loop.getLowerBound());
+    Value steps = indices.divide(Division::Floor, indices.sub(span, indices.constant(1)), loop.getStep());
+    return indices.add(loop.getLowerBound(), indices.mul(steps, loop.getStep()));
+  }
+  auto divide = position.getDefiningOp<DivideOp>();
+  if (!divide || divide.getKind() == Division::Remainder || getConstantIntValue(divide.getRhs()).value_or(0) <= 0)
+    return nullptr;
+  Value last = lastOf(divide.getLhs(), loop);
+  return last ? indices.divide(divide.getKind(), last, divide.getRhs()) : nullptr;
+}
+
+/// A view such as the row of scales `k / 128` is empty once its position is outside the tensor, which would empty what
+/// the loop carries. Where the host can tell, such a launch is refused instead, and the bounds lose that term.
+FailureOr<CarriedBoxes::Bounds> CarriedBoxes::requireGuards(scf::ForOp loop, ArrayRef<Value> bounds) {
+  llvm::SetVector<Value> sources(llvm::from_range, bounds);
+  Bounds guards;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (!op || !isInside(loop, sources[i]) || !IndexBuilder::isMovable(op))
+      continue;
+    sources.insert_range(op->getOperands());
+    auto guard = dyn_cast<GuardOp>(op);
+    Value last = guard && isHostIndex(guard.getSize()) ? lastOf(guard.getPosition(), loop) : nullptr;
+    if (!last)
+      continue;
+    Value one = indices.constant(1),
+          span = indices.sub(indices.max(loop.getUpperBound(), loop.getLowerBound()), loop.getLowerBound());
+    if (failed(indices.require(
+            loop.getLoc(), indices.mul(indices.add(last, one), indices.min(span, one)), guard.getSize(),
+            "this loop takes more slices of a tensor than it has, for a tile that it carries", /*atMost=*/true)))
+      return failure();
+    guards.push_back(guard);
+  }
+  return substitute(bounds, guards, Bounds(guards.size(), indices.unlimited()));
+}
+
+/// The earliest tile with a varying box that this one comes from, which is usually a view.
+Value CarriedBoxes::firstToVary(Value tile, scf::ForOp loop) const {
+  auto hasVaryingBox = [&](Value operand) {
+    return llvm::any_of(boundsOf(operand), [&](Value bound) { return varies(bound, loop); });
+  };
+  while (Operation *op = tile.getDefiningOp()) {
+    auto found = llvm::find_if(op->getOperands(), hasVaryingBox);
+    if (found == op->getOperands().end())
+      break;
+    tile = *found;
+  }
+  return tile;
+}
+
 Value CarriedBoxes::choose(Value condition, Value then, Value otherwise) {
   Value chosen = indices.select(condition, then, otherwise);
   if (chosen != then && chosen != otherwise && chosen.getDefiningOp<arith::SelectOp>())
@@ -204,13 +258,24 @@ LogicalResult CarriedBoxes::resolve(scf::ForOp loop, ResolveBlock resolveBlock) 
     return failure();
 
   Bounds yielded = boundsOf(loop.getYieldedValues()), once = substitute(yielded, unknowns, first);
+  if (llvm::any_of(once, [&](Value bound) { return varies(bound, loop); })) {
+    FailureOr<Bounds> steady = requireGuards(loop, yielded);
+    if (failed(steady))
+      return failure();
+    yielded = *steady;
+    once = substitute(yielded, unknowns, first);
+  }
   const Value *next = once.begin();
   for (Value tile : llvm::make_filter_range(loop.getYieldedValues(), isTile))
     for (size_t end = 0; end < 2 * shapeOf(tile).size(); ++end)
-      if (varies(*next++, loop))
-        return emitError(tile.getLoc()) << "the valid extent of this tile along axis " << end / 2
-                                        << " is decided inside the loop that carries it, so it may vary;"
-                                           " make the tiles that it comes from wholly valid with fill_padding";
+      if (varies(*next++, loop)) {
+        InFlightDiagnostic error = emitError(tile.getLoc())
+                                   << "the valid extent of this tile along axis " << end / 2
+                                   << " is decided inside the loop that carries it, so it may vary;"
+                                      " make the tiles that it comes from wholly valid with fill_padding";
+        error.attachNote(firstToVary(tile, loop).getLoc()) << "the valid box of this one varies first";
+        return error;
+      }
 
   if (llvm::any_of(once, [&](Value bound) { return isInside(loop, bound); }) ||
       !llvm::equal(once, substitute(yielded, unknowns, once), areEqual)) {

@@ -38,6 +38,9 @@ private:
 
   LogicalResult requireSameSizes(ValueRange first, ValueRange later);
   bool varies(Value bound, scf::ForOp loop) const;
+  Value lastOf(Value position, scf::ForOp loop);
+  FailureOr<Bounds> requireGuards(scf::ForOp loop, ArrayRef<Value> bounds);
+  Value firstToVary(Value tile, scf::ForOp loop) const;
   Value choose(Value condition, Value then, Value otherwise);
   Bounds substitute(ArrayRef<Value> bounds, ArrayRef<Value> unknowns, ArrayRef<Value> values);
   Value substitute(Value index, DenseMap<Value, Value> &replacements);

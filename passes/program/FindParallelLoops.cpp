@@ -20,10 +20,11 @@ struct Touch {
   Value tensor;
   SmallVector<Stretch, 4> stretches;
   bool adds = false;
+  ReduceKind combiner = ReduceKind::Sum;
 };
 
 Touch touchOf(const Access &access, bool adds) {
-  Touch touch{access.tensor, {}, adds};
+  Touch touch{access.tensor, {}, adds, access.combiner};
   for (auto [axis, offset, extent] : llvm::enumerate(access.offsets, access.extents)) {
     bool spans = access.tileAxisOf(axis) >= 0 || access.indexedAxis == static_cast<int64_t>(axis);
     Linear begin = modularFormOf(IndexBuilder::unsaturated(offset));
@@ -95,7 +96,7 @@ std::optional<Stretch> windowFrom(scf::ForOp loop, Linear start) {
 }
 
 bool areDisjointAcrossIterations(scf::ForOp loop, ArrayRef<Touch> touches) {
-  if (llvm::all_of(touches, [](const Touch &touch) { return touch.adds; }))
+  if (llvm::all_of(touches, [&](const Touch &touch) { return touch.adds && touch.combiner == touches[0].combiner; }))
     return true;
   if (!llvm::all_equal(llvm::map_range(touches, [](const Touch &touch) { return touch.tensor; })))
     return false;

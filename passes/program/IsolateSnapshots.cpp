@@ -16,14 +16,14 @@ llvm::SetVector<Operation *> dependentsOf(Operation *reader) {
   return dependents;
 }
 
-/// Whether each element that the store overwrites is needed only for its own new value.
+/// Whether each element that the store overwrites is needed only for its own new value, or for a scan's running one.
 bool updatesInPlace(Operation *reader, Operation *writer, const llvm::SetVector<Operation *> &dependents) {
   auto load = dyn_cast<LoadOp>(reader);
   auto store = dyn_cast<StoreOp>(writer);
   return load && store && load.getTensor() == store.getTensor() && load.getOffsets() == store.getOffsets() &&
          load.getAxes() == store.getAxes() && !load.getIndices() && !store.getIndices() && load.getRepeats().empty() &&
          shapeOf(load) == shapeOf(store.getSource()) && llvm::all_of(dependents, [&](Operation *op) {
-           return op == reader || op->hasTrait<Pointwise>() || isa<MaskOp, StoreOp>(op);
+           return op == reader || op->hasTrait<Pointwise>() || isa<MaskOp, ScanOp, StoreOp>(op);
          });
 }
 

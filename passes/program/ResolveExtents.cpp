@@ -10,6 +10,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
 #include "passes/program/CarriedBoxes.h"
+#include "passes/program/MergeSort.h"
 #include "passes/program/Recompute.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -75,7 +76,7 @@ private:
       boxes[op->getResult(0)] = wholeBox(allSizesOf(indices, op->getResult(0)));
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
         .Case<ViewOp, AssembleOp, FillPaddingOp, ExtentOp, ReadOp, GatherOp, TransposeOp, ReshapeOp, ReduceOp, MatmulOp,
-              ScaledMatmulOp, ReshapeTensorOp>([&](auto typed) { return resolve(typed); })
+              ScanOp, ArgsortOp, ScaledMatmulOp, ReshapeTensorOp, RequireOp>([&](auto typed) { return resolve(typed); })
         .Case<scf::ForOp, scf::IfOp>(
             [&](auto control) { return carried.resolve(control, [&](Block &block) { return resolveBlock(block); }); })
         .Default(success());
@@ -220,6 +221,7 @@ private:
     Access access = wholeOf(indices, op.getTensor());
     size_t dropped = access.axes.size() - box.size();
     access.offsets = op.getOffsets();
+    access.combiner = op.getCombiner();
     access.axes.erase(access.axes.begin(), access.axes.begin() + dropped);
     access.repeats.resize(box.size());
     if (Value positions = op.getIndices()) {
@@ -411,6 +413,14 @@ private:
                            "a reshape cannot have more elements than its source", /*atMost=*/true);
   }
 
+  LogicalResult resolve(RequireOp op) {
+    if (op->getParentOp() == kernel)
+      return success();
+    LogicalResult possible = indices.require(op.getLoc(), op.getLhs(), op.getRhs(), op.getWhat(), op.getAtMost());
+    op.erase();
+    return possible;
+  }
+
   LogicalResult resolve(ReduceOp op) {
     Box box = boxOf(op.getSource());
     Span span = std::exchange(box[op.getAxis()], {zero, indices.constant(1)});
@@ -418,6 +428,26 @@ private:
     op.getExtentMutable().assign(span.end);
     boxes[op] = box;
     return success();
+  }
+
+  /// Padding at the end reaches no valid element, and factors at the start multiply only zeros.
+  LogicalResult resolve(ScanOp op) {
+    if (op.getInitial())
+      return op.emitOpError("takes no initial value at the program level");
+    Box box = boxOf(op.getSource());
+    for (size_t axis = 0; op.getFactors() && axis < box.size(); ++axis)
+      if (failed(
+              intersect(box[axis], shapeOf(op.getSource())[axis], size(op.getSource(), axis), op.getFactors(), axis)))
+        return failure();
+    maskBefore(op.getSourceMutable(), op.getAxis(), box[op.getAxis()].start,
+               identityOf(op.getKind(), elementOf(op.getSource())));
+    boxes[op.getResult()] = box;
+    return success();
+  }
+
+  LogicalResult resolve(ArgsortOp op) {
+    auto [positions, box] = emitMergeSort(indices, op, boxOf(op.getKeys()));
+    return replace(op, positions, box);
   }
 
   /// Gives the span of K that is valid in both operands.

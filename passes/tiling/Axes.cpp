@@ -136,6 +136,8 @@ Axes::Axes(KernelOp kernel) {
   kernel.walk([&](Operation *op) {
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       use(reduce.getSource(), reduce.getAxis(), Axis::Reduced);
+    } else if (auto scan = dyn_cast<ScanOp>(op)) {
+      use(scan.getSource(), scan.getAxis(), Axis::Reduced);
     } else if (auto matmul = dyn_cast<MatmulOp>(op)) {
       int64_t last = matmul.getType().getRank() - 1;
       for (int64_t position = 0; position <= last; ++position)

@@ -9,7 +9,7 @@
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Schedules.h"
 #include "passes/matmul/ThinMatmuls.h"
-#include "passes/tiling/Axes.h"
+#include "passes/tiling/Scans.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -26,11 +26,14 @@ struct Scope {
   DenseMap<Value, Value> pieces = DenseMap<Value, Value>();
   /// For each piece of an axis that keeps its pieces. They write to this scope's block.
   std::map<std::pair<Axis *, int64_t>, std::unique_ptr<Scope>> unrolled = {};
+  /// The first and the next running value of each scan along the axis. The block has an argument for each.
+  SmallVector<std::pair<Value, Value>> running = {};
 };
 
 class TiledEmitter {
 public:
-  TiledEmitter(KernelOp kernel, const Axes &axes) : axes(axes), indices(kernel) {}
+  TiledEmitter(KernelOp kernel, const Axes &axes, ScannedAxes scannedAxes)
+      : axes(axes), scannedAxes(std::move(scannedAxes)), indices(kernel) {}
 
   void emitStatements(Scope &scope) {
     SmallVector<StoreOp> group;
@@ -78,6 +81,21 @@ private:
   /// Pieces that are computed while an op's body is being written may go before the op, so it is moved last when done.
   static void finish(Operation *op, Scope &scope) { op->moveBefore(scope.block, scope.block->end()); }
 
+  /// Replaces a loop whose block has gained arguments with one that carries them.
+  static scf::ForOp carryAlso(scf::ForOp loop, ArrayRef<std::pair<Value, Value>> running) {
+    SmallVector<Value> initial(loop.getInitArgs());
+    auto yield = cast<scf::YieldOp>(loop.getBody()->getTerminator());
+    for (auto [first, next] : running) {
+      initial.push_back(first);
+      yield.getResultsMutable().append(next);
+    }
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    auto longer = scf::ForOp::create(b, loop.getLowerBound(), loop.getUpperBound(), loop.getStep(), initial);
+    longer.getRegion().takeBody(loop.getRegion());
+    loop.erase();
+    return longer;
+  }
+
   /// Runs `body` for each piece of an axis up to `end`. It is given what it returned last time, at first `initial`.
   Value sweep(Axis *axis, Value end, Value initial, Scope &scope, Operation *origin,
               function_ref<Value(Scope &, Value)> body) {
@@ -99,10 +117,12 @@ private:
     Value next = body(inner, initial ? loop.getRegionIterArg(0) : Value());
     b.setInsertionPointToEnd(loop.getBody());
     scf::YieldOp::create(b, next ? ValueRange(next) : ValueRange());
+    if (!inner.running.empty())
+      loop = carryAlso(loop, inner.running);
     finish(loop, scope);
     if (initial)
       inheritStatement(origin, loop);
-    else
+    else if (inner.running.empty())
       loop->setAttr(kParallelAttr, b.getUnitAttr());
     return initial ? loop.getResult(0) : Value();
   }
@@ -153,8 +173,11 @@ private:
       return;
     SmallVector<Axis *> shared = axes.splitOf(StoreOp(stores.front()).getSource());
     llvm::erase_if(shared, [&](Axis *axis) {
-      return llvm::is_contained(looped, axis) ||
-             llvm::any_of(stores, [&](StoreOp store) { return !llvm::is_contained(axes.of(store.getSource()), axis); });
+      return llvm::is_contained(looped, axis) || llvm::any_of(stores, [&](StoreOp store) {
+               bool mustWait =
+                   scannedAxes.lookup(store) == axis && looped.size() + 1 < axes.splitOf(store.getSource()).size();
+               return mustWait || !llvm::is_contained(axes.of(store.getSource()), axis);
+             });
     });
     if (shared.empty()) {
       if (stores.size() == 1)
@@ -267,7 +290,7 @@ private:
       return home->pieces.lookup(tile);
     }
     Value piece = llvm::TypeSwitch<Operation *, Value>(op)
-                      .Case<LoadOp, IotaOp, MaskOp, ReduceOp, MatmulOp, BinaryOp>(
+                      .Case<LoadOp, IotaOp, MaskOp, ReduceOp, ScanOp, MatmulOp, BinaryOp>(
                           [&](auto typed) { return emitOp(typed, *home); })
                       .Default([&](Operation *) { return emitAlike(op, *home); });
     return home->pieces[tile] = piece;
@@ -353,6 +376,27 @@ private:
       return builderIn(inner, op).createOrFold<BinaryOp>(sofar.getType(), combinerOf(op.getKind()), sofar, piece);
     });
     return reduce(partial, scope);
+  }
+
+  /// If the axis is split, `scope` is the body of the loop over it; see Scans.h.
+  Value emitOp(ScanOp op, Scope &scope) {
+    Axis *axis = axes.at(op.getSource(), op.getAxis());
+    Value source = emit(op.getSource(), scope);
+    if (!axis)
+      return source;
+    Value factors = op.getFactors() ? emit(op.getFactors(), scope) : Value();
+    SmallVector<int64_t> shape(shapeOf(source));
+    shape[op.getAxis()] = 1;
+    RankedTensorType slice = axis->isSplit() ? tileType(source).clone(shape) : nullptr;
+    Value before = slice ? scope.block->addArgument(slice, op.getLoc()) : Value();
+    auto b = builderIn(scope, op);
+    auto piece = ScanOp::create(b, source.getType(), slice, op.getKind(), source, factors, before, op.getAxis());
+    if (slice) {
+      b.setInsertionPointToEnd(scope.parent->block);
+      scope.running.emplace_back(FullOp::create(b, slice, identityOf(op.getKind(), elementOf(source)), ValueRange()),
+                                 piece.getLast());
+    }
+    return piece.getResult();
   }
 
   Value emitOp(BinaryOp op, Scope &scope) {
@@ -473,6 +517,7 @@ private:
   }
 
   const Axes &axes;
+  ScannedAxes scannedAxes;
   IndexBuilder indices;
   /// The newest copy of each value that is not a tile.
   IRMapping scalars;
@@ -481,10 +526,12 @@ private:
 } // namespace
 
 void emitTiled(KernelOp kernel, const Axes &axes) {
+  ScannedAxes scannedAxes;
+  findScannedAxes(kernel, axes, scannedAxes);
   OwningOpRef<KernelOp> original = cast<KernelOp>(kernel->cloneWithoutRegions());
   original->getRegion().takeBody(kernel.getRegion());
   Scope top{nullptr, &kernel.getRegion().emplaceBlock(), original->getBody()};
-  TiledEmitter(kernel, axes).emitStatements(top);
+  TiledEmitter(kernel, axes, std::move(scannedAxes)).emitStatements(top);
 }
 
 } // namespace tilec

@@ -2,7 +2,7 @@
 // program there by sending a tile through the workspace, which gives each side axes of its own.
 #include "passes/Passes.h"
 #include "passes/analysis/Memory.h"
-#include "passes/tiling/Axes.h"
+#include "passes/tiling/Scans.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -119,7 +119,8 @@ public:
     return cutAt([&](Operation *op) { return cutSharedLoad(op); }) ||
            cutAt([&](Operation *op) { return cutConflict(op); }) ||
            cutAt([&](Operation *op) { return cutCarried(op); }) ||
-           cutAt([&](Operation *op) { return cutRepeatedProduct(op); });
+           cutAt([&](Operation *op) { return cutRepeatedProduct(op); }) ||
+           cutAt([&](Operation *op) { return cutSweptProduct(op); }) || cutScan();
   }
 
 private:
@@ -171,6 +172,35 @@ private:
       }
     }
     return false;
+  }
+
+  /// Each reduction along a split axis computes its operand anew. A softmax or a norm has two; picking the largest few
+  /// has one for each.
+  bool cutSweptProduct(Operation *op) {
+    constexpr int mostSweeps = 2;
+    if (!isa<MatmulOp>(op) || isInsideCarrier(op))
+      return false;
+    llvm::SetVector<Operation *> users(llvm::from_range, op->getUsers());
+    int sweeps = 0;
+    for (size_t i = 0; i < users.size(); ++i) {
+      if (auto reduce = dyn_cast<ReduceOp>(users[i])) {
+        Axis *axis = axes.at(reduce.getSource(), reduce.getAxis());
+        sweeps += axis && axis->isSplit() && !axis->keepsPieces && llvm::is_contained(axes.of(op->getResult(0)), axis);
+      } else if (users[i]->hasTrait<Pointwise>() || isa<MaskOp, TransposeOp, ReshapeOp>(users[i])) {
+        users.insert_range(users[i]->getUsers());
+      }
+    }
+    if (sweeps > mostSweeps)
+      spill(indices, op->getResult(0));
+    return sweeps > mostSweeps;
+  }
+
+  bool cutScan() {
+    ScannedAxes stores;
+    ScanOp scan = findScannedAxes(kernel, axes, stores);
+    if (scan)
+      spill(indices, scan.getResult());
+    return scan != nullptr;
   }
 
   /// In a chain of matmuls, each piece of the second's result would compute its share of the first's over again, and a

@@ -97,6 +97,12 @@ uint64_t binaryOfIntegers(BinaryKind kind, int64_t x, int64_t y, int bits) {
     return ux ^ uy;
   case BinaryKind::Shl:
     return shiftsAllOut ? 0 : ux << y;
+  case BinaryKind::MulHigh:
+    return static_cast<uint64_t>(static_cast<__int128>(x) * y >> bits);
+  case BinaryKind::MulHighUnsigned: {
+    uint64_t mask = ~uint64_t{0} >> (64 - bits);
+    return static_cast<uint64_t>(static_cast<unsigned __int128>(ux & mask) * (uy & mask) >> bits);
+  }
   default:
     return x >> (shiftsAllOut ? 63 : y);
   }

@@ -18,7 +18,8 @@ bool commute(const ElementAccess &lhs, const ElementAccess &rhs) {
 }
 
 StringRef verbOf(AccessKind kind) {
-  return kind == AccessKind::Read ? "reads" : kind == AccessKind::Write ? "writes" : "adds to";
+  static constexpr std::array verbs{"reads", "writes", "adds to", "raises", "lowers"};
+  return verbs[static_cast<size_t>(kind)];
 }
 
 } // namespace

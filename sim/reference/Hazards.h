@@ -16,7 +16,7 @@ std::string placeOf(Operation *op);
 Bits loadWritten(const TensorValue &tensor, const Point &point, Operation *reader);
 void storeWritten(const TensorValue &tensor, const Point &point, Bits bits);
 
-enum class AccessKind : uint8_t { Read, Write, Add };
+enum class AccessKind : uint8_t { Read, Write, Add, Max, Min };
 
 struct ElementAccess {
   AccessKind kind;
@@ -24,7 +24,8 @@ struct ElementAccess {
   Bits written = 0;
 };
 
-/// One run of a parallel loop. Iterations may all read an element, all add to it, or all write the same value to it.
+/// One run of a parallel loop. Iterations may all read an element, all update it atomically in one way, or all write
+/// the same value to it.
 class ParallelLoop {
 public:
   explicit ParallelLoop(Operation *loop) : loop(loop) {}

@@ -227,6 +227,7 @@ void Interpreter::assemble(AssembleOp op) const {
   Point offsets = indices(op.getOffsets());
   size_t dropped = offsets.size() - written.shape.size(), scattered = op.getAxis();
   bool add = op.getAdd();
+  static constexpr std::array updates{AccessKind::Add, AccessKind::Max, AccessKind::Min};
   Box whole(target.shape);
   written.box.forEachPoint([&](const Point &point) {
     Point place = offsets;
@@ -238,9 +239,11 @@ void Interpreter::assemble(AssembleOp op) const {
     if (!whole.contains(place))
       return;
     Bits bits = source->at(point);
-    recordAccess(iterations, target, place, {add ? AccessKind::Add : AccessKind::Write, op, bits});
+    recordAccess(iterations, target, place,
+                 {add ? updates[static_cast<size_t>(op.getCombiner())] : AccessKind::Write, op, bits});
     storeWritten(target, place,
-                 add ? applyBinary(BinaryKind::Add, target.type, loadWritten(target, place, op), bits) : bits);
+                 add ? applyBinary(combinerOf(op.getCombiner()), target.type, loadWritten(target, place, op), bits)
+                     : bits);
   });
 }
 

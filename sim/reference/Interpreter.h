@@ -47,6 +47,8 @@ private:
   TileValue view(ViewOp op) const;
   TileValue reshape(ReshapeOp op) const;
   TileValue reduce(ReduceOp op) const;
+  TileValue scan(ScanOp op) const;
+  TileValue argsort(ArgsortOp op) const;
   TileValue gather(GatherOp op) const;
   TileValue gatherInL1(GatherInL1Op op) const;
   TileValue multiply(Operation *op, const MatmulAxes &axes, Value scaleA, Value scaleB);

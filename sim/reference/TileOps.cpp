@@ -144,6 +144,8 @@ TileValue Interpreter::computeTile(Operation *op) {
       .Case([&](ViewOp each) { return view(each); })
       .Case([&](ReshapeOp each) { return reshape(each); })
       .Case([&](ReduceOp each) { return reduce(each); })
+      .Case([&](ScanOp each) { return scan(each); })
+      .Case([&](ArgsortOp each) { return argsort(each); })
       .Case([&](GatherOp each) { return gather(each); })
       .Case([&](GatherInL1Op each) { return gatherInL1(each); })
       .Case([&](MatmulOp each) { return multiply(op, MatmulAxes(each), {}, {}); })
@@ -187,7 +189,7 @@ TileValue Interpreter::pointwise(Operation *op) const {
       return tile::core::convert(x->meeting(p), from, to, rounding);
     };
   else
-    result.element = [=](const Point &p) { return x->meeting(p); };
+    result.element = [=](const Point &p) { return wrap(x->meeting(p), to); };
   return result;
 }
 
@@ -268,6 +270,66 @@ TileValue Interpreter::reduce(ReduceOp op) const {
         combined = applyBinary(kind, source->type, combined, source->at(point));
     }
     return inDouble ? fromDouble(sum, source->type) : combined;
+  };
+  return result;
+}
+
+TileValue Interpreter::scan(ScanOp op) const {
+  TileRef source = tile(op.getSource()), factors = op.getFactors() ? tile(op.getFactors()) : nullptr;
+  TileValue result = *source;
+  for (size_t axis = 0; factors && axis < result.shape.size(); ++axis)
+    meet(result, axis, *factors);
+  // Each line is scanned once, as far as it has been asked for. Sums and products of floats run in `double`.
+  struct Line {
+    std::vector<Bits> elements;
+    double running = 0;
+  };
+  result.element = [source, factors, axis = op.getAxis(), start = result.box[op.getAxis()].start, type = source->type,
+                    kind = combinerOf(op.getKind()), lines = std::make_shared<std::map<int64_t, Line>>()](Point point) {
+    int64_t wanted = std::exchange(point[axis], 0) - start;
+    auto &[elements, running] = (*lines)[linearize(source->shape, point)];
+    while (std::ssize(elements) <= wanted) {
+      point[axis] = start + std::ssize(elements);
+      Bits next = source->at(point);
+      if (elements.empty()) {
+        running = source->real(next);
+      } else if (is_float(type) && (kind == BinaryKind::Add || kind == BinaryKind::Mul)) {
+        if (factors && running != 0)
+          running *= factors->real(factors->at(point));
+        running = kind == BinaryKind::Add ? running + source->real(next) : running * source->real(next);
+        next = fromDouble(running, type);
+      } else {
+        Bits before =
+            factors ? applyBinary(BinaryKind::Mul, type, factors->at(point), elements.back()) : elements.back();
+        next = applyBinary(kind, type, before, next);
+      }
+      elements.push_back(next);
+    }
+    return elements[wanted];
+  };
+  return result;
+}
+
+TileValue Interpreter::argsort(ArgsortOp op) const {
+  TileRef keys = tile(op.getKeys());
+  TileValue result = *keys;
+  size_t axis = op.getAxis();
+  result.type = tile::i64;
+  if (int64_t size = shapeOf(op)[axis]; ShapedType::isStatic(size))
+    result.shape[axis] = size;
+  result.box[axis] = {0, std::min(result.shape[axis], keys->box[axis].length())};
+  using KeysAndPositions = std::vector<std::pair<int64_t, int64_t>>;
+  result.element = [keys, axis, lines = std::make_shared<std::map<int64_t, KeysAndPositions>>()](Point point) -> Bits {
+    int64_t rank = std::exchange(point[axis], 0);
+    KeysAndPositions &line = (*lines)[linearize(keys->shape, point)];
+    if (line.empty()) {
+      KeysAndPositions all;
+      for (point[axis] = keys->box[axis].start; point[axis] < keys->box[axis].end; ++point[axis])
+        all.emplace_back(keys->integer(keys->at(point)), point[axis]);
+      llvm::sort(all);
+      line = std::move(all);
+    }
+    return line[rank].second;
   };
   return result;
 }

@@ -69,13 +69,13 @@ tile.kernel "k" {
 // -----
 
 tile.kernel "k" {
-  %f16_4 = tile.full(1.0 : f16) : tensor<4xf16>
+  %i8_4 = tile.full(1 : i8) : tensor<4xi8>
   %c4 = arith.constant 4 : i64
   %c8 = arith.constant 8 : i64
-  %halves = tile.argument output "halves"[%c4, %c8] : !tile.tensor<4x8xf16>
+  %bytes = tile.argument output "bytes"[%c4, %c8] : !tile.tensor<4x8xi8>
   %c0 = arith.constant 0 : i64
-  // expected-error @below {{adds f32, i32 or i64, not 'f16'}}
-  tile.assemble %f16_4, %halves[%c0, %c0] {add} : tensor<4xf16>, !tile.tensor<4x8xf16>
+  // expected-error @below {{adds elements of 16 bits or more, not 'i8'}}
+  tile.assemble %i8_4, %bytes[%c0, %c0] {add} : tensor<4xi8>, !tile.tensor<4x8xi8>
 }
 
 // -----
@@ -234,4 +234,22 @@ tile.kernel "k" {
   %c4 = arith.constant 4 : i64
   // expected-error @below {{needs a source and a result of rank 2}}
   %0 = tile.gather_in_l1 %f32_8, %i32_1x4, %i32_1x4, %c4 : tensor<8xf32>, tensor<1x4xi32>, tensor<1x4xi32> -> tensor<4x8xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %x = tile.full(1.0 : f32) : tensor<4xf32>
+  // expected-error @below {{takes keys of i32 or i64, not 'f32'}}
+  %0 = tile.argsort %x along 0 : tensor<4xf32> -> tensor<4xi64>
+}
+
+// -----
+
+tile.kernel "k" {
+  %c4 = arith.constant 4 : i64
+  %x = tile.full(1 : i64) : tensor<4xi64>
+  %out = tile.argument output "out"[%c4] : !tile.tensor<4xi64>
+  // expected-error @below {{keeps an extreme only atomically, and only of f32 or i32}}
+  tile.assemble %x, %out[%c4] {add, combiner = 1 : i32} : tensor<4xi64>, !tile.tensor<4xi64>
 }

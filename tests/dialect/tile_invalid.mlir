@@ -146,7 +146,7 @@ tile.kernel "k" {
 
 tile.kernel "k" {
   %f32_4 = tile.full(1.0 : f32) : tensor<4xf32>
-  // expected-error @below {{needs types of one width, not 'f32' and 'f16'}}
+  // expected-error @below {{needs types of one width, or i32 and a 16-bit float, not 'f32' and 'f16'}}
   %0 = tile.bitcast %f32_4 : tensor<4xf32> -> tensor<4xf16>
 }
 
@@ -288,4 +288,20 @@ tile.kernel "k" {
   %f32_4x8 = tile.full(1.0 : f32) : tensor<4x8xf32>
   // expected-error @below {{gives 'tensor<4x4xf32>', not 'tensor<8x8xf32>'}}
   %0 = tile.matmul %f32_4x8, %f32_4x8 {b_trans} : tensor<4x8xf32>, tensor<4x8xf32> -> tensor<8x8xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %x = tile.full(1.0 : f32) : tensor<4xf32>
+  // expected-error @below {{takes factors only for a sum, and of the source's type}}
+  %0 = tile.scan max %x times %x : tensor<4xf32> along 0 : tensor<4xf32> -> tensor<4xf32>
+}
+
+// -----
+
+tile.kernel "k" {
+  %x = tile.full(1.0 : f32) : tensor<4xf32>
+  // expected-error @below {{needs both an initial and a last value, each like one slice of the source, or neither}}
+  %0, %1 = tile.scan sum %x along 0 : tensor<4xf32> -> tensor<4xf32>, tensor<1xf32>
 }

@@ -41,12 +41,16 @@ TEST(Mistakes, InShapes) {
 
 TEST(Mistakes, InTypes) {
   EXPECT_TRUE(mistake([] { tile({4}, i8) + 300; }, {"300", "i8"}));
+  EXPECT_TRUE(mistake([] { tile({4}, i32) < 0x80000000; }, {"2147483648", "i32"}));
   EXPECT_TRUE(mistake([] { tile({4}, f16) * 1e6; }, {"1e+06", "f16"}));
   EXPECT_TRUE(mistake([] { tile({4}, f16) + 1e-9; }, {"1e-09", "f16"}));
   EXPECT_TRUE(mistake([] { full({4}, 0.5, i32); }, {"0.5", "i32"}));
   EXPECT_TRUE(mistake([] { full({4}, INFINITY, f4e2m1); }, {"inf", "f4e2m1"}));
   EXPECT_TRUE(mistake([] { tile({4}) & 1; }, {"takes integers, not f32"}));
-  EXPECT_TRUE(mistake([] { bitcast(tile({4}), f16); }, {"32 bits", "16"}));
+  EXPECT_TRUE(mistake([] { bitcast(tile({4}), boolean); }, {"f32[4]", "never for booleans"}));
+  EXPECT_TRUE(mistake([] { bitcast(tile({6}, u8), i32); }, {"u8 to i32", "multiple of 4"}));
+  EXPECT_TRUE(mistake([] { mul_high(tile({4}), 3); }, {"mul_high takes integers"}));
+  EXPECT_TRUE(mistake([] { random_uniform(0.5, iota({4}, 0)); }, {"integer for the seed"}));
   EXPECT_TRUE(mistake([] { read_index(in(), {0, 0}); }, {"integers", "f32[?, ?]"}));
   EXPECT_TRUE(mistake([] { gather(in(), tile({4}), 0); }, {"indices must be integers"}));
   EXPECT_TRUE(mistake([] { top_k(tile({4}), 0, 0); }, {"positive k"}));
@@ -54,6 +58,7 @@ TEST(Mistakes, InTypes) {
 }
 
 TEST(Mistakes, InViewsAndWrites) {
+  EXPECT_TRUE(mistake([] { atomic_max(tile({4}, i64), {0}, inout("x", i64, {4})); }, {"f32 or i32, not i64"}));
   EXPECT_TRUE(mistake([] { view(in(), {4, 4}, {0}); }, {"2 offsets", "not 1"}));
   EXPECT_TRUE(mistake([] { view(in(), {4, 4, 4}, {0, 0}); }, {"cannot have 3 axes"}));
   EXPECT_TRUE(mistake([] { view(in(), {4, 4}, {0, 0}, {2}); }, {"valid_shape has 1"}));

@@ -153,20 +153,6 @@ TEST_P(Operations, ArgmaxTakesTheFirstExtremeOrNan) {
   EXPECT_TRUE(near(found, {10, 0, 22}));
 }
 
-TEST_P(Operations, Cumsum) {
-  Array x = integers(i32, {3, 300});
-  Values rows = valuesOf(x), columns = rows;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    rows[i] += i % 300 ? rows[i - 1] : 0;
-    columns[i] += i >= 300 ? columns[i - 300] : 0;
-  }
-  EXPECT_TRUE(near(compute({3, 300}, {{"x", x}}, [] { return cumsum(input("x", i32), 1); }), rows));
-  EXPECT_TRUE(
-      near(compute({3, 300}, {{"x", x}}, [] { return cumsum(view(input("x", i32), {5, all}, {0, 0}), 0); }), columns));
-  Values found = compute({1, 1, 1, 2, 3}, {}, [] { return cumsum(iota({1, 1, 1, 2, 3}, 4) + 1, 4); });
-  EXPECT_TRUE(near(found, {1, 3, 6, 1, 3, 6}));
-}
-
 TEST_P(Operations, TopK) {
   Array x = array(bf16, {2, 5}, {3, -1, 3, kNan, -kInf, -2, -8, 0.5, -2, 7});
   for (int k : {3, 10}) {

@@ -247,6 +247,11 @@ void Generator::write(Choices c, const Value &x, const Memory &memory, const Win
   double terms = static_cast<double>(scope.trips * (scatters ? std::max<int64_t>(x.shape[axis].value, 1) : 1));
   Value y = convert(x, memory.type);
   y = limit(first, y, adds ? kAdded / terms : memory.most == kAccumulated ? kAssigned : memory.most);
+  if (adds && !scatters && bit_width(memory.type) == 32 && scope.promisedLevel == 0 && c.chance(30)) {
+    auto *update = c.chance(50) ? atomic_max : atomic_min;
+    steps.emplace_back([=] { update(*y, offsetsOf(window.offsets), *memory); });
+    return;
+  }
   if (!scatters) {
     steps.emplace_back([=] {
       (adds ? atomic_add : static_cast<decltype(&atomic_add)>(assemble))(*y, offsetsOf(window.offsets), *memory);

@@ -96,6 +96,13 @@ Value Generator::packing(Choices c, Choices first, const Want &want) {
   std::vector levels(shape.size(), scope.level);
   if (last.value == 0)
     return tile(first, want);
+  if (c.chance(30)) {
+    bool splits = last.value % 4 == 0 && c.chance(50);
+    shape.back() = sized(splits ? last.value / 4 : last.value * 4, last.named);
+    Value x = tile(first, {shape, splits ? i32 : u8, want.depth});
+    return make(want.shape, splits ? u8 : i32, splits ? 255 : INFINITY, levels,
+                [=] { return bitcast(*x, splits ? u8 : i32); });
+  }
   if (last.value % 2 == 0 && c.chance(60)) {
     shape.back() = sized(last.value / 2, last.named);
     Value bytes = viewOfNew(first, shape, u8, 0, 255);

@@ -142,7 +142,7 @@ void Generator::boundedLoop(Choices c, Choices body) {
 void Generator::segmentLoop(Choices c, Choices body) {
   int64_t groups = c.between(2, 3), rows = palette[c.below(std::ssize(palette))].first.value, most = rows * 3 / 2;
   Size count = sized(groups, c.chance(60));
-  Memory sizes = declare(c.fork(), Use::Read, {count}, i32, -(most / 4), most);
+  Memory sizes = declare(c.fork(), Use::Read, {count}, c.chance(30) ? i64 : i32, -(most / 4), most);
   Tiling group{{{}, scope.level + 1}, 1, count};
   Position left{{}, scope.level + 2};
   Tiling part{{{}, scope.level + 2}, rows, sized(groups * rows, c.chance(60)), left};

@@ -72,7 +72,7 @@ Value Generator::scan(Choices c, Choices first, const Want &want) {
   int axis = static_cast<int>(c.below(std::ssize(want.shape)));
   Size size = want.shape[axis];
   if (!size.named && size.value <= 12 && c.chance(60)) {
-    Want source{want.shape, want.type == i64 ? i32 : want.type, want.depth};
+    Want source = want;
     source.shape[axis] = kUnit;
     source.shape[axis] = anySize(c.fork(), room() / elementsOf(want.shape));
     Value x = tile(first, source);
@@ -83,12 +83,32 @@ Value Generator::scan(Choices c, Choices first, const Want &want) {
                   return givesIndices ? best.indices : best.values;
                 });
   }
+  // A named size may be long, and so has many passes to compile.
+  if (!size.named && c.chance(30)) {
+    Value x = tile(first, want);
+    Order order = c.pick({Order::ascending, Order::descending});
+    bool givesIndices = c.chance(50);
+    return make(x.shape, givesIndices ? i64 : x.type, givesIndices ? countOf(size) : x.most,
+                std::vector(x.rank(), scope.level),
+                [=] { return givesIndices ? argsort(*x, axis, order) : sort(*x, axis, order); });
+  }
   Value x = limit(c.fork(), tile(first, want), kExactSum / countOf(size));
-  int64_t work = elementsOf(want.shape) * (size.named ? 128 : std::min<int64_t>(size.value, 128));
-  if (work > 4 * room() || (size.named && x.rank() == kMaxRank))
-    return x;
-  return make(x.shape, reducedType(x.type), x.most * countOf(size), std::vector(x.rank(), scope.level),
-              [=] { return cumsum(*x, axis); });
+  std::vector levels(x.rank(), scope.level);
+  DType type = reducedType(x.type);
+  switch (c.weighted({4, 2, 1, 2})) {
+  case 0:
+    return make(x.shape, type, x.most * countOf(size), levels, [=] { return cumsum(*x, axis); });
+  case 1: {
+    bool isLargest = c.chance(50);
+    return make(x.shape, type, x.most, levels, [=] { return isLargest ? cummax(*x, axis) : cummin(*x, axis); });
+  }
+  case 2:
+    return make(x.shape, i32, 1, levels, [=] { return cumprod(where(*x > 0, 1, -1), axis); });
+  default:
+    // Factors of 1 and -1 keep it exact.
+    return make(x.shape, type, x.most * countOf(size), levels,
+                [=] { return linear_recurrence(cast(where(*x > 0, 1, -1), type), cast(*x, type), axis); });
+  }
 }
 
 Size Generator::anyDepth(Choices c, const Sizes &shape) {

@@ -226,6 +226,13 @@ Value Generator::arithmetic(Choices c, Choices first, const Want &want) {
 }
 
 Value Generator::function(Choices c, Choices first, const Want &want) {
+  if (c.chance(15)) {
+    Value x = tile(first, {want.shape, c.pick({i32, i64}), want.depth});
+    int64_t kind = c.below(3);
+    return combine({x}, kind == 0 ? i32 : x.type, INFINITY, [=] {
+      return kind == 0 ? random_bits(5, *x) : kind == 1 ? mul_high(*x * 1234567, -7654321) : mul_high_unsigned(*x, -3);
+    });
+  }
   if (c.chance(60)) {
     Value x = tile(first, {want.shape, f32, want.depth});
     int64_t kind = c.below(12);

@@ -67,6 +67,8 @@ private:
       check(store->getPointerOperand(), Effect::Write, sizeOf(store->getValueOperand()), store->getAlign());
     } else if (auto *atomic = dyn_cast<AtomicRMWInst>(instruction)) {
       check(atomic->getPointerOperand(), Effect::Atomic, sizeOf(atomic), atomic->getAlign());
+    } else if (auto *swap = dyn_cast<AtomicCmpXchgInst>(instruction)) {
+      check(swap->getPointerOperand(), Effect::Atomic, sizeOf(swap->getNewValOperand()), swap->getAlign());
     } else if (auto *block = dyn_cast<MemIntrinsic>(instruction)) {
       auto *length = dyn_cast<ConstantInt>(block->getLength());
       if (!length)

@@ -118,6 +118,16 @@ struct atomic_float { float __value; };
     return __atomic_fetch_##name(&object->__value, operand, __ATOMIC_RELAXED); \
   }
 __ATOMIC(int, add) __ATOMIC(uint, add) __ATOMIC(float, add) __ATOMIC(uint, and) __ATOMIC(uint, or)
+__ATOMIC(int, max) __ATOMIC(int, min)
+inline uint atomic_load_explicit(device atomic_uint *object, memory_order) {
+  return __atomic_fetch_or(&object->__value, 0, __ATOMIC_RELAXED);
+}
+inline bool atomic_compare_exchange_weak_explicit(device atomic_uint *object, thread uint *expected, uint desired,
+                                                  memory_order, memory_order) {
+  uint hoped = *expected;
+  *expected = __sync_val_compare_and_swap(&object->__value, hoped, desired);
+  return *expected == hoped;
+}
 
 // Each lane holds two neighbours in one row.
 template <typename T, int Columns, int Rows> struct simdgroup_matrix {

@@ -151,6 +151,7 @@ std::vector<Workload> blackwellWorkloads() {
   vector("Rotary", kernels::rotary_embedding, {{"x", tensor(bf16, {4096, 32, 128})}, {"cos", angles}, {"sin", angles}},
          2);
   vector("Router", kernels::top_k_router, {{"logits", tensor(f32, {4096, 256})}});
+  vector("Dropout", kernels::dropout, {{"x", rows}, {"seed", 1}});
   vector("LayerNorm", kernels::layer_norm, {{"x", rows}, {"weight", row}, {"bias", row}});
   vector("RmsNormBackward", kernels::rms_norm_backward, {{"x", rows}, {"weight", row}, {"grad_out", rows}}, 3);
   vector("LayerNormBackward", kernels::layer_norm_backward,
