@@ -87,8 +87,8 @@ constexpr int64_t kOrdinaryBound = int64_t{1} << 30;
 
 /// What compiled code may assume of a named size, or of an integer scalar.
 struct IndexFacts {
-  /// A power of two that its magnitude does not pass, or 0. For a call's size it is the least from 64 to 256 (8192 if
-  /// reduced), and past that kOrdinaryBound.
+  /// A number that its magnitude does not pass, or 0. For a call's size it is the least power of two from 64 to 256,
+  /// and past that kOrdinaryBound. If the size is reduced, they go on to 1024, and then in steps of that to 8192.
   int64_t bound = 0;
   int64_t divisor = 1; ///< For a size, that of the signature or 16, if it divides it; else 1.
   bool positive = false;

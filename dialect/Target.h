@@ -57,8 +57,10 @@ struct Target {
   int64_t groupRegisterBytes = 0;
   /// The bytes of an operand's row that one step along K takes.
   int64_t depthBytes = 128;
-  /// The elements of a hardware tile that no matmul touches, and the least size of its last axis, unless that is 1.
-  int64_t vectorElements = 1, vectorMultiple = 1;
+  /// The elements of a hardware tile that no matmul touches.
+  int64_t vectorElements = 1;
+  /// A tile that holds a whole long row is padded to a multiple of this; or if it is 0, to a power of two.
+  int64_t rowPadding = 0;
   /// Fewer, for the sum of the parts of K, so that a thread has the loads of several parts under way; or 0.
   int64_t partSumElements = 0;
   /// The most rows for which a matmul is better done without the matrix unit; see passes/matmul/ThinMatmuls.h.

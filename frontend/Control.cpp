@@ -185,7 +185,7 @@ Segment Segments::current() {
     return {index, start, size};
   }
   Index end = are_offsets_ ? entry : start + min(max(entry, 0), core::kMaxElements);
-  next_ = min(max(max(end, 0), start), core::kMaxElements);
+  next_ = max(start, min(end, core::kMaxElements));
   return {index, start, next_ - start};
 }
 

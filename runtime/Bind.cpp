@@ -80,7 +80,9 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
 }
 
 core::IndexFacts factsOfSize(int64_t size, bool isReduced, int64_t divisor) {
-  auto bound = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
+  constexpr int64_t step = 1024;
+  int64_t bound = size > step ? (size + step - 1) / step * step
+                              : static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
   return {.bound = size <= (isReduced ? 8192 : 256) ? bound : factsOfScalar(size).bound,
           .divisor = size % divisor == 0 ? divisor
                      : size % 16 == 0    ? 16

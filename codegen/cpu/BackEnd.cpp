@@ -17,7 +17,6 @@ Target cpuTarget() {
           .accumulatorElements = 256 * 256,
           .depthBytes = 512,
           .vectorElements = 4096,
-          .vectorMultiple = 1,
           .vectorRows = 2,
           .vectorSharesPerCore = 4,
           .matrixSharesPerCore = 16};

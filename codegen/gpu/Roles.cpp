@@ -23,10 +23,15 @@ SmallVector<RoleOp> rolesOf(KernelOp kernel, Engine engine) {
 }
 
 int64_t threadsForLargestTile(RoleOp role, int64_t most) {
+  constexpr int64_t longRow = 2048, run = 8;
   int64_t elements = 1;
   role.walk([&](Operation *op) {
-    for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
+    for (Value tile : llvm::make_filter_range(op->getResults(), isTile)) {
       elements = std::max(elements, tileType(tile).getNumElements());
+      // The threads must share a long row's runs evenly, or some would repeat the others' work.
+      if (int64_t row = shapeOf(tile).empty() ? 1 : shapeOf(tile).back(); row > longRow)
+        most = std::clamp((row & -row) / run, Layout::kWarpSize, most);
+    }
   });
   return std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(elements)) / 16, Layout::kWarpSize, most);
 }

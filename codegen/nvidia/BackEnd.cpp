@@ -26,6 +26,8 @@ Target hopper() {
           .groupRegisterBytes = 208 * 128 * 4,
           .depthBytes = 128,
           .vectorElements = 4096,
+          // 16 bytes of bf16 for each thread of a warpgroup.
+          .rowPadding = 1024,
           .partSumElements = 256,
           .decodesAhead = true,
           // Of 227 KiB. The back end keeps the rest for barriers and for staging stores.

@@ -87,7 +87,7 @@ void Consumer::wait(WaitOp op) {
   cursor.awaitFull();
   if (holdsSums(op.getRing())) {
     gpu.syncWarp();
-    gpu.execute(kFenceAfter);
+    fenceAfterSync(gpu);
   } else if (needsProxyFence) {
     gpu.fenceForAsyncReads();
   }
@@ -98,7 +98,7 @@ void Consumer::wait(WaitOp op) {
 void Consumer::release(ReleaseOp op) {
   const Cursor &cursor = releaseCursors.at(op.getRing());
   if (holdsSums(op.getRing())) {
-    gpu.execute(kFenceBefore);
+    fenceBeforeSync(gpu);
     gpu.syncWarp();
   }
   // Only the first block of a pair waits for room for a sum.

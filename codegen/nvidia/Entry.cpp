@@ -3,8 +3,6 @@
 #include "codegen/nvidia/Roles.h"
 #include "passes/analysis/Signature.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 #include <fmt/core.h>
 
 namespace tilec::ptx {
@@ -108,11 +106,10 @@ private:
           bool frees = slot >= depth;
           int64_t arrivals = arrivalsOf(frees ? ring.getConsumer() : ring.getProducer(), frees);
           Number barrier = all.sharedAt(block.barrierOffset + barrierOffsetOf(ring) + slot * kBarrierBytes);
+          Number count = all.i32(arrivals);
           if (!frees && ring.getConsumer() == Engine::Matrix && launch.getCluster() > 1)
-            all.execute("mbarrier.init.shared::cta.b64 [$0], $1;",
-                        {barrier, all.i32(arrivals + 1) - entry.clusterRank});
-          else
-            all.execute(fmt::format("mbarrier.init.shared::cta.b64 [$0], {};", arrivals), barrier.get());
+            count = count + 1 - entry.clusterRank;
+          NVVM::MBarrierInitOp::create(b, all.sharedPointer(barrier), count, /*predicate=*/nullptr);
         }
       NVVM::FenceMbarrierInitOp::create(b);
     });

@@ -1,8 +1,6 @@
 // The ops by which the warpgroups of a consumer, or the blocks of a launch, share work.
 #include "codegen/nvidia/Roles.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 namespace tilec::ptx {
 
 /// Each warpgroup has a named barrier, at which it waits and the other arrives.

@@ -56,8 +56,8 @@ void Producer::acquire(AcquireOp op) {
         copy.getKind() == CopyKind::Tma || copy.getKind() == CopyKind::Gather ? matrix.lines * matrix.lineBytes : 0;
   }
   once([&] {
-    gpu.execute(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", bytes),
-                cursor.fullBarrier().get());
+    NVVM::MBarrierArriveExpectTxOp::create(b, TypeRange(), gpu.sharedPointer(cursor.fullBarrier()), gpu.i32(bytes),
+                                           NVVM::MemScopeKind::CTA, /*relaxed=*/false, /*predicate=*/nullptr);
   });
 }
 
@@ -69,13 +69,13 @@ void Producer::commit(CommitOp op) {
     async |= mayUseCpAsync(copy);
     plain |= copy.getKind() == CopyKind::Plain;
   }
-  Value barrier = cursor.fullBarrier();
+  Value barrier = gpu.sharedPointer(cursor.fullBarrier());
   if (async)
-    gpu.execute(fmt::format("cp.async.mbarrier.arrive{0}.shared::cta.b64 [$0];", plain ? "" : ".noinc"), barrier);
+    NVVM::CpAsyncMBarrierArriveOp::create(b, barrier, /*noinc=*/!plain);
   if (plain)
     gpu.fenceForAsyncReads();
   if (threaded && (plain || !async))
-    gpu.execute("mbarrier.arrive.shared::cta.b64 _, [$0];", barrier);
+    NVVM::MBarrierArriveOp::create(b, TypeRange(), barrier, /*count=*/nullptr);
   cursor.advance(gpu.boolean(true));
 }
 
@@ -121,7 +121,7 @@ void Producer::byTmaIf(CopyOp op, Number condition, function_ref<void()> byTma, 
   BufferType type = op.getBuffer().getType();
   int64_t bytes = type.getRows() * type.getColumns() * storageBits(type.getElementType()) / 8;
   auto announced = [&] {
-    gpu.execute(fmt::format("mbarrier.expect_tx.shared::cta.b64 [$0], {0};", bytes), fullBarrierOf(op).get());
+    NVVM::MBarrierExpectTxOp::create(b, gpu.sharedPointer(fullBarrierOf(op)), gpu.i32(bytes));
     byTma();
   };
   emitIf(b, condition, [&] { once(announced); }, otherwise);

@@ -1,6 +1,5 @@
 #include "codegen/nvidia/PtxMachine.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <fmt/core.h>

@@ -4,7 +4,7 @@
 #include "codegen/nvidia/Block.h"
 #include "core/Artifact.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 namespace tilec::ptx {
 
@@ -47,7 +47,8 @@ public:
   Value barrierWithAny(Value condition);
 
   /// Inline PTX, in which $0 and on are the results and then the operands. The first `tied` operands are the results'
-  /// values on entry, and have no number of their own. It stays in order with all other such PTX.
+  /// values on entry, and have no number of their own. It stays in order with all other such PTX. It is for what NVVM's
+  /// ops cannot say without a branch or a generic address, such as a predicated instruction or a loop that polls.
   SmallVector<Value> execute(const Twine &text, ValueRange operands = {}, TypeRange results = {}, size_t tied = 0);
   /// PTX with no effect, which may be moved, merged or dropped.
   SmallVector<Value> evaluate(const Twine &text, ValueRange operands, TypeRange results);
@@ -73,6 +74,10 @@ public:
   /// Waits until all but so many of this thread's TMA stores have read their shared memory.
   void awaitStoresRead(int pending);
   Number sharedAt(int64_t offset) { return Number(b, entry.shared) + offset; }
+  /// An address in shared memory, as NVVM's ops take it.
+  Value sharedPointer(Value address) {
+    return LLVM::IntToPtrOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), 3), address);
+  }
 
   Number thread() override { return {b, ownThread}; }
   Value readSlot(int slot) override;

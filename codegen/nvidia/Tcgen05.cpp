@@ -77,23 +77,24 @@ void allocateTensorMemory(PtxMachine &all, LaunchOp launch) {
                             launch.getCluster(), TensorMemoryPlan(launch).allocatedColumns),
                 allocationSlot(all).get());
   });
-  all.execute(kFenceBefore);
+  fenceBeforeSync(all);
 }
 
 void findTensorMemory(PtxMachine &all) {
-  all.execute(kFenceAfter);
+  fenceAfterSync(all);
   all.entry.tensorMemory = all.uniform(all.loadShared(allocationSlot(all), 32)[0]);
 }
 
 void freeTensorMemory(PtxMachine &all, LaunchOp launch, function_ref<void()> barrier) {
   all.syncWarp();
-  all.execute(kFenceBefore);
+  fenceBeforeSync(all);
   barrier();
   // The warp's number and the address are found again, so that no role holds a register for them.
   Number thread(all.b, all.execute("mov.u32 $0, %tid.x;", {}, all.b.getI32Type())[0]);
   emitIf(all.b, (thread >> 5).equals(1), [&] {
-    all.execute(fmt::format("{0}\ntcgen05.dealloc.cta_group::{1}.sync.aligned.b32 $0, {2};", kFenceAfter,
-                            launch.getCluster(), TensorMemoryPlan(launch).allocatedColumns),
+    fenceAfterSync(all);
+    all.execute(fmt::format("tcgen05.dealloc.cta_group::{}.sync.aligned.b32 $0, {};", launch.getCluster(),
+                            TensorMemoryPlan(launch).allocatedColumns),
                 all.loadShared(allocationSlot(all), 32));
   });
 }
@@ -141,7 +142,7 @@ bool MatrixEngine::emit(Operation *op) {
   } else if (isa<AcquireOp>(op)) {
     inLeader([&] {
       cursor.awaitEmpty();
-      gpu.execute(kFenceAfter);
+      fenceAfterSync(gpu);
     });
   } else {
     inLeader([&] { signalWhenDone(isa<CommitOp>(op) ? cursor.fullBarrier() : cursor.emptyBarrier()); });
@@ -155,7 +156,7 @@ void MatrixEngine::awaitOperands(const Cursor &cursor) {
   cursor.awaitFull();
   if (needsProxyFence)
     gpu.fenceForAsyncReads();
-  gpu.execute(kFenceAfter);
+  fenceAfterSync(gpu);
   if (launch.getCluster() > 1)
     arriveInBlock(gpu, cursor.fullBarrier(), gpu.i32(0), Number(gpu.b, gpu.entry.clusterRank).differs(0));
 }

@@ -14,8 +14,12 @@ namespace tilec::ptx {
 constexpr int64_t kColumnBytes = 512;
 
 /// They go before a thread tells another that it is done with tensor memory, and after it has been told.
-constexpr llvm::StringLiteral kFenceBefore = "tcgen05.fence::before_thread_sync;";
-constexpr llvm::StringLiteral kFenceAfter = "tcgen05.fence::after_thread_sync;";
+inline void fenceBeforeSync(PtxMachine &gpu) {
+  NVVM::Tcgen05FenceOp::create(gpu.b, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
+}
+inline void fenceAfterSync(PtxMachine &gpu) {
+  NVVM::Tcgen05FenceOp::create(gpu.b, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
+}
 
 /// How a launch shares out tensor memory: the rings of sums, then one multiply's scales.
 struct TensorMemoryPlan {

@@ -51,9 +51,9 @@ void Consumer::stageSlab(const SharedMatrix &slab, Number address, Type element,
     return writeShared(gpu, slab, address, element, layout, elements);
   }
   for (int64_t column = 0; column < slab.slabElements(); column += 16) {
-    SmallVector<Value> operands{address + slab.offsetOf({gpu.lane() & 15, (gpu.lane() >> 4) * 8 + column})};
-    operands.append(pack(b, elements.slice(column / 2, 8), element));
-    gpu.execute("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", operands);
+    Value row = gpu.sharedPointer(address + slab.offsetOf({gpu.lane() & 15, (gpu.lane() >> 4) * 8 + column}));
+    NVVM::StMatrixOp::create(b, row, pack(b, elements.slice(column / 2, 8), element), NVVM::MMALayout::row,
+                             NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
   }
 }
 

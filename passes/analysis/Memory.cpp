@@ -36,6 +36,22 @@ bool isWrittenBetween(Value tensor, Operation *from, Operation *to) {
   return last != to && Footprint(last).writes.contains(root);
 }
 
+bool areDisjoint(StoreOp first, StoreOp second) {
+  if (first.getTensor() != second.getTensor() || first->getBlock() != second->getBlock() || first.getIndices() ||
+      second.getIndices() || storageBits(elementOf(first.getTensor())) < 8)
+    return false;
+  auto endsBefore = [](StoreOp low, StoreOp high) {
+    Access access(low);
+    return llvm::any_of(llvm::seq(access.offsets.size()), [&](size_t axis) {
+      int64_t along = access.tileAxisOf(axis), size = along < 0 ? 1 : shapeOf(low.getSource())[along];
+      Linear begin(access.offsets[axis]);
+      return (ShapedType::isStatic(size) && provablyAtMost(begin + size, high.getOffsets()[axis])) ||
+             provablyAtMost(begin + access.extents[axis], high.getOffsets()[axis]);
+    });
+  };
+  return endsBefore(first, second) || endsBefore(second, first);
+}
+
 bool isIsolated(StoreOp store) {
   Operation *op = store->getParentOp();
   for (; !isa<LaunchOp>(op); op = op->getParentOp())
@@ -44,7 +60,8 @@ bool isIsolated(StoreOp store) {
   Value root = rootOf(store.getTensor());
   WalkResult others = op->walk([&](Operation *other) {
     bool touches = llvm::any_of(other->getOperands(), [&](Value operand) { return rootOf(operand) == root; });
-    return touches && other != store ? WalkResult::interrupt() : WalkResult::advance();
+    bool isApart = other == store || (isa<StoreOp>(other) && areDisjoint(store, cast<StoreOp>(other)));
+    return touches && !isApart ? WalkResult::interrupt() : WalkResult::advance();
   });
   return !others.wasInterrupted();
 }

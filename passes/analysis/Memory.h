@@ -27,7 +27,10 @@ SmallVector<Value> carriedAs(OpResult result);
 /// Whether a tensor may be written after `from` runs and before `to` does, where `from` dominates `to`.
 bool isWrittenBetween(Value tensor, Operation *from, Operation *to);
 
-/// Whether a store is the only access of its launch to its tensor, and never writes one place twice.
+/// Whether two stores of one block provably write different bytes of one tensor.
+bool areDisjoint(StoreOp first, StoreOp second);
+
+/// Whether a store never writes one place twice, and nothing else in its launch may touch what it writes.
 bool isIsolated(StoreOp store);
 
 /// The axis of a tensor along which neighbours are, or are most likely to be, adjacent in memory.

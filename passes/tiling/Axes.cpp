@@ -91,7 +91,7 @@ int64_t upperBoundOf(Value size) {
   int64_t bound = 2;
   while (!provablyAtMost(size, bound))
     bound *= 2;
-  return bound;
+  return static_cast<int64_t>(std::clamp<Wide>(rangeOf(size).greatest, 2, bound));
 }
 
 } // namespace

@@ -69,7 +69,7 @@ public:
       else if (axis->bound == kUnlimited && !isLast)
         room = std::min(room, elements / 8);
       room = std::max(room, axis->stepMultiple);
-      axis->tile = axis->bound < room ? static_cast<int64_t>(llvm::PowerOf2Ceil(axis->bound)) : room;
+      axis->tile = axis->bound < room ? paddedSizeOf(*axis, fromEnd[axis] == 0) : room;
     }
   }
 
@@ -96,6 +96,12 @@ public:
 
 private:
   static constexpr int64_t kLeastTransposed = 32;
+
+  int64_t paddedSizeOf(const Axis &axis, bool isInnermost) const {
+    bool isLongRow = isInnermost && target.rowPadding && axis.bound > 2 * target.rowPadding;
+    return static_cast<int64_t>(isLongRow ? llvm::alignTo(axis.bound, target.rowPadding)
+                                          : llvm::PowerOf2Ceil(axis.bound));
+  }
 
   /// The pairs of axes of which one tensor is contiguous along the first, and another along the second.
   SmallVector<std::pair<Axis *, Axis *>> transposedAxes() const {

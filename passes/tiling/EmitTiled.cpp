@@ -161,7 +161,8 @@ private:
     SmallVector<Axis *> shared = axes.splitOf(store.getSource());
     Value tensor = rootOf(store.getTensor());
     for (StoreOp earlier : group) {
-      if (rootOf(earlier.getTensor()) == tensor || readsAcross(store, earlier) || readsAcross(earlier, store))
+      if ((rootOf(earlier.getTensor()) == tensor && !areDisjoint(earlier, store)) || readsAcross(store, earlier) ||
+          readsAcross(earlier, store))
         return false;
       llvm::erase_if(shared, [&](Axis *axis) { return !llvm::is_contained(axes.of(earlier.getSource()), axis); });
     }

@@ -41,7 +41,7 @@ TEST(Mistakes, InShapes) {
 
 TEST(Mistakes, InTypes) {
   EXPECT_TRUE(mistake([] { tile({4}, i8) + 300; }, {"300", "i8"}));
-  EXPECT_TRUE(mistake([] { tile({4}, i32) < 0x80000000; }, {"2147483648", "i32"}));
+  EXPECT_TRUE(mistake([] { (void)(tile({4}, i32) < 0x80000000); }, {"2147483648", "i32"}));
   EXPECT_TRUE(mistake([] { tile({4}, f16) * 1e6; }, {"1e+06", "f16"}));
   EXPECT_TRUE(mistake([] { tile({4}, f16) + 1e-9; }, {"1e-09", "f16"}));
   EXPECT_TRUE(mistake([] { full({4}, 0.5, i32); }, {"0.5", "i32"}));
@@ -67,7 +67,7 @@ TEST(Mistakes, InViewsAndWrites) {
   EXPECT_TRUE(mistake([] { assemble(tile({4}, f16), {0, 0}, out()); }, {"f16[4]", "cast(tile, f32)"}));
   EXPECT_TRUE(mistake([] { assemble(tile({4, 4, 4}), {0, 0}, out()); }, {"rank 2"}));
   EXPECT_TRUE(mistake([] { out()[{0, {0, 4}}] = tile({5}); }, {"f32[5] to [4]"}));
-  EXPECT_TRUE(mistake([] { atomic_add(tile({4}, f16), {0}, inout("y", f16, {4})); }, {"not f16"}));
+  EXPECT_TRUE(mistake([] { atomic_add(tile({4}, i8), {0}, inout("y", i8, {4})); }, {"not i8"}));
 }
 
 TEST(Mistakes, InProducts) {

@@ -11,8 +11,9 @@ Matrix orderOf(const Matrix &x, int64_t count, Order order) {
   Matrix result(x.rows, count, [](int64_t, int64_t) { return 0.0; });
   for (int64_t i = 0; i < x.rows; ++i) {
     Values columns = sequence(x.columns);
-    std::ranges::stable_sort(
-        columns, {}, [&](double j) { return x(i, static_cast<int64_t>(j)) * (order == Order::ascending ? 1 : -1); });
+    std::ranges::sort(columns, {}, [&](double j) {
+      return std::pair(x(i, static_cast<int64_t>(j)) * (order == Order::ascending ? 1 : -1), j);
+    });
     std::copy_n(columns.begin(), count, result.values.begin() + i * count);
   }
   return result;

@@ -102,5 +102,28 @@ TEST(RearrangedCode, UpdatesInPlaceShareOneLaunch) {
             1);
 }
 
+/// Writes the sum of two rows, and their difference `gap` rows further on.
+const Kernel butterfly("butterfly", [] {
+  Tensor x = input("x", f32, {2, "N"}), out = output("out", f32, {2, "N"});
+  Tile first = view(x, {1, all}, {0, 0}), second = view(x, {1, all}, {1, 0});
+  assemble(first + second, {0, 0}, out);
+  assemble(first - second, {option("gap", 1), 0}, out);
+});
+
+TEST_P(Rearrangements, StoresToOneTensorKeepTheirOrderWhereTheyMeet) {
+  const int64_t count = 9001;
+  Array x = array(f32, {2, count}, sequence(2 * count)), out = blank(f32, {2, count});
+  butterfly({{"x", x}, {"out", out}});
+  EXPECT_TRUE(holds(out, Matrix(2, count, [&](int64_t i, int64_t j) { return i ? -count : 2 * j + count; }).values));
+  butterfly({{"x", x}, {"out", out}, {"gap", 0}});
+  EXPECT_TRUE(holds(out, std::vector<double>(2 * count, -count)));
+}
+
+TEST(RearrangedCode, StoresToDifferentPartsOfATensorShareOneLaunchWithNoBarrier) {
+  Arguments arguments{{"x", describe_array(f32, {2, 1 << 24})}};
+  EXPECT_EQ(butterfly.report("sm_90a", arguments).launches.size(), 1);
+  EXPECT_EQ(butterfly.emit("gpu", "sm_90a", arguments).find("tile.barrier"), std::string::npos);
+}
+
 } // namespace
 } // namespace tile::test

@@ -148,8 +148,7 @@ std::vector<Workload> blackwellWorkloads() {
   vector("AddRmsNormAlone", kernels::add_rms_norm, {{"x", rows}, {"residual", rows}, {"weight", row}});
   vector("Softmax", kernels::softmax, {{"x", rows}});
   vector("Swiglu", kernels::swiglu, {{"gate", rows}, {"up", rows}});
-  vector("Rotary", kernels::rotary_embedding, {{"x", tensor(bf16, {4096, 32, 128})}, {"cos", angles}, {"sin", angles}},
-         2);
+  vector("Rotary", kernels::rotary_embedding, {{"x", tensor(bf16, {4096, 32, 128})}, {"cos", angles}, {"sin", angles}});
   vector("Router", kernels::top_k_router, {{"logits", tensor(f32, {4096, 256})}});
   vector("Dropout", kernels::dropout, {{"x", rows}, {"seed", 1}});
   vector("LayerNorm", kernels::layer_norm, {{"x", rows}, {"weight", row}, {"bias", row}});
