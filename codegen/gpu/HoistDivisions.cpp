@@ -33,6 +33,8 @@ void hoist(Value value, scf::ForOp loop) {
 } // namespace
 
 LogicalResult hoistDivisions(KernelOp kernel, const Target &) {
+  if (getenv("NOHOIST"))
+    return success();
   SmallVector<BinaryOp> divisions;
   kernel.walk([&](BinaryOp op) {
     if (isIntegerDivision(op) && op.getType().getNumElements() <= kMostElements)

@@ -28,8 +28,9 @@ double instructionsOf(Operation *op) {
 /// From an await that leaves the warpgroup with no multiply running, to its next start in the same iteration.
 Stretch stretchFrom(AwaitOp await) {
   Stretch stretch{await};
-  if (await.getPending() > 0)
-    return {};
+  for (Operation *op = await->getPrevNode(); op && op != await.getToken().getDefiningOp(); op = op->getPrevNode())
+    if (isa<StartMultiplyOp>(op))
+      return {};
   for (Operation *op = await->getNextNode(); op && !op->getNumRegions(); op = op->getNextNode()) {
     // The assembler moves arithmetic freely across a barrier, but not across a wait.
     if (isa<WaitOp, StartMultiplyOp>(op)) {

@@ -3,6 +3,7 @@
 #include "codegen/common/Arithmetic.h"
 #include "codegen/gpu/Exchange.h"
 #include "codegen/gpu/Scan.h"
+#include "codegen/gpu/UniformDivision.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
 
@@ -224,6 +225,8 @@ Fragment RoleEmitter::computePointwise(Operation *op, const Layout &layout) {
   auto operands =
       llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return broadcastOf(operand, layout); });
   Fragment result = machine.nativePointwise(op, operands);
+  if (auto binary = dyn_cast<BinaryOp>(op); binary && result.empty())
+    result = emitUniformDivision(b, binary, operands[0], operands[1][0]);
   // Broadcasts and block scales put one value in many registers.
   std::map<SmallVector<void *, 3>, Value> computed;
   while (std::ssize(result) < layout.registerCount()) {

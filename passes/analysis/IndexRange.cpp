@@ -36,6 +36,28 @@ Interval ofDivision(Division kind, Interval lhs, Interval rhs) {
   return rhs.least == 0 ? quotients | Interval{0, 0} : quotients;
 }
 
+/// As it would be if nothing wrapped.
+Interval ofBinary(BinaryKind kind, Interval lhs, Interval rhs) {
+  switch (kind) {
+  case BinaryKind::Add:
+    return lhs + rhs;
+  case BinaryKind::Sub:
+    return lhs - rhs;
+  case BinaryKind::Mul:
+    return lhs * rhs;
+  case BinaryKind::Min:
+    return {std::min(lhs.least, rhs.least), std::min(lhs.greatest, rhs.greatest)};
+  case BinaryKind::Max:
+    return {std::max(lhs.least, rhs.least), std::max(lhs.greatest, rhs.greatest)};
+  case BinaryKind::Div:
+    return ofDivision(Division::Truncate, lhs, rhs);
+  case BinaryKind::Rem:
+    return ofDivision(Division::Remainder, lhs, rhs);
+  default:
+    return {};
+  }
+}
+
 /// Narrows a range by what the launch requires of the index.
 Interval asRequired(Value index, Interval range) {
   for (Operation *user : index.getUsers())
@@ -77,6 +99,34 @@ Interval IndexRanges::of(const Linear &form) {
   return sum;
 }
 
+Interval IndexRanges::ofElements(Value tile) {
+  if (auto entry = known.find(tile); entry != known.end())
+    return entry->second;
+  Interval range = computeElements(tile), all = ofType(elementOf(tile));
+  return known[tile] = range.least >= all.least && range.greatest <= all.greatest ? range : all;
+}
+
+Interval IndexRanges::computeElements(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || storageBits(elementOf(tile)) < 32)
+    return {};
+  auto operand = [&](int number) { return ofElements(op->getOperand(number)); };
+  auto exactly = [](TypedAttr value) {
+    int64_t number = cast<IntegerAttr>(value).getInt();
+    return Interval{number, number};
+  };
+  return llvm::TypeSwitch<Operation *, Interval>(op)
+      .Case([&](FullOp full) { return exactly(full.getValue()); })
+      .Case([&](SplatOp splat) { return of(splat.getValue()); })
+      .Case([&](IotaOp iota) { return Interval{0, shapeOf(iota)[iota.getAxis()] - 1}; })
+      .Case([&](CastOp cast) { return isa<IntegerType>(elementOf(cast.getSource())) ? operand(0) : Interval(); })
+      .Case([&](MaskOp mask) { return operand(0) | exactly(mask.getValue()); })
+      .Case([&](WhereOp) { return operand(1) | operand(2); })
+      .Case<ReshapeOp, TransposeOp, BroadcastOp, ConvertLayoutOp>([&](Operation *) { return operand(0); })
+      .Case([&](BinaryOp binary) { return ofBinary(binary.getKind(), operand(0), operand(1)); })
+      .Default(Interval());
+}
+
 Interval IndexRanges::compute(Value index) {
   if (auto result = dyn_cast<OpResult>(index))
     return ofOp(result);
@@ -106,11 +156,8 @@ Interval IndexRanges::ofOp(OpResult result) {
       .Case([&](arith::SubIOp) { return operand(0) - operand(1); })
       .Case([&](arith::MulIOp) { return operand(0) * operand(1); })
       .Case([&](arith::SelectOp) { return operand(1) | operand(2); })
-      .Case<arith::MinSIOp, arith::MaxSIOp>([&](Operation *) {
-        auto pick = [&](Wide lhs, Wide rhs) { return isa<arith::MinSIOp>(op) == (lhs < rhs) ? lhs : rhs; };
-        Interval lhs = operand(0), rhs = operand(1);
-        return Interval{pick(lhs.least, rhs.least), pick(lhs.greatest, rhs.greatest)};
-      })
+      .Case([&](arith::MinSIOp) { return ofBinary(BinaryKind::Min, operand(0), operand(1)); })
+      .Case([&](arith::MaxSIOp) { return ofBinary(BinaryKind::Max, operand(0), operand(1)); })
       .Case([&](DivideOp divide) { return ofDivision(divide.getKind(), operand(0), operand(1)); })
       .Case([&](scf::ForOp loop) { return of(loop.getRegionIterArg(result.getResultNumber())); })
       .Case([&](scf::IfOp branch) {

@@ -30,8 +30,11 @@ public:
   Interval of(Value index);
   /// Its factors must be under 2^56.
   Interval of(const Linear &form);
+  /// Of all the elements of a hardware tile of integers, its padding included.
+  Interval ofElements(Value tile);
 
 private:
+  Interval computeElements(Value tile);
   Interval compute(Value index);
   Interval ofOp(OpResult result);
   Interval ofLoopIndex(scf::ForOp loop);

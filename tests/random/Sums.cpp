@@ -103,7 +103,7 @@ Value Generator::scan(Choices c, Choices first, const Want &want) {
     return make(x.shape, type, x.most, levels, [=] { return isLargest ? cummax(*x, axis) : cummin(*x, axis); });
   }
   case 2:
-    return make(x.shape, i32, 1, levels, [=] { return cumprod(where(*x > 0, 1, -1), axis); });
+    return make(x.shape, i32, 1, levels, [=] { return cumprod(cast(where(*x > 0, 1, -1), i32), axis); });
   default:
     // Factors of 1 and -1 keep it exact.
     return make(x.shape, type, x.most * countOf(size), levels,
