@@ -15,7 +15,10 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
 
 def Tile_ConvertLayoutOp : Tile_Op<"convert_layout", [Pure]> {
   let summary = "The same tile in another layout";
-  let description = [{ It goes through shared memory, unless each thread already holds what it needs. }];
+  let description = [{
+    It goes through shared memory, unless each thread already holds what it needs, or the source is the result with
+    its registers spread over lanes that hold the same elements. That takes only shuffles.
+  }];
   let arguments = (ins Tile_Tile:$source);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";

@@ -1,5 +1,6 @@
 #include "codegen/gpu/Anchors.h"
 #include "codegen/gpu/Roles.h"
+#include "codegen/gpu/SpreadOverLanes.h"
 #include "dialect/Access.h"
 #include "passes/analysis/Memory.h"
 
@@ -134,17 +135,19 @@ private:
   }
 
   /// A tile that is wanted transposed is loaded as it lies. A row of an accumulator is held by a quarter of the threads
-  /// at once, so one that is costly is computed once and handed round. A producer has no barrier to spare for either.
+  /// at once, so one that is costly is computed once and handed round. A producer has no barrier to spare for either,
+  /// so it hands indices round only within each warp.
   Layout cheapestLayoutFor(Value tile, const Layout &wanted) {
     if (auto load = tile.getDefiningOp<LoadOp>();
         load && !load.getIndices() && load.getRepeats().empty() && role.getEngine() == Engine::Compute)
       return coalesced(tile, Access(load).tileAxisOf(fastAxisOf(load.getTensor())), wanted);
+    if (!isCostly(tile))
+      return wanted;
+    if (role.getEngine() != Engine::Compute)
+      return getenv("NOSPREAD") ? wanted : spreadOverLanes(wanted);
     constexpr int64_t leastSaving = 8;
     Layout spread = Layout::blocked(shapeOf(tile), rules.threads, -1, 1);
-    return role.getEngine() == Engine::Compute && wanted.registerCount() >= leastSaving * spread.registerCount() &&
-                   isCostly(tile)
-               ? spread
-               : wanted;
+    return wanted.registerCount() >= leastSaving * spread.registerCount() ? spread : wanted;
   }
 
   /// What is made goes where the tile was, so it stays outside the loops that it was outside.

@@ -1,6 +1,7 @@
 #include "codegen/gpu/Exchange.h"
 
 #include "codegen/common/Arithmetic.h"
+#include "codegen/gpu/SpreadOverLanes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -17,6 +18,21 @@ SmallVector<Number> placesOf(Machine &machine, const Layout &layout, ArrayRef<in
   for (int64_t number = 0; number < layout.registerCount(); ++number)
     places.push_back(origin + linearize(layout.ofRegister(number), strides));
   return places;
+}
+
+Value shuffleWords(ImplicitLocOpBuilder &b, Value value, function_ref<Value(Value)> shuffleWord) {
+  Words words = pack(b, value, value.getType());
+  for (Value &word : words)
+    word = shuffleWord(Number(b, word).resize(32, false));
+  return unpack(b, words, value.getType(), 1)[0];
+}
+
+Fragment collectFromLanes(Machine &machine, ArrayRef<Value> fragment, const LaneSources &sources) {
+  Number first = machine.thread() & (Layout::kWarpSize - 1 - sources.laneBits);
+  return llvm::map_to_vector<6>(sources.ofRegisters, [&](LaneSources::Source source) {
+    return shuffleWords(machine.b, fragment[source.number],
+                        [&](Value word) { return machine.shuffleFrom(word, first | source.lane); });
+  });
 }
 
 } // namespace
@@ -49,16 +65,15 @@ Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> 
 }
 
 Value shuffle(Machine &machine, Value value, int64_t mask) {
-  Words words = pack(machine.b, value, value.getType());
-  for (Value &word : words)
-    word = machine.shuffleXor(word, mask);
-  return unpack(machine.b, words, value.getType(), 1)[0];
+  return shuffleWords(machine.b, value, [&](Value word) { return machine.shuffleXor(word, mask); });
 }
 
 Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
                        const Layout &to) {
   if (std::vector<int64_t> numbers = to.registersIn(from, type.getShape()); !numbers.empty())
     return llvm::map_to_vector<6>(numbers, [&](int64_t number) { return fragment[number]; });
+  if (std::optional<LaneSources> sources = laneSourcesOf(from, to))
+    return collectFromLanes(machine, fragment, *sources);
   // With a word between rows, the elements of a column are in different banks.
   SmallVector<int64_t> padded(type.getShape());
   if (padded.size() > 1 && padded.back() > 1 && padded.back() < type.getNumElements())

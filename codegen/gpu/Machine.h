@@ -29,6 +29,8 @@ public:
   virtual void barrier() = 0;
   /// The word of the thread whose lane differs from this one's in the bits of `mask`.
   virtual Value shuffleXor(Value word, int64_t mask) = 0;
+  /// The word of the thread in another lane, which each thread chooses for itself.
+  virtual Value shuffleFrom(Value word, Value lane) = 0;
 
   /// Gives zeros where `wanted` is false. `readOnly` says that nothing writes there during the launch.
   virtual Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) = 0;

@@ -1,5 +1,6 @@
 #include "codegen/gpu/Roles.h"
 
+#include "codegen/gpu/SpreadOverLanes.h"
 #include "dialect/Access.h"
 
 namespace tilec {
@@ -85,7 +86,8 @@ bool isIntegerDivision(Operation *op) {
 bool synchronizesRole(Operation *op) {
   auto synchronizes = [](Operation *inner) {
     if (auto convert = dyn_cast<ConvertLayoutOp>(inner))
-      return layoutOf(convert).registersIn(layoutOf(convert.getSource()), shapeOf(convert)).empty();
+      return layoutOf(convert).registersIn(layoutOf(convert.getSource()), shapeOf(convert)).empty() &&
+             !laneSourcesOf(layoutOf(convert.getSource()), layoutOf(convert));
     if (isa<ReduceOp, ScanOp>(inner)) {
       Layout layout = layoutOf(inner->getOperand(0));
       uint64_t axis = isa<ScanOp>(inner) ? cast<ScanOp>(inner).getAxis() : cast<ReduceOp>(inner).getAxis();

@@ -159,6 +159,10 @@ Value MetalMachine::shuffleXor(Value word, int64_t mask) {
   return call(b, "simd_shuffle_xor", {word, i32(mask).resize(16)}, word.getType());
 }
 
+Value MetalMachine::shuffleFrom(Value word, Value lane) {
+  return call(b, "simd_shuffle", {word, Number(b, lane).resize(16)}, word.getType());
+}
+
 Words MetalMachine::transferIn(StringRef function, ValueRange operands, int64_t bits) {
   Type word = b.getIntegerType(bits <= 16 ? 16 : 32);
   Value value = call(b, fmt::format("{}<{}>", function, transferTypeOf(bits)), operands,

@@ -17,6 +17,7 @@ public:
   Value readSlot(int slot) override;
   void barrier() override;
   Value shuffleXor(Value word, int64_t mask) override;
+  Value shuffleFrom(Value word, Value lane) override;
 
   Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) override;
   void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) override;

@@ -178,6 +178,10 @@ Value PtxMachine::shuffleXor(Value word, int64_t mask) {
   return NVVM::ShflOp::create(b, word.getType(), i32(-1), word, i32(mask), i32(31), NVVM::ShflKind::bfly, nullptr);
 }
 
+Value PtxMachine::shuffleFrom(Value word, Value lane) {
+  return NVVM::ShflOp::create(b, word.getType(), i32(-1), word, lane, i32(31), NVVM::ShflKind::idx, nullptr);
+}
+
 Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) {
   Transfer transfer(b, bits);
   size_t count = transfer.types.size();
