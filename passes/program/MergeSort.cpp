@@ -6,6 +6,8 @@
 // the passes go back and forth between two buffers.
 //
 // If only the first k are wanted, each run keeps only its first k. The passes then shrink, and the work is n log k.
+// A long line is first dealt into **groups**. Its first k lie in the k groups whose own first are the least, so only
+// those are sorted.
 //
 // There is a pass for the longest axis that the size may have. Those that a launch does not need have no elements.
 #include "passes/program/MergeSort.h"
@@ -22,6 +24,7 @@ namespace {
 constexpr int64_t kFirstWays = 16, kWays = 4;
 /// Each element of a pass keeps several 64-bit numbers in registers.
 constexpr int64_t kTileElements = 1024;
+constexpr int64_t kGroupSize = 32, kMostGroupsKept = 256;
 
 class MergeSort {
 public:
@@ -37,6 +40,9 @@ public:
     Runs source{addressable(indices, op.getKeys(), op), {}};
     advance(indices, source.keys, source.keys.axes[axis], box[axis].start);
     source.keys.starts[source.keys.axes[axis]] = nullptr;
+    if (longestRun <= kMostGroupsKept && longestSize() >= 2 * kGroupSize * longestRun &&
+        elementOf(op.getKeys()) == positionType() && positionType().isInteger(32))
+      return sortBestGroups(source.keys);
     Value one = indices.constant(1), isInSecond = indices.constant(0);
     SmallVector<Runs, 2> buffers{allocate(kFirstWays)};
     merge(source, buffers[0], 1, kFirstWays, one);
@@ -70,6 +76,52 @@ private:
   struct Runs {
     Access keys, positions;
   };
+
+  std::pair<Value, Box> sortBestGroups(const Access &keys) {
+    using enum BinaryKind;
+    Value count = indices.divide(Division::Ceil, size, indices.constant(kGroupSize));
+    int64_t wanted = shapeOf(op)[axis];
+    // With its place in the low half, each key is distinct, so the order of the groups does not matter.
+    auto memberOf = [&](Value group, Value member) {
+      Value places = apply(Add, group, apply(Mul, member, splat(count)));
+      Value key = CastOp::create(b, places.getType(), load(keys, length, places));
+      Value exists =
+          apply(And, compare(Relation::Lt, group, splat(count)), compare(Relation::Lt, places, splat(length)));
+      return where(exists, apply(Or, apply(Shl, key, number(32)), places), number(INT64_MAX));
+    };
+    auto firstOf = [&](Value tile) {
+      Box whole = box;
+      whole[axis] = {indices.constant(0), sizes[axis]};
+      auto sort = ArgsortOp::create(b, op.getType(), tile, axis);
+      Value order = emitMergeSort(indices, sort, whole).first;
+      sort.erase();
+      return order;
+    };
+    auto pick = [&](Value tile, Value available, Value places) {
+      return load(addressable(indices, tile, op), available, places);
+    };
+
+    setSize(count);
+    Value groups = positionsAlongAxis();
+    Value least = repeat(1, kGroupSize, memberOf(groups, number(0)),
+                         [&](Value member, Value sofar) { return apply(Min, sofar, memberOf(groups, member)); });
+    Value best = firstOf(least), kept = indices.min(count, indices.constant(wanted));
+
+    setSize(indices.constant(wanted * kGroupSize));
+    Value own = positionsAlongAxis(), rank = apply(Div, own, number(kGroupSize));
+    Value group = where(compare(Relation::Lt, rank, splat(kept)), pick(best, kept, rank), splat(count));
+    Value candidates = memberOf(group, apply(Rem, own, number(kGroupSize))), order = firstOf(candidates);
+
+    setSize(indices.constant(wanted));
+    Value places = apply(And, pick(candidates, indices.constant(wanted * kGroupSize), order), number(UINT32_MAX));
+    Box result = box;
+    result[axis] = {indices.constant(0), indices.min(length, sizes[axis])};
+    return {apply(Add, places, splat(box[axis].start)), result};
+  }
+
+  Value positionsAlongAxis() {
+    return IotaOp::create(b, RankedTensorType::get(shape, b.getI64Type()), axis, dynamicSizes());
+  }
 
   int64_t longestSize() const { return static_cast<int64_t>(std::min<Wide>(rangeOf(size).greatest, int64_t{1} << 54)); }
 
@@ -163,9 +215,7 @@ private:
     int64_t run = std::min(covered, longestRun), merged = std::min(covered * ways, longestRun);
     setSize(indices.mul(keptOf(size, covered), isNeeded));
     Value count = keptOf(length, covered), keys = load(from.keys, count);
-    auto wide = RankedTensorType::get(shape, b.getI64Type());
-    Value own = IotaOp::create(b, wide, axis, dynamicSizes());
-    Value ownStart = apply(And, own, number(-run));
+    Value own = positionsAlongAxis(), ownStart = apply(And, own, number(-run));
 
     Value rank = repeat(1, ways, apply(And, own, number(run - 1)), [&](Value distance, Value sofar) {
       Value start = apply(Xor, ownStart, apply(Mul, distance, number(run)));
@@ -184,10 +234,10 @@ private:
     Value group = apply(Shr, own, number(llvm::Log2_64(run * ways)));
     Value isKept = apply(And, compare(Relation::Lt, rank, number(merged)), compare(Relation::Lt, own, splat(count)));
     Value places = where(isKept, apply(Add, apply(Mul, group, number(merged)), rank), number(-1));
-    Value positions =
-        from.positions.tensor
-            ? load(from.positions, count)
-            : CastOp::create(b, wide.clone(positionType()), apply(Add, own, splat(box[axis].start))).getResult();
+    Value positions = from.positions.tensor ? load(from.positions, count)
+                                            : CastOp::create(b, tileType(own).clone(positionType()),
+                                                             apply(Add, own, splat(box[axis].start)))
+                                                  .getResult();
     for (auto [access, tile] : {std::pair(&to.keys, keys), std::pair(&to.positions, positions)})
       narrowed(*access, sizesOf(access->tensor)[axis], places).store(b, b.getLoc(), tile).setHint(hardwareTile());
   }

@@ -79,6 +79,32 @@ TEST_P(Sorts, TheLargestOfEachBlockOfRows) {
   EXPECT_TRUE(holds(values, picked(Matrix(x), order).values));
 }
 
+TEST_P(Sorts, TheLargestOfLongLinesKeepTheOrderOfTies) {
+  constexpr int k = 12, skipped = 3;
+  Kernel kernel("largest", [] {
+    Tile x = view(input("x", f32, {"M", "N"}), {all, 5000}, {0, -skipped});
+    assemble(top_k(x, k, 1).indices - skipped, output("positions", i64, {"M", k}));
+  });
+  for (int64_t length : {5, 40, 4990})
+    for (int most : {1, 300}) {
+      Array x = integers(f32, {2, length}, -most, most), positions = blank(i64, {2, k});
+      kernel({{"x", x}, {"positions", positions}});
+      Matrix order = orderOf(Matrix(x), std::min<int64_t>(k, length), Order::descending);
+      Matrix expected(2, k, [&](int64_t i, int64_t j) { return j < length ? order(i, j) : -1; });
+      EXPECT_TRUE(holds(positions, expected.values)) << length << " up to " << most;
+    }
+}
+
+TEST_P(Sorts, TheLargestOfALongNamedAxisThatIsFirst) {
+  Kernel kernel("largest",
+                [] { assemble(top_k(input("x", i32, {"N", 2}), 9, 0).indices, output("positions", i64, {9, 2})); });
+  // The largest lie at a stride, and so in few groups.
+  Matrix x(3200, 2, [](int64_t i, int64_t j) { return static_cast<double>(i % (100 + j) == 7 ? i : -i); });
+  Array positions = blank(i64, {9, 2});
+  kernel({{"x", array(i32, x)}, {"positions", positions}});
+  EXPECT_TRUE(holds(positions, orderOf(x.transposed(), 9, Order::descending).transposed().values));
+}
+
 TEST_P(Sorts, TheLargestOfAProductComputeItOnce) {
   Array a = integers(bf16, {8, 64}), b = integers(bf16, {512, 64});
   Matrix product = Matrix(a) * Matrix(b).transposed();
