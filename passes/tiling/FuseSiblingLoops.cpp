@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Reductions.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -12,7 +13,26 @@ bool onlyMultiplies(Operation *op) {
          llvm::all_of(loop.getYieldedValues(), [](Value sum) { return sum.getDefiningOp<MatmulOp>() != nullptr; });
 }
 
-/// Gives the loop that does the work of both, where the second was; or null if the second needs the first's results.
+/// Each has a hardware tile of registers to itself.
+constexpr unsigned kMostReductions = 4;
+
+bool onlyReduces(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  return loop && !isStatement(loop) && loop.getNumResults() > 0 && reductionsOf(loop) &&
+         llvm::none_of(loop.getOps(), [](Operation &inner) { return isa<MatmulOp>(inner) || inner.getNumRegions(); });
+}
+
+bool intersect(const llvm::SmallSetVector<Value, 4> &lhs, const llvm::SmallSetVector<Value, 4> &rhs) {
+  return llvm::any_of(lhs, [&](Value tensor) { return rhs.contains(tensor); });
+}
+
+bool canChangePlaces(Operation *one, Operation *other) {
+  Footprint lhs(one), rhs(other);
+  return !intersect(lhs.writes, rhs.reads) && !intersect(lhs.writes, rhs.writes) && !intersect(lhs.reads, rhs.writes);
+}
+
+/// Gives the loop that does the work of both, where the second was. It is null if the second needs the first's results,
+/// or if the first and what needs it cannot move there.
 scf::ForOp fuse(scf::ForOp first, scf::ForOp second) {
   llvm::SetVector<Operation *> dependent;
   dependent.insert(first);
@@ -22,6 +42,15 @@ scf::ForOp fuse(scf::ForOp first, scf::ForOp second) {
         dependent.insert(op);
   if (dependent.contains(second))
     return nullptr;
+  SmallVector<Operation *> moved;
+  for (Operation &op : llvm::make_range(first->getIterator(), std::next(second->getIterator()))) {
+    if (isMemoryEffectFree(&op))
+      continue;
+    if (dependent.contains(&op))
+      moved.push_back(&op);
+    else if (!llvm::all_of(moved, [&](Operation *each) { return canChangePlaces(each, &op); }))
+      return nullptr;
+  }
 
   SmallVector<Value> initial(first.getInitArgs());
   llvm::append_range(initial, second.getInitArgs());
@@ -48,19 +77,33 @@ scf::ForOp fuse(scf::ForOp first, scf::ForOp second) {
   return fused;
 }
 
-void fuseIn(Block &block) {
+bool haveSameBounds(scf::ForOp first, scf::ForOp second) {
+  return llvm::equal(first->getOperands().take_front(3), second->getOperands().take_front(3));
+}
+
+void fuseMultiplies(Block &block) {
   scf::ForOp last;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (onlyMultiplies(op)) {
       auto loop = cast<scf::ForOp>(op);
       bool alike = last && last.getNumResults() == 1 && loop.getNumResults() == 1 &&
-                   last->getResultTypes() == loop->getResultTypes() &&
-                   llvm::equal(last->getOperands().take_front(3), loop->getOperands().take_front(3));
+                   last->getResultTypes() == loop->getResultTypes() && haveSameBounds(last, loop);
       scf::ForOp fused = alike ? fuse(last, loop) : nullptr;
       last = fused ? fused : loop;
     } else if (isStatement(op)) {
       last = nullptr;
     }
+  }
+}
+
+void fuseReductions(Block &block) {
+  scf::ForOp last;
+  for (Operation *op : llvm::filter_to_vector(llvm::make_pointer_range(block), onlyReduces)) {
+    auto loop = cast<scf::ForOp>(op);
+    bool alike = last && last.getNumResults() + loop.getNumResults() <= kMostReductions && haveSameBounds(last, loop) &&
+                 intersect(Footprint(last).reads, Footprint(loop).reads);
+    scf::ForOp fused = alike ? fuse(last, loop) : nullptr;
+    last = fused ? fused : loop;
   }
 }
 
@@ -70,7 +113,12 @@ LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target) {
   // Without buffers there is no copy to share.
   if (target.bufferBytes == 0)
     return success();
-  kernel.walk([](Block *block) { fuseIn(*block); });
+  kernel.walk([&](Block *block) {
+    fuseMultiplies(*block);
+    // Elsewhere the tiles were sized to fill a buffer, which has no room for a second accumulator.
+    if (target.countsArrivals)
+      fuseReductions(*block);
+  });
   removeRedundancy(kernel);
   return success();
 }
