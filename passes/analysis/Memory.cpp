@@ -197,6 +197,15 @@ Access addressable(IndexBuilder &indices, Value tile, Operation *user, bool alon
   return Access(store);
 }
 
+bool isZero(TypedAttr value) {
+  auto real = dyn_cast<FloatAttr>(value);
+  return real ? real.getValue().isPosZero() : cast<IntegerAttr>(value).getValue().isZero();
+}
+
+Value laterOf(IndexBuilder &indices, Value start, Value other) {
+  return start && other ? indices.max(start, other) : start ? start : other;
+}
+
 Access rearranged(LoadOp load, ArrayRef<int64_t> sourceAxes) {
   Access source(load), result = source;
   result.axes.clear();

@@ -48,6 +48,10 @@ Access wholeOf(IndexBuilder &indices, Value tensor);
 void advance(IndexBuilder &indices, Access &access, int64_t tensorAxis, Value shift);
 /// A start, which may be null, counted from such a new origin.
 Value startAfter(IndexBuilder &indices, Value start, Value shift);
+/// The later of two starts, either of which may be null.
+Value laterOf(IndexBuilder &indices, Value start, Value other);
+/// Whether a constant is what a load gives where it zeroes.
+bool isZero(TypedAttr value);
 /// A new temporary with the shape and elements of a tile.
 Access temporaryFor(OpBuilder &builder, IndexBuilder &indices, Value tile);
 

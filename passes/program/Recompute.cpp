@@ -2,6 +2,8 @@
 
 #include "passes/analysis/Memory.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 #include <map>
 
 namespace tilec {
@@ -75,7 +77,7 @@ public:
   };
   using Digits = std::vector<Digit>;
 
-  explicit Reshaper(ReshapeOp op) : Recomputer(op), whole(shapeOf(op)) {}
+  Reshaper(IndexBuilder &indices, ReshapeOp op) : Recomputer(op), indices(indices), whole(shapeOf(op)) {}
 
   Value recompute(Value tile, const Digits &digits) {
     if (shapeOf(tile).empty())
@@ -92,8 +94,14 @@ private:
       return scalar(op);
     if (auto iota = dyn_cast<IotaOp>(op))
       return positions(digits[iota.getAxis()], shapeOf(iota)[iota.getAxis()]);
-    if (auto load = dyn_cast<LoadOp>(op))
-      return repeating(load, digits);
+    if (auto load = dyn_cast<LoadOp>(op)) {
+      Value repeated = repeating(load, digits);
+      return repeated ? repeated : gathered(load, nullptr, digits);
+    }
+    if (auto mask = dyn_cast<MaskOp>(op)) {
+      auto load = mask.getSource().getDefiningOp<LoadOp>();
+      return load && isZero(mask.getValue()) ? gathered(load, mask, digits) : nullptr;
+    }
     if (op->hasTrait<Pointwise>())
       return pointwise(op, [&](Value operand) { return recompute(operand, digits); });
     if (!isa<TransposeOp, ReshapeOp>(op))
@@ -142,6 +150,84 @@ private:
     return access.load(b, load.getLoc(), shape);
   }
 
+  /// A load of rows that lie along several axes of its tensor, as a patch of pixels does. It becomes a gather from the
+  /// tensor with those axes merged. `zeros` is null, or a mask of the load.
+  Value gathered(LoadOp load, MaskOp zeros, const Digits &digits) {
+    Access access(load);
+    Operation *statement = user;
+    while (!isa<KernelOp>(statement->getParentOp()))
+      statement = statement->getParentOp();
+    // A gather may touch any row, so no loop that also writes the tensor could be proved parallel.
+    if (!isRepeatable(load) || !isa<KernelOp>(access.tensor.getDefiningOp()->getParentOp()) ||
+        Footprint(statement).writes.contains(rootOf(access.tensor)) || !llvm::is_sorted(access.axes) ||
+        access.axes.size() < 3 || access.axes.front() < 0 || shapeOf(load).back() != whole.back())
+      return nullptr;
+    ArrayRef<int64_t> shape = shapeOf(load).drop_back();
+    int64_t along = access.axes.back(), rowAxis = digits[llvm::max_element(shape) - shape.begin()].axis;
+    SmallVector<Value> sizes(sizesOf(access.tensor));
+    if (along + 1 != std::ssize(sizes) || digits.back().axis + 1 != std::ssize(whole) || whole.back() == 1 ||
+        llvm::product_of(shape, int64_t{1}) != whole[rowAxis] || whole[rowAxis] == 1 ||
+        llvm::any_of(llvm::zip(shape, digits),
+                     [&](auto each) { return std::get<0>(each) > 1 && std::get<1>(each).axis != rowAxis; }))
+      return nullptr;
+    if (zeros)
+      for (auto [axis, start, extent] : llvm::zip(access.axes, zeros.getStartsByAxis(), zeros.getExtents())) {
+        access.extents[axis] = indices.min(access.extents[axis], extent);
+        access.starts[axis] = laterOf(indices, access.starts[axis], start);
+      }
+
+    Access rows;
+    Value count = indices.product(ArrayRef(sizes).drop_back());
+    rows.indices = rowsOf(access, shape, digits, rowAxis);
+    rows.indexedAxis = 0;
+    rows.offsets = {indices.constant(0), access.offsets[along]};
+    rows.starts = {nullptr, access.starts[along]};
+    rows.extents = {count, access.extents[along]};
+    rows.axes.assign(whole.size(), -1);
+    rows.axes.back() = 1;
+    rows.repeats.assign(whole.size(), 1);
+    if (zeros)
+      rows.zeroedAxes = {1};
+    {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPoint(statement);
+      int64_t known = getConstantIntValue(count).value_or(0);
+      auto type = GlobalType::get(
+          b.getContext(), {known > 0 ? known : ShapedType::kDynamic, shapeOf(access.tensor).back()}, elementOf(load));
+      rows.tensor = ReshapeTensorOp::create(b, type, access.tensor, ValueRange{count, sizes.back()});
+    }
+    SmallVector<int64_t> result(shapeOf(rows.indices));
+    result.back() = whole.back();
+    return rows.load(b, load.getLoc(), result);
+  }
+
+  /// The number of each row among all those of the tensor, or -1 where it is out of range.
+  Value rowsOf(const Access &access, ArrayRef<int64_t> shape, const Digits &digits, int64_t rowAxis) {
+    SmallVector<int64_t> line(whole.size(), 1);
+    line[rowAxis] = whole[rowAxis];
+    auto type = RankedTensorType::get(line, b.getI64Type());
+    auto splat = [&](Value index) -> Value {
+      return SplatOp::create(b, type.clone(ArrayRef<int64_t>()), index, ValueRange());
+    };
+    Value zeros = FullOp::create(b, type, b.getI64IntegerAttr(0), ValueRange()), row = zeros, isInside;
+    auto require = [&](Value position, Relation relation, Value limit) {
+      Value holds = CompareOp::create(b, type.clone(b.getI1Type()), relation, position, splat(limit));
+      isInside = isInside ? BinaryOp::create(b, holds.getType(), BinaryKind::And, isInside, holds) : holds;
+    };
+    for (auto [axis, size, offset] :
+         llvm::enumerate(sizesOf(access.tensor).drop_back(), ArrayRef(access.offsets).drop_back())) {
+      int64_t own = access.tileAxisOf(static_cast<int64_t>(axis));
+      Value position = own < 0 || shape[own] == 1 ? zeros : positions(digits[own], shape[own]);
+      require(position, Relation::Lt, access.extents[axis]);
+      if (access.starts[axis])
+        require(position, Relation::Ge, access.starts[axis]);
+      row = BinaryOp::create(b, type, BinaryKind::Add, BinaryOp::create(b, type, BinaryKind::Mul, row, splat(size)),
+                             BinaryOp::create(b, type, BinaryKind::Add, position, splat(offset)));
+    }
+    return WhereOp::create(b, type, isInside, row, splat(indices.constant(-1)));
+  }
+
+  IndexBuilder &indices;
   ArrayRef<int64_t> whole;
   std::map<std::pair<void *, Digits>, Value> known;
 };
@@ -196,7 +282,7 @@ private:
 
 } // namespace
 
-Value recomputeReshaped(ReshapeOp op) {
+Value recomputeReshaped(IndexBuilder &indices, ReshapeOp op) {
   ArrayRef<int64_t> from = shapeOf(op.getSource()), to = shapeOf(op);
   Reshaper::Digits digits(from.size());
   for (ReshapeRun run : reshapeRuns(from, to)) {
@@ -211,7 +297,7 @@ Value recomputeReshaped(ReshapeOp op) {
       digits[axis] = {longest - to.begin(), divisor};
     }
   }
-  Reshaper reshaper(op);
+  Reshaper reshaper(indices, op);
   return reshaper.keepIfWhole(reshaper.recompute(op.getSource(), digits));
 }
 

@@ -6,9 +6,10 @@
 
 namespace tilec {
 
-/// The result of a reshape that merges axes, computed just before it; or null. Each load must vary along only the first
-/// of the axes that are merged, and then repeats its elements, as packed words do for the codes in them.
-Value recomputeReshaped(ReshapeOp op);
+/// The result of a reshape that merges axes, computed just before it; or null. A load that varies along only the first
+/// of the axes that are merged repeats its elements, as packed words do for the codes in them. One whose rows are
+/// merged becomes a gather.
+Value recomputeReshaped(IndexBuilder &indices, ReshapeOp op);
 
 /// The result of a gather likewise, but with any value where an index is out of range; or null.
 Value recomputeGathered(IndexBuilder &indices, GatherOp op);

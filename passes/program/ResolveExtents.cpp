@@ -401,7 +401,7 @@ private:
       Value end = indices.divide(Division::Floor, indices.add(first, length), stride);
       box[run.resultBegin] = {indices.divide(Division::Ceil, first, stride), indices.min(end, sizes[run.resultBegin])};
     }
-    if (Value recomputed = recomputeReshaped(op))
+    if (Value recomputed = recomputeReshaped(indices, op))
       return replace(op, recomputed, box);
     Value stored = storeToTemporary(indices, op.getSource()).getTensor();
     Value reshaped = ReshapeTensorOp::create(b, GlobalType::get(b.getContext(), to, elementOf(op)), stored, sizes);

@@ -1,18 +1,10 @@
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 
 namespace tilec {
 namespace {
-
-bool isZero(TypedAttr value) {
-  auto real = dyn_cast<FloatAttr>(value);
-  return real ? real.getValue().isPosZero() : cast<IntegerAttr>(value).getValue().isZero();
-}
-
-Value laterOf(IndexBuilder &indices, Value start, Value other) {
-  return start && other ? indices.max(start, other) : start ? start : other;
-}
 
 /// The start of a reduction or of K is masked before tiling, and its end afterwards.
 void mergeWithSource(IndexBuilder &indices, MaskOp outer) {
@@ -192,6 +184,22 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
   return true;
 }
 
+/// A matmul's result may have gained axes of size 1, such as those of its batch. A target's quick stores take matrices.
+void storeAsMatrix(StoreOp store) {
+  Value tile = store.getSource();
+  SmallVector<int64_t> shape, axes;
+  for (auto [size, axis] : llvm::zip(shapeOf(tile), store.getAxes()))
+    if (size > 1) {
+      shape.push_back(size);
+      axes.push_back(axis);
+    }
+  if (shape.size() != 2 || shapeOf(tile).size() == 2 || store.getIndices() || !comesFromProduct(tile))
+    return;
+  OpBuilder builder(store);
+  store.getSourceMutable().assign(ReshapeOp::create(builder, store.getLoc(), tileType(tile).clone(shape), tile));
+  store.setAxes(axes);
+}
+
 } // namespace
 
 LogicalResult foldLoads(KernelOp kernel, const Target &target) {
@@ -200,6 +208,7 @@ LogicalResult foldLoads(KernelOp kernel, const Target &target) {
   if (target.fetchesTiles) {
     foldRepeatingGathers(kernel, indices);
     kernel.walk(dropMaskOfIntegers);
+    kernel.walk(storeAsMatrix);
   }
   SmallVector<Operation *> candidates;
   kernel.walk([&](Operation *op) {

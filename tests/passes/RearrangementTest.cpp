@@ -48,6 +48,49 @@ TEST(RearrangedCode, UnpackedWeightsStayOnChipAndAreSharedByGroupsOfWarps) {
   EXPECT_NE(code.find("tile.sum_groups"), std::string::npos);
 }
 
+/// A patch of 4 by 16 pixels, whose corner may lie outside the image, times a matrix.
+const Kernel patch("patch", [] {
+  Tensor x = input("x", bf16, {"B", "H", "W", "C"}), w = input("w", bf16, {"C", 16});
+  Tile pixels = view(x, {4, 16, 32}, {scalar_index("image"), scalar_index("row"), scalar_index("column"), 0});
+  assemble(matmul(reshape(fill_padding(pixels, 0), {64, 32}), view(w, {32, 16}, {0, 0}), f32),
+           output("out", f32, {64, 16}));
+});
+
+TEST_P(Rearrangements, APatchOfPixelsBecomesRows) {
+  const int64_t images = 2, height = 5, width = 19, channels = 24;
+  Array x = integers(bf16, {images, height, width, channels}), w = integers(bf16, {channels, 16});
+  Matrix all(x);
+  for (auto [image, row, column] : std::vector<std::array<int64_t, 3>>{
+           {0, 0, 0}, {1, -1, -1}, {0, 3, 9}, {2, 0, 0}, {-1, 1, 1}, {1, 1, INT64_MAX}}) {
+    Array out = blank(f32, {64, 16});
+    patch({{"x", x}, {"w", w}, {"image", image}, {"row", row}, {"column", column}, {"out", out}});
+    Matrix rows(64, channels, [&](int64_t pixel, int64_t channel) {
+      int64_t i = row + pixel / 16, j = std::min(column, width) + pixel % 16;
+      bool exists = image >= 0 && image < images && i >= 0 && i < height && j >= 0 && j < width;
+      return exists ? all((image * height + i) * width + j, channel) : 0;
+    });
+    EXPECT_TRUE(holds(out, (rows * Matrix(w)).values)) << image << ", " << row << ", " << column;
+  }
+}
+
+TEST(RearrangedCode, APatchOfPixelsTakesNoWorkspace) {
+  Arguments arguments{{"x", describe_array(bf16, {2, 64, 64, 32})},
+                      {"w", describe_array(bf16, {32, 16})},
+                      {"image", 0},
+                      {"row", 0},
+                      {"column", 0}};
+  EXPECT_EQ(patch.emit("scheduled", "sm_90a", arguments).find("tile.temporary"), std::string::npos);
+}
+
+TEST(RearrangedCode, ABatchOfMatmulsIsStoredByTma) {
+  Kernel batched("batched", [] {
+    Tensor a = input("a", bf16, {"B", "M", "K"}), b = input("b", bf16, {"B", "K", "N"});
+    assemble(matmul(a, b, bf16), output("out", bf16, {"B", "M", "N"}));
+  });
+  Array matrices = describe_array(bf16, {64, 1024, 1024});
+  EXPECT_NE(batched.emit("gpu", "sm_90a", {{"a", matrices}, {"b", matrices}}).find("tile.by_tma"), std::string::npos);
+}
+
 const Kernel picked("picked", [] {
   Tensor x = input("x", bf16, {"R", "C"}), at = input("at", i32, {"R", 3});
   Tile values = cast(x, f32);
