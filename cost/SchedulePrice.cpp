@@ -118,7 +118,8 @@ double SchedulePricer::groupsInBlockOf(const Schedule &schedule) const {
   if (!hasAlignedScales() && schedule.depth >= workload.right.depthOfScales)
     return 1;
   int64_t most = std::clamp<int64_t>(128 / (schedule.columns * workload.products), 1, 4);
-  return static_cast<double>(std::clamp<int64_t>(groupsForSlots(stepsInBuffers(schedule)), 1, most));
+  return static_cast<double>(
+      std::clamp<int64_t>(groupsForSlots(stepsInBuffers(schedule), workload.right.encodedBits), 1, most));
 }
 
 CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {

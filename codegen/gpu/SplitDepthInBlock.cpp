@@ -89,8 +89,14 @@ int64_t groupsFor(scf::ForOp loop) {
     bytes += tileType(sum).getNumElements() * 4;
   while (groups > 1 && groups * bytes > kScratchBytes)
     groups /= 2;
+  int64_t fetchedBytes = 0, weights = 0;
+  for (FetchOp fetch : loop.getOps<FetchOp>())
+    fetchedBytes += fetch.getBuffer().getType().getBytes();
+  for (MultiplyOp multiply : loop.getOps<MultiplyOp>())
+    weights += isTile(multiply.getA()) ? tileType(multiply.getA()).getNumElements() : 0;
+  int64_t weightBits = 8 * fetchedBytes / std::max<int64_t>(weights, 1);
   for (WaitOp wait : loop.getOps<WaitOp>())
-    groups = std::min(groups, groupsForSlots(depthOfRing(wait.getRing())));
+    groups = std::min(groups, groupsForSlots(depthOfRing(wait.getRing()), weightBits));
   return groups;
 }
 

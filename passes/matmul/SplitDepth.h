@@ -16,7 +16,10 @@ bool canSplitDepth(Operation &op);
 int64_t granuleOfDepth(const tile::core::Schedule &schedule);
 
 /// How many groups of warps can share K within a block, with so many slots. Each should have a second one, which fills
-/// while it works on the first; failing that, of three groups two work while one waits.
-inline int64_t groupsForSlots(int64_t slots) { return slots == 3 ? 3 : std::max<int64_t>(slots / 2, 1); }
+/// while it works on the first. Failing that, of three groups two work while one waits. That pays only for weights of
+/// fewer than 8 bits, which take longer to dequantise than to fetch.
+inline int64_t groupsForSlots(int64_t slots, int64_t weightBits) {
+  return slots == 3 && weightBits < 8 ? 3 : std::max<int64_t>(slots / 2, 1);
+}
 
 } // namespace tilec

@@ -39,10 +39,15 @@ RingPlan::RingPlan(LaunchOp launch, const Target &target)
 }
 
 LogicalResult RingPlan::make() {
-  findHandovers();
+  findHandovers(/*sharesSlots=*/true);
+  // With only two slots, the first multiply waits for half of the ring to fill.
+  if (llvm::any_of(handovers, [&](const Handover &each) {
+        return each.route.isLoaded() && 3 * each.bytes() > target.bufferBytes;
+      }))
+    findHandovers(/*sharesSlots=*/false);
   if (!assignRings()) {
     holdNothing = true;
-    findHandovers();
+    findHandovers(/*sharesSlots=*/true);
     if (!assignRings())
       return emitError(launch.getLoc()) << "the operands of a matmul need " << bytesUsed() << " bytes on chip; "
                                         << target.name << " has " << target.bufferBytes;
@@ -154,7 +159,7 @@ void RingPlan::addBuffer(std::vector<Operand> &operands, MatmulOp op, OpOperand 
     known->uses.push_back(&use);
 }
 
-void RingPlan::findHandovers() {
+void RingPlan::findHandovers(bool sharesSlots) {
   std::vector<Operand> operands;
   DenseMap<Operation *, std::pair<int, int>> spans;
   int position = 0;
@@ -176,7 +181,7 @@ void RingPlan::findHandovers() {
   auto handoverFor = [&](Operation *first, Operation *last, Route route, Value earlyLoad) -> Handover & {
     auto known = llvm::find_if(handovers, [&](const Handover &each) {
       // Operands that are needed while a shared one is held anyway go in its slot, if they are known by then.
-      bool isWithin = isa<MatmulOp>(each.first) && isa<MatmulOp>(each.last) &&
+      bool isWithin = sharesSlots && isa<MatmulOp>(each.first) && isa<MatmulOp>(each.last) &&
                       first->getBlock() == each.first->getBlock() && each.begin <= spans[first].first &&
                       spans[last].second <= each.end && earlyLoad && isPlainLoadFrom(earlyLoad, each.first);
       return each.route == route && ((each.first == first && each.last == last) || isWithin);
@@ -214,6 +219,7 @@ bool RingPlan::assignRings() {
     for (Operation *op = handover.first; op != launch; op = op->getParentOp())
       loopDepth += isa<scf::ForOp>(op->getParentOp());
     ring.slotBytes = std::max(ring.slotBytes, handover.bytes());
+    ring.slotsOfIteration = loopDepth > ring.loopDepth ? 1 : ring.slotsOfIteration + (loopDepth == ring.loopDepth);
     ring.loopDepth = std::max(ring.loopDepth, loopDepth);
     ring.busyUntil = handover.end;
     ring.followsProduct |=
@@ -245,6 +251,14 @@ void RingPlan::deepen() {
   int innermost = 0;
   for (const SlotRing &ring : rings)
     innermost = std::max(innermost, ring.route.isLoaded() ? ring.loopDepth : 0);
+  // A ring that an iteration takes more slots of grows faster, so that all reach as far ahead.
+  int64_t fewest = kMaxSlots;
+  for (const SlotRing &ring : rings)
+    if (ring.route.isLoaded() && ring.loopDepth == innermost)
+      fewest = std::min(fewest, ring.slotsOfIteration);
+  auto growthOf = [&](const SlotRing &ring) {
+    return ring.route.isLoaded() && ring.loopDepth == innermost ? ring.slotsOfIteration / fewest : 1;
+  };
   auto wantsSlot = [&](const SlotRing &ring, int64_t round) {
     if (ring.route.isLoaded())
       return ring.loopDepth == innermost || round == 4;
@@ -256,9 +270,10 @@ void RingPlan::deepen() {
   };
   for (int64_t round = 2; round <= maxDepth(); ++round)
     for (SlotRing &ring : rings)
-      if (wantsSlot(ring, round) && bytesUsed(ring.route.holdsSums()) + ring.slotBytes <= roomFor(ring) &&
-          llvm::sum_of(llvm::map_range(rings, [](const SlotRing &each) { return each.depth; })) < kMaxSlots)
-        ++ring.depth;
+      for (int64_t added = 0; added < growthOf(ring) && ring.depth < maxDepth(); ++added)
+        if (wantsSlot(ring, round) && bytesUsed(ring.route.holdsSums()) + ring.slotBytes <= roomFor(ring) &&
+            llvm::sum_of(llvm::map_range(rings, [](const SlotRing &each) { return each.depth; })) < kMaxSlots)
+          ++ring.depth;
   std::array<int64_t, 2> ends{};
   for (SlotRing &ring : rings) {
     int64_t &end = ends[ring.route.holdsSums()];

@@ -50,6 +50,8 @@ struct SlotRing {
   Route route;
   int64_t slotBytes = 0, depth = 1, address = 0;
   int loopDepth = 0, busyUntil = -1;
+  /// How many slots are taken in each iteration at that depth.
+  int64_t slotsOfIteration = 0;
   /// Its tiles are computed from a product that comes just before, so a second slot would stay empty.
   bool followsProduct = false;
 };
@@ -82,7 +84,8 @@ private:
   void addSources(std::vector<Operand> &operands, OpOperand &use, Value tile);
   void addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis);
   void addBuffer(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, Value tile, BufferType type) const;
-  void findHandovers();
+  /// With `sharesSlots`, operands join the slot of one that is held across several matmuls.
+  void findHandovers(bool sharesSlots);
   /// Returns whether one slot of each ring fits.
   bool assignRings();
   int64_t bytesUsed(bool ofSums = false) const;
