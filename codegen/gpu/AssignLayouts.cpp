@@ -144,7 +144,7 @@ private:
     if (!isCostly(tile))
       return wanted;
     if (role.getEngine() != Engine::Compute)
-      return getenv("NOSPREAD") ? wanted : spreadOverLanes(wanted);
+      return spreadOverLanes(wanted);
     constexpr int64_t leastSaving = 8;
     Layout spread = Layout::blocked(shapeOf(tile), rules.threads, -1, 1);
     return wanted.registerCount() >= leastSaving * spread.registerCount() ? spread : wanted;

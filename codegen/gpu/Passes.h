@@ -10,9 +10,6 @@ namespace tilec {
 /// Makes a `triangle` of each comparison of positions, just before its first use.
 LogicalResult narrowComparisons(KernelOp kernel, const Target &target);
 
-/// Moves each small tile of integer quotients or remainders out of the loops that do not change it.
-LogicalResult hoistDivisions(KernelOp kernel, const Target &target);
-
 /// Has several groups of warps take the iterations of a loop of multiplies in turn, where the multiplies have rows for
 /// only one group and their operands are computed in registers. This changes the order of summation.
 LogicalResult splitDepthInBlock(KernelOp kernel, const Target &target);

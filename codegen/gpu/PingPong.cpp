@@ -25,12 +25,12 @@ double instructionsOf(Operation *op) {
   return workOf(op) * static_cast<double>(layoutOf(tile).registerCount());
 }
 
-/// From an await that leaves the warpgroup with no multiply running, to its next start in the same iteration.
+/// From an await that leaves no group of multiplies pending, to the next start in the same iteration. Where weights are
+/// dequantised, that is the last piece of a step, and guarding it keeps the two warpgroups out of step.
 Stretch stretchFrom(AwaitOp await) {
   Stretch stretch{await};
-  for (Operation *op = await->getPrevNode(); op && op != await.getToken().getDefiningOp(); op = op->getPrevNode())
-    if (isa<StartMultiplyOp>(op))
-      return {};
+  if (await.getPending() > 0)
+    return {};
   for (Operation *op = await->getNextNode(); op && !op->getNumRegions(); op = op->getNextNode()) {
     // The assembler moves arithmetic freely across a barrier, but not across a wait.
     if (isa<WaitOp, StartMultiplyOp>(op)) {

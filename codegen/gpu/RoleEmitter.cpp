@@ -47,6 +47,21 @@ bool followsMultiply(MaskOp op) {
   return llvm::any_of(sources, llvm::IsaPred<StartMultiplyOp>);
 }
 
+/// The operand of an op that is a product of its own, if the two can be one instruction.
+BinaryOp fusedProductOf(BinaryOp op) {
+  if (!elementOf(op).isF32() || (op.getKind() != BinaryKind::Add && op.getKind() != BinaryKind::Sub))
+    return nullptr;
+  auto asProduct = [&](Value tile) {
+    auto product = tile.getDefiningOp<BinaryOp>();
+    bool isOwn = product && product.getKind() == BinaryKind::Mul && tile.hasOneUse() &&
+                 product->getBlock() == op->getBlock() && tile.getType() == op.getType();
+    return isOwn ? product : nullptr;
+  };
+  // A softmax takes the greatest of some rounded products from each, and relies on getting nothing above zero.
+  BinaryOp right = asProduct(op.getRhs());
+  return right || op.getKind() == BinaryKind::Sub ? right : asProduct(op.getLhs());
+}
+
 } // namespace
 
 bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool readOnly) {
@@ -203,7 +218,18 @@ Fragment RoleEmitter::compute(Operation *op) {
   }
   if (auto triangle = dyn_cast<TriangleOp>(op))
     return computeTriangle(triangle, layout);
+  if (auto sum = dyn_cast<BinaryOp>(op))
+    if (BinaryOp product = fusedProductOf(sum))
+      return computeMultiplyAdd(sum, product, layout);
   return computePointwise(op, layout);
+}
+
+Fragment RoleEmitter::computeMultiplyAdd(BinaryOp sum, BinaryOp product, const Layout &layout) {
+  Fragment result = broadcastOf(sum.getRhs() == product ? sum.getLhs() : sum.getRhs(), layout);
+  for (auto [addend, left, right] :
+       llvm::zip(result, broadcastOf(product.getLhs(), layout), broadcastOf(product.getRhs(), layout)))
+    addend = (sum.getKind() == BinaryKind::Sub ? -Number(b, left) : Number(b, left)).fma(right, addend);
+  return result;
 }
 
 Fragment RoleEmitter::computeTriangle(TriangleOp op, const Layout &layout) {
@@ -226,7 +252,7 @@ Fragment RoleEmitter::computePointwise(Operation *op, const Layout &layout) {
       llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return broadcastOf(operand, layout); });
   Fragment result = machine.nativePointwise(op, operands);
   if (auto binary = dyn_cast<BinaryOp>(op); binary && result.empty())
-    result = emitUniformDivision(b, binary, operands[0], operands[1][0]);
+    result = emitUniformDivision(b, binary, operands[0], operands[1]);
   // Broadcasts and block scales put one value in many registers.
   std::map<SmallVector<void *, 3>, Value> computed;
   while (std::ssize(result) < layout.registerCount()) {

@@ -39,6 +39,7 @@ private:
   void emitControl(Operation *op);
   Fragment compute(Operation *op);
   Fragment computePointwise(Operation *op, const Layout &layout);
+  Fragment computeMultiplyAdd(BinaryOp sum, BinaryOp product, const Layout &layout);
   Fragment computeTriangle(TriangleOp op, const Layout &layout);
   Fragment computeMask(MaskOp op, const Layout &layout);
 

@@ -4,6 +4,8 @@
 #include "codegen/gpu/Roles.h"
 #include "passes/analysis/IndexRange.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace tilec {
 namespace {
 
@@ -22,12 +24,8 @@ Reciprocal reciprocalOf(Number divisor, unsigned width) {
   return {magnitude, magnitude.like(-1).apply<arith::DivUIOp>(magnitude)};
 }
 
-} // namespace
-
-Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends, Value divisor) {
+Fragment divideIntegers(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends, Value divisor) {
   unsigned ownWidth = storageBits(elementOf(op));
-  if (!isIntegerDivision(op) || ownWidth < 32 || op.getRhs().getType().getNumElements() > 1)
-    return {};
   IndexRanges ranges;
   Interval ofDividend = ranges.ofElements(op.getLhs()), ofDivisor = ranges.ofElements(op.getRhs());
   unsigned width = ofDividend.isWithin(UINT32_MAX) && ofDivisor.isWithin(UINT32_MAX) ? 32 : ownWidth;
@@ -47,6 +45,57 @@ Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Valu
     if (!isRemainder && ofDivisor.least < 1)
       result = result.unless(by < 0, -result).unless(by.equals(0), 0);
     results.push_back(result);
+  }
+  return results;
+}
+
+/// The product with a rounded reciprocal, corrected once by its exact remainder, is the correctly rounded quotient.
+/// That holds while nothing overflows or underflows, and keeps the sign of a zero if the divisor is positive.
+Fragment divideFloats(ImplicitLocOpBuilder &b, ArrayRef<Value> dividends, Number divisor) {
+  auto codeOfPower = [](int64_t exponent) { return (127 + exponent) << 24; };
+  // Without its sign, a code is ordered as the magnitude is. Taking 1 from it sends that of a zero to the top.
+  Number least = divisor.bits().like(-1), greatest = least.like(0);
+  for (Value dividend : dividends) {
+    Number code = Number(b, dividend).bits() << 1;
+    least = least.apply<arith::MinUIOp>(code - 1);
+    greatest = greatest.apply<arith::MaxUIOp>(code);
+  }
+  Number isTame = (divisor >= 0x1p-40) & (divisor <= 0x1p40) &
+                  least.compare(Relation::Ge, codeOfPower(-80), /*isSigned=*/false) &
+                  greatest.compare(Relation::Le, codeOfPower(80), /*isSigned=*/false);
+  auto branch = scf::IfOp::create(b, ValueRange(dividends).getTypes(), isTame, true, true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(branch.thenBlock());
+  Number reciprocal = divisor.like(1.0) / divisor;
+  scf::YieldOp::create(b, llvm::map_to_vector(dividends, [&](Value dividend) -> Value {
+                         Number estimate = reciprocal * dividend;
+                         return (-estimate.fma(divisor, -Number(b, dividend))).fma(reciprocal, estimate);
+                       }));
+  b.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(
+      b, llvm::map_to_vector(dividends, [&](Value dividend) -> Value { return Number(b, dividend) / divisor; }));
+  return Fragment(branch.getResults());
+}
+
+} // namespace
+
+Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends,
+                             ArrayRef<Value> divisors) {
+  if (isIntegerDivision(op) && storageBits(elementOf(op)) >= 32 && op.getRhs().getType().getNumElements() == 1)
+    return divideIntegers(b, op, dividends, divisors[0]);
+  if (op.getKind() != BinaryKind::Div || !elementOf(op).isF32())
+    return {};
+  constexpr size_t leastShared = 8;
+  llvm::MapVector<Value, SmallVector<size_t>> byDivisor;
+  for (auto [number, divisor] : llvm::enumerate(divisors))
+    byDivisor[divisor].push_back(number);
+  if (divisors.size() < leastShared * byDivisor.size())
+    return {};
+  Fragment results(dividends.size());
+  for (const auto &[divisor, numbers] : byDivisor) {
+    Fragment own = llvm::map_to_vector<6>(numbers, [&](size_t number) { return dividends[number]; });
+    for (auto [number, quotient] : llvm::zip(numbers, divideFloats(b, own, {b, divisor})))
+      results[number] = quotient;
   }
   return results;
 }

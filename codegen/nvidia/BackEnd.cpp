@@ -76,12 +76,17 @@ Target blackwell() {
 }
 
 constexpr std::array kGpuSteps{
-    Step{"tile-narrow-comparisons", narrowComparisons},   Step{"tile-hoist-divisions", hoistDivisions},
-    Step{"tile-select-copies", ptx::selectCopies},        Step{"tile-assign-warps", ptx::assignWarps},
-    Step{"tile-split-depth-in-block", splitDepthInBlock}, Step{"tile-split-multiplies", splitMultiplies},
-    Step{"tile-assign-layouts", ptx::assignLayouts},      Step{"tile-select-stores", ptx::selectStores},
-    Step{"tile-budget-registers", ptx::budgetRegisters},  Step{"tile-prefetch-loads", prefetchLoads},
-    Step{"tile-schedule-loops", scheduleLoops},           Step{"tile-ping-pong", pingPong},
+    Step{"tile-narrow-comparisons", narrowComparisons},
+    Step{"tile-select-copies", ptx::selectCopies},
+    Step{"tile-assign-warps", ptx::assignWarps},
+    Step{"tile-split-depth-in-block", splitDepthInBlock},
+    Step{"tile-split-multiplies", splitMultiplies},
+    Step{"tile-assign-layouts", ptx::assignLayouts},
+    Step{"tile-select-stores", ptx::selectStores},
+    Step{"tile-budget-registers", ptx::budgetRegisters},
+    Step{"tile-prefetch-loads", prefetchLoads},
+    Step{"tile-schedule-loops", scheduleLoops},
+    Step{"tile-ping-pong", pingPong},
 };
 
 } // namespace

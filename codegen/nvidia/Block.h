@@ -8,6 +8,8 @@
 
 namespace tilec::ptx {
 
+constexpr int64_t kRegistersOfSm = 64 * 1024;
+
 struct ThreadBlock {
   explicit ThreadBlock(LaunchOp launch);
 

@@ -1,5 +1,5 @@
 // All the warps of a block start with as many registers each. Where that is too few for two warpgroups of multiplies,
-// the third warpgroup gives up what it does not need.
+// the third warpgroup gives up what it does not need. A block with no multiply takes few enough to share its SM.
 #include "codegen/gpu/Roles.h"
 #include "codegen/nvidia/Block.h"
 #include "codegen/nvidia/Copies.h"
@@ -9,7 +9,7 @@
 namespace tilec::ptx {
 namespace {
 
-constexpr int64_t kRegistersOfSm = 64 * 1024, kMostOfThread = 255, kUnit = 8;
+constexpr int64_t kMostOfThread = 255, kMostToShareSm = 128, kUnit = 8;
 /// Beyond its tiles, a consumer needs the first for addresses, and the assembler makes good use of up to the second.
 constexpr int64_t kLeastOfConsumer = 32, kAmpleOfConsumer = 88;
 /// With fewer than the first, a producer spills, which still costs less than if a chain of multiplies did.
@@ -50,6 +50,10 @@ LogicalResult budgetRegisters(KernelOp kernel, const Target &) {
       return launch.emitOpError("needs a compute role that has threads");
     int64_t even = std::min(kRegistersOfSm / block.threads() / kUnit * kUnit, kMostOfThread), ofOthers = even;
     int64_t ofConsumer = even;
+    // Nothing but other blocks hides such a block's waits for memory.
+    if (!block.producer && !holds<MultiplyOp, AccumulateOp>(launch) &&
+        2 * peakRegistersOf(block.consumer) <= kMostToShareSm)
+      ofConsumer = kMostToShareSm;
     if (block.threads() == 3 * kWarpgroup && block.consumer.getThreads() == 2 * kWarpgroup) {
       auto leftBeside = [&](int64_t more) { return 3 * even - 2 * (peakRegistersOf(block.consumer) + more); };
       // A matrix role also holds descriptors, and its places in two rings.

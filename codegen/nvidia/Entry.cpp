@@ -207,8 +207,10 @@ private:
     }
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr({entry.plan.threads}));
-    // Without this the assembler spills, to fit more blocks on a core.
-    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+    // This sets the assembler's budget of registers. Without it, it spills to fit more blocks on an SM.
+    int64_t blocks = kRegistersOfSm / (static_cast<int64_t>(block.consumer.getRegisters()) * entry.plan.threads);
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      b.getI32IntegerAttr(block.producer ? 1 : static_cast<int32_t>(std::max<int64_t>(blocks, 1))));
     if (entry.ptxVersion)
       function->getParentOp()->setAttr(kPtxVersionAttr, b.getI32IntegerAttr(entry.ptxVersion));
     entry.plan.sharedBytes = static_cast<int>(block.scratchOffset + entry.scratchBytes);

@@ -1,7 +1,8 @@
-// Tiles of integers that are divided by one number, which a GPU does with a reciprocal.
+// Tiles whose elements are divided by one number, which a GPU does with a reciprocal.
 #include "tests/support/OnDevice.h"
 #include "tile/estimate.h"
 
+#include <bit>
 #include <cstring>
 
 namespace tile::test {
@@ -84,6 +85,34 @@ TEST_P(UniformDivision, SplitsPositionsByASize) {
       expected.push_back(static_cast<double>(quotientOf(position, page) * 1000 + remainderOf(position, page)));
     EXPECT_TRUE(holds(out, expected)) << page;
   }
+}
+
+TEST_P(UniformDivision, RoundsFloatsCorrectly) {
+  constexpr int64_t rows = 96, columns = 4096;
+  std::mt19937 bits(1); // NOLINT(bugprone-random-generator-seed)
+  auto draw = [&](int spread) {
+    // Significands that are nearly all ones or all zeros are the hardest.
+    uint32_t significand = bits() % 4 ? bits() : bits() % 8 - 4;
+    return std::ldexp(std::bit_cast<float>(0x3F800000 | (significand & 0x807FFFFF)),
+                      static_cast<int>(bits() % (2 * spread + 1)) - spread);
+  };
+  std::vector<float> x(rows * columns), by(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    by[row] = row < 4 ? std::array{0.0F, INFINITY, NAN, -1.0F}[row] : std::abs(draw(row % 2 ? 39 : 45));
+    for (float &each : std::span(x).subspan(row * columns, columns))
+      each = bits() % 64 ? draw(row % 2 ? 79 : 80) : std::array{0.0F, -0.0F, row % 2 ? 1 : INFINITY}[bits() % 3];
+  }
+  Array out = blank(f32, {rows, columns});
+  run({{"x", fromBytes(f32, {rows, columns}, bytesOf(x))},
+       {"by", fromBytes(f32, {rows, 1}, bytesOf(by))},
+       {"out", out}},
+      [] { assemble(input("x", f32, {"M", "N"}) / input("by", f32, {"M", 1}), output("out", f32, {"M", "N"})); });
+  std::vector<float> found = out.to_vector<float>();
+  for (size_t i = 0; i < x.size(); ++i)
+    if (float wanted = x[i] / by[i / columns]; std::fpclassify(wanted) != FP_SUBNORMAL)
+      ASSERT_TRUE(std::isnan(wanted) ? std::isnan(found[i])
+                                     : std::bit_cast<uint32_t>(found[i]) == std::bit_cast<uint32_t>(wanted))
+          << x[i] << " / " << by[i / columns] << " gives " << found[i];
 }
 
 TEST(UniformDivisionCode, HasOneNarrowDivisionForAllPositions) {
