@@ -98,12 +98,9 @@ public:
     b.setInsertionPointAfter(lastPartial);
     auto finish = scf::IfOp::create(b, storeAndCount(partials), /*withElseRegion=*/false);
     b.setInsertionPoint(finish.thenYield());
-    for (auto [number, joined, users] : llvm::enumerate(join(partials, mostParts), uses)) {
-      // A loop that takes no iteration leaves a peak as it was, even below the one that the parts start from.
-      Value whole = isPeak(number) ? choose(iterations, joined, initials[number]) : joined;
+    for (auto [joined, users] : llvm::zip(join(partials, mostParts), uses))
       for (OpOperand *use : users)
-        use->set(whole);
-    }
+        use->set(joined);
     for (Operation *op : rest)
       op->moveBefore(finish.thenYield());
   }
@@ -169,11 +166,20 @@ private:
     return llvm::any_of(item.reductions, [&](const CarriedReduction &each) { return each.peak == number; });
   }
 
-  /// What a carried tile starts from in every part but the first. The peak of a rescaled sum must be finite.
-  Value startOf(unsigned number, Value tile) {
-    if (!isPeak(number))
-      return identityLike(tile, item.reductions[number].kind);
-    return FullOp::create(b, tileType(tile), b.getF32FloatAttr(std::numeric_limits<float>::lowest()), ValueRange());
+  /// A later part may see nothing but minus infinity, where the whole loop would have had a finite peak by then. What
+  /// it subtracts must stay finite, or its weights would be NaN.
+  void keepFinite(scf::ForOp loop, unsigned number) {
+    OpBuilder::InsertionGuard guard(b);
+    Value peak = loop.getYieldedValues()[number];
+    b.setInsertionPointAfterValue(peak);
+    auto element = cast<FloatType>(elementOf(peak));
+    APFloat least = APFloat::getLargest(element.getFloatSemantics(), /*Negative=*/true);
+    Value lowest = FullOp::create(b, tileType(peak), b.getFloatAttr(element, least), ValueRange());
+    Value floor = choose(part, lowest, identityLike(peak, ReduceKind::Max));
+    peak.replaceUsesWithIf(binary(BinaryKind::Max, peak, floor), [](OpOperand &use) {
+      auto gap = dyn_cast<BinaryOp>(use.getOwner());
+      return gap && gap.getKind() == BinaryKind::Sub && use.getOperandNumber() == 1;
+    });
   }
 
   void cutLoops() {
@@ -187,8 +193,7 @@ private:
     b.setInsertionPoint(first);
     Value begin = first.getLowerBound(), step = first.getStep();
     Value span = apply<arith::SubIOp>(apply<arith::MaxSIOp>(item.loops.back().getUpperBound(), begin), begin);
-    iterations = divide(Division::Ceil, span, step);
-    initials = first.getInitArgs();
+    Value iterations = divide(Division::Ceil, span, step);
     // The bound holds anyway. Stated, it keeps what has been proved of the loop's index.
     auto startOfPart = [&](Value number) {
       Value before =
@@ -202,7 +207,10 @@ private:
       loop.setUpperBound(apply<arith::MinSIOp>(loop.getUpperBound(), high));
     }
     for (auto [number, initial] : llvm::enumerate(first.getInitArgsMutable())) {
-      Value start = startOf(number, initial.get());
+      if (isPeak(number))
+        for (scf::ForOp loop : item.loops)
+          keepFinite(loop, number);
+      Value start = identityLike(initial.get(), item.reductions[number].kind);
       auto full = initial.get().getDefiningOp<FullOp>();
       if (!full || full.getValue() != start.getDefiningOp<FullOp>().getValue())
         initial.set(choose(part, start, initial.get()));
@@ -274,7 +282,10 @@ private:
   Value binary(BinaryKind kind, Value lhs, Value rhs) { return BinaryOp::create(b, lhs.getType(), kind, lhs, rhs); }
 
   Value rescale(const CarriedReduction &reduction, Value sum, Value ownPeak, Value peak) {
-    Value gap = binary(BinaryKind::Sub, ownPeak, peak);
+    // Two peaks of minus infinity have no difference either.
+    Value isSame = CompareOp::create(b, tileType(peak).clone(b.getI1Type()), Relation::Eq, ownPeak, peak);
+    Value gap = WhereOp::create(b, peak.getType(), isSame, identityLike(peak, ReduceKind::Sum),
+                                binary(BinaryKind::Sub, ownPeak, peak));
     return binary(BinaryKind::Mul, sum, UnaryOp::create(b, gap.getType(), reduction.exponential, gap));
   }
 
@@ -333,10 +344,10 @@ private:
           tiles.push_back(loadBatch(tensor, reduction.kind, apply<arith::AddIOp>(first, own), left.back(), batch));
       }
       for (auto [index, tile] : llvm::enumerate(sofar))
-        joined.push_back(choose(number, tile, startOf(index, tile)));
+        joined.push_back(choose(number, tile, identityLike(tile, item.reductions[index].kind)));
       for (auto [ahead, tiles] : llvm::enumerate(loaded)) {
         for (auto [index, tile] : llvm::enumerate(tiles))
-          tile = ahead == 0 ? tile : choose(left[ahead], tile, startOf(index, tile));
+          tile = ahead == 0 ? tile : choose(left[ahead], tile, identityLike(tile, item.reductions[index].kind));
         joined = combine(joined, tiles);
       }
       scf::YieldOp::create(b, joined);
@@ -352,8 +363,7 @@ private:
   /// item's parts, and how many those are.
   Value slots, slot, counter, part, parts, isCut;
   /// Of the whole reduction.
-  Value iterations;
-  SmallVector<Value> initials, stored;
+  SmallVector<Value> stored;
 };
 
 int64_t waveOf(LaunchOp launch, const Target &target) {

@@ -85,6 +85,31 @@ TEST_P(SplitReductions, AnOnlineSoftmaxGivesTheSameBitsEachTime) {
   }
 }
 
+TEST_P(SplitReductions, AnOnlineSoftmaxKeepsItsPeakWhereKeysAreMaskedOrAbsent) {
+  const Kernel kernel("peaks", [] {
+    Tensor x = input("x", f32, {4, "L"}), out = output("out", f32, {4, 2});
+    Tile peak = full({4, 1}, -kInf, f32), total = full({4, 1}, 1, f32);
+    for (Index n : loop(0, dim("L"), 256)) {
+      Tile scores = view(x, {4, 256}, {0, n}), next = max(peak, reduce_max(scores, 1));
+      total = total * exp(peak - next) + reduce_sum(exp(scores - next), 1);
+      peak = next;
+    }
+    assemble(peak, {0, 0}, out);
+    assemble(total, {0, 1}, out);
+  });
+  const double lowest = std::numeric_limits<float>::lowest();
+  // Wholly masked; masked after three keys; and the same two with the lowest finite number.
+  Matrix x(4, 2000, [&](int64_t i, int64_t j) { return i % 2 && j < 3 ? 5 : i < 2 ? -kInf : lowest; });
+  Arguments arguments{{"x", array(f32, x)}, {"schedule", "parts=4"}};
+  EXPECT_TRUE(isJoinedInOneLaunch(kernel, arguments));
+  Array out = blank(f32, {4, 2});
+  arguments.emplace_back("out", out);
+  kernel(arguments);
+  EXPECT_TRUE(holds(out, {-kInf, kNan, 5, 3, lowest, 2000, 5, 3}));
+  kernel({{"x", blank(f32, {4, 0})}, {"schedule", "parts=4"}, {"out", out}});
+  EXPECT_TRUE(holds(out, {-kInf, 1, -kInf, 1, -kInf, 1, -kInf, 1}));
+}
+
 TEST(DefaultSchedules, SplitAReductionOnlyWhereCoresWouldIdle) {
   auto product = [](int64_t size, int64_t depth) {
     return Arguments{{"a", describe_array(bf16, {size, depth})}, {"b", describe_array(bf16, {size, depth})}};

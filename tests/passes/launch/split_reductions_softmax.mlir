@@ -16,10 +16,12 @@
 // CHECK: %[[OLD_PEAK:.+]] = tile.where
 // CHECK: %[[OLD_SUM:.+]] = tile.where
 // CHECK: %[[PEAK:.+]] = tile.binary max %[[OLD_PEAK]], %[[NEW_PEAK]]
-// CHECK-DAG: %[[OLD_GAP:.+]] = tile.binary sub %[[OLD_PEAK]], %[[PEAK]]
+// CHECK-DAG: %[[OLD_DIFFERENCE:.+]] = tile.binary sub %[[OLD_PEAK]], %[[PEAK]]
+// CHECK-DAG: %[[OLD_GAP:.+]] = tile.where %{{.+}}, %{{.+}}, %[[OLD_DIFFERENCE]]
 // CHECK-DAG: %[[OLD_FADE:.+]] = tile.unary exp %[[OLD_GAP]]
 // CHECK-DAG: %[[OLD:.+]] = tile.binary mul %[[OLD_SUM]], %[[OLD_FADE]]
-// CHECK-DAG: %[[NEW_GAP:.+]] = tile.binary sub %[[NEW_PEAK]], %[[PEAK]]
+// CHECK-DAG: %[[NEW_DIFFERENCE:.+]] = tile.binary sub %[[NEW_PEAK]], %[[PEAK]]
+// CHECK-DAG: %[[NEW_GAP:.+]] = tile.where %{{.+}}, %{{.+}}, %[[NEW_DIFFERENCE]]
 // CHECK-DAG: %[[NEW_FADE:.+]] = tile.unary exp %[[NEW_GAP]]
 // CHECK-DAG: %[[NEW:.+]] = tile.binary mul %[[NEW_SUM]], %[[NEW_FADE]]
 // CHECK: %[[SUM:.+]] = tile.binary add %[[OLD]], %[[NEW]]
