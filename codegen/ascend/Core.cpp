@@ -179,7 +179,7 @@ Value Core::addressOf(const TileRef &tile) {
   if (tile.offset)
     address = address + tile.offset;
   // The cube finds the scales of an operand in L0 from the operand's own address.
-  if (tile.kind.ends_with("Scale"))
+  if (tile.holdsScales)
     return address >> 4;
   return tile.elsewhere ? address.unless(Number(b, tile.elsewhere) >= 0, tile.elsewhere) : address;
 }

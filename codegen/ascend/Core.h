@@ -88,6 +88,8 @@ struct TileRef {
   Value validRows = {}, validColumns = {};
   /// If it is not negative, the address to use instead.
   Value elsewhere = {};
+  /// Whether it has the block scales of the operand in `buffer`.
+  bool holdsScales = false;
 
   TileRef valid(Value down, Value across) const;
   TileRef at(Value bytes) const;

@@ -140,6 +140,7 @@ void CubeCore::multiply(const Product &product, const Accumulator &sums, Number 
           return;
         TileRef ofLeft{"TileLeftScale", "float8_e8m0_t", m, k / 32, a.buffer},
             ofRight{"TileRightScale", "float8_e8m0_t", k / 32, n, c.buffer};
+        ofLeft.holdsScales = ofRight.holdsScales = true;
         core.issue(Pipe::MTE1, "TEXTRACT", {ofLeft, (*product.scales)[0], row.get(), (step >> 5).get()});
         core.issue(Pipe::MTE1, "TEXTRACT", {ofRight, (*product.scales)[1], (step >> 5).get(), column.get()});
         operands = {a, ofLeft, c, ofRight};

@@ -12,7 +12,7 @@ Buffer *repeat(Core &core, Buffer *source, Type type, int64_t outer, int64_t tim
     fillDense(core, result, times, core.groupFor(type, [&] { return core.get(source, type, core.index(0)); }));
   } else if (inner == 1 && times * bytes % kBlockBytes == 0 && bytes <= 4) {
     core.issue(Pipe::V, "TROWEXPAND",
-               {TileRef{"UbTile", raw, outer, times, result}, columnView(core, source, raw, outer)});
+               {TileRef{"UbTile", raw, outer, times, result}, columnView(core, source, raw, bytes, outer)});
   } else {
     int64_t run = inner * bytes;
     core.group([&] {
@@ -38,8 +38,8 @@ Buffer *allocateDense(Core &core, int64_t count, int elementBytes) {
   return core.allocate(Space::Ub, static_cast<int64_t>(llvm::alignTo(paddedCount(count) * elementBytes, 128)));
 }
 
-TileRef columnView(Core &core, Buffer *buffer, StringRef element, int64_t rows) {
-  int64_t multiple = element == "uint8_t" ? 32 : element == "uint16_t" ? 16 : 8;
+TileRef columnView(Core &core, Buffer *buffer, StringRef element, int elementBytes, int64_t rows) {
+  int64_t multiple = kBlockBytes / elementBytes;
   return TileRef{"UbColumn", element, static_cast<int64_t>(llvm::alignTo(rows, multiple)), 1, buffer}.valid(
       core.index(rows), core.index(1));
 }
@@ -104,7 +104,7 @@ Buffer *reduceDense(Core &core, Buffer *source, Type type, ReduceKind kind, int6
   StringRef element = type.isF32() ? "float" : "int32_t";
   std::string suffix = stringifyReduceKind(kind).upper();
   if (bytes == 4 && inner == 1 && (length % 8 == 0 || outer == 1)) {
-    TileRef totals = columnView(core, result, element, outer);
+    TileRef totals = columnView(core, result, element, bytes, outer);
     TileRef rows =
         TileRef{"UbTile", element, totals.rows, static_cast<int64_t>(llvm::alignTo(length, 8)), source}.valid(
             core.index(outer), core.index(length));

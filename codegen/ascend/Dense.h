@@ -15,7 +15,7 @@ inline TileRef flatView(Buffer *buffer, StringRef element, int64_t count) {
   return {"UbTile", element, 1, paddedCount(count), buffer};
 }
 /// One value for each row of a matrix.
-TileRef columnView(Core &core, Buffer *buffer, StringRef element, int64_t rows);
+TileRef columnView(Core &core, Buffer *buffer, StringRef element, int elementBytes, int64_t rows);
 
 void fillDense(Core &core, Buffer *buffer, int64_t count, Value value);
 void copyDense(Core &core, Buffer *to, Buffer *from, int64_t bytes);

@@ -47,10 +47,14 @@ StringRef roundingOf(Operation *op) {
 struct Kind {
   StringRef name;
   int bytes;
+  bool isFloat = false;
 };
-constexpr Kind kFloat{"float", 4}, kHalf{"half", 2}, kInt{"int32_t", 4}, kUnsigned{"uint32_t", 4}, kShort{"int16_t", 2};
+constexpr Kind kFloat{"float", 4, true}, kHalf{"half", 2, true}, kInt{"int32_t", 4}, kUnsigned{"uint32_t", 4},
+    kShort{"int16_t", 2};
 
-Kind kindOf(Type type) { return isa<FloatType>(type) ? Kind{spellingOf(*dtypeOf(type)), bytesOfElement(type)} : kInt; }
+Kind kindOf(Type type) {
+  return isa<FloatType>(type) ? Kind{spellingOf(*dtypeOf(type)), bytesOfElement(type), true} : kInt;
+}
 
 class Interpreter {
 public:
@@ -89,11 +93,11 @@ private:
 
   Buffer *convert(Buffer *source, Kind from, Kind to, StringRef rounding = "RoundMode::CAST_RINT") {
     Buffer *result = allocateDense(core, count, to.bytes);
-    bool isExact = from.bytes < to.bytes && (!to.name.contains("int") || from.name.contains("int"));
+    bool isExact = from.bytes < to.bytes && (to.isFloat || !from.isFloat);
     core.issue(Pipe::V, "TCVT",
                {flatView(result, to.name, count), flatView(source, from.name, count),
                 isExact ? "RoundMode::CAST_NONE" : rounding,
-                StringRef(to.name.contains("int") ? "SaturationMode::ON" : "SaturationMode::OFF")});
+                StringRef(to.isFloat ? "SaturationMode::OFF" : "SaturationMode::ON")});
     return result;
   }
 
@@ -222,7 +226,7 @@ private:
     result.buffer = allocateDense(core, count, kind.bytes);
     core.issue(Pipe::V, ((rhs.lineIsColumn ? "TROWEXPAND" : "TCOLEXPAND") + name).str(),
                {result, left,
-                rhs.lineIsColumn ? columnView(core, rhs.line, kind.name, left.rows)
+                rhs.lineIsColumn ? columnView(core, rhs.line, kind.name, kind.bytes, left.rows)
                                  : TileRef{"UbTile", kind.name, 1, rhs.columns, rhs.line}});
     return result.buffer;
   }
