@@ -43,6 +43,9 @@ constexpr llvm::StringLiteral kScheduleAttr = "tile.schedule";
 /// An attribute of tile.temporary: it holds zeros when a launch starts, and must do so when the launch ends.
 constexpr llvm::StringLiteral kCountersAttr = "tile.counters";
 
+/// On an addition or a subtraction: the number of an operand that is a product, which need not be rounded.
+constexpr llvm::StringLiteral kFusesAttr = "tile.fuses";
+
 Type typeOf(MLIRContext *context, tile::DType type);
 /// Nothing, for a type that is no element type.
 std::optional<tile::DType> dtypeOf(Type type);

@@ -9,6 +9,9 @@ namespace tilec {
 /// Moves each index computation as far out as it goes, shares equal ones, and folds what can be proved.
 LogicalResult simplifyIndices(KernelOp kernel, const Target &target);
 
+/// Marks each `f32` sum that is the only user of a product, so that a target may fuse the two.
+LogicalResult markMultiplyAdds(KernelOp kernel, const Target &target);
+
 /// Writes `gather_in_l1` as a gather from the page table and a gather of rows.
 LogicalResult expandPagedGathers(KernelOp kernel, const Target &target);
 

@@ -18,6 +18,7 @@ namespace {
 /// Every shared pass, in order.
 constexpr std::array steps{
     Step{"tile-simplify-indices", simplifyIndices, Level::Scheduled},
+    Step{"tile-mark-multiply-adds", markMultiplyAdds, Level::Scheduled},
     Step{"tile-expand-paged-gathers", expandPagedGathers, Level::Scheduled},
     Step{"tile-resolve-extents", resolveExtents, Level::Scheduled},
     Step{"tile-number-statements", numberStatements, Level::Scheduled},

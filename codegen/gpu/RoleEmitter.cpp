@@ -47,19 +47,11 @@ bool followsMultiply(MaskOp op) {
   return llvm::any_of(sources, llvm::IsaPred<StartMultiplyOp>);
 }
 
-/// The operand of an op that is a product of its own, if the two can be one instruction.
+/// The product that an op is marked to fuse, unless something has come between the two; or null.
 BinaryOp fusedProductOf(BinaryOp op) {
-  if (!elementOf(op).isF32() || (op.getKind() != BinaryKind::Add && op.getKind() != BinaryKind::Sub))
-    return nullptr;
-  auto asProduct = [&](Value tile) {
-    auto product = tile.getDefiningOp<BinaryOp>();
-    bool isOwn = product && product.getKind() == BinaryKind::Mul && tile.hasOneUse() &&
-                 product->getBlock() == op->getBlock() && tile.getType() == op.getType();
-    return isOwn ? product : nullptr;
-  };
-  // A softmax takes the greatest of some rounded products from each, and relies on getting nothing above zero.
-  BinaryOp right = asProduct(op.getRhs());
-  return right || op.getKind() == BinaryKind::Sub ? right : asProduct(op.getLhs());
+  auto number = op->getAttrOfType<IntegerAttr>(kFusesAttr);
+  auto product = number ? op->getOperand(number.getInt()).getDefiningOp<BinaryOp>() : nullptr;
+  return product && product.getKind() == BinaryKind::Mul && elementOf(op).isF32() ? product : nullptr;
 }
 
 } // namespace
@@ -225,10 +217,12 @@ Fragment RoleEmitter::compute(Operation *op) {
 }
 
 Fragment RoleEmitter::computeMultiplyAdd(BinaryOp sum, BinaryOp product, const Layout &layout) {
-  Fragment result = broadcastOf(sum.getRhs() == product ? sum.getLhs() : sum.getRhs(), layout);
+  bool isFirst = sum.getLhs() == product, subtracts = sum.getKind() == BinaryKind::Sub;
+  auto negatedIf = [&](bool condition, Value value) { return condition ? -Number(b, value) : Number(b, value); };
+  Fragment result = broadcastOf(isFirst ? sum.getRhs() : sum.getLhs(), layout);
   for (auto [addend, left, right] :
        llvm::zip(result, broadcastOf(product.getLhs(), layout), broadcastOf(product.getRhs(), layout)))
-    addend = (sum.getKind() == BinaryKind::Sub ? -Number(b, left) : Number(b, left)).fma(right, addend);
+    addend = negatedIf(subtracts && !isFirst, left).fma(right, negatedIf(subtracts && isFirst, addend));
   return result;
 }
 

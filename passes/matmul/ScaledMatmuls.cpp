@@ -153,7 +153,8 @@ struct ScaleLowering {
         continue;
       scale = withoutRepeatedRows(scale);
       Access scales = addressable(indices, scale, op);
-      // A thread wants the scales of many columns at each trip, which as stored are each in a cache line of its own.
+      // A thread wants the scales of many columns at each iteration, which as stored are each in a cache line of its
+      // own.
       if (ofColumns && shapeOf(scale)[0] != 1 && target.decodesAhead && !swapsOperands(op, target))
         scales = transposer.contiguousAlong(scales, 0, loop);
       Value factor = slice(scales, scale, 1, firstBlockOf(scale), 1, ofColumns);
@@ -179,6 +180,7 @@ struct ScaleLowering {
     for (Value factor : factors)
       part = BinaryOp::create(b, op.getType(), BinaryKind::Mul, factor, part);
     Value sum = BinaryOp::create(b, op.getType(), BinaryKind::Add, loop.getRegionIterArg(0), part);
+    sum.getDefiningOp()->setAttr(kFusesAttr, b.getI64IntegerAttr(1));
     scf::YieldOp::create(b, sum);
     return loop.getResult(0);
   }
