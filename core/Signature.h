@@ -84,11 +84,14 @@ struct TensorFacts {
 
 /// The bound of an ordinary size or scalar. No product of two such wraps.
 constexpr int64_t kOrdinaryBound = int64_t{1} << 30;
+/// That of a reduced size which is too long for one hardware tile, but short enough for one core to sweep.
+constexpr int64_t kLongRowBound = int64_t{1} << 16;
 
 /// What compiled code may assume of a named size, or of an integer scalar.
 struct IndexFacts {
   /// A number that its magnitude does not pass, or 0. For a call's size it is the least power of two from 64 to 256,
-  /// and past that kOrdinaryBound. If the size is reduced, they go on to 1024, and then in steps of that to 8192.
+  /// and past that kOrdinaryBound. If the size is reduced, they go on to 1024, in steps of that to 8192, and to
+  /// kLongRowBound.
   int64_t bound = 0;
   int64_t divisor = 1; ///< For a size, that of the signature or 16, if it divides it; else 1.
   bool positive = false;

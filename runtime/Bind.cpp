@@ -83,11 +83,9 @@ core::IndexFacts factsOfSize(int64_t size, bool isReduced, int64_t divisor) {
   constexpr int64_t step = 1024;
   int64_t bound = size > step ? (size + step - 1) / step * step
                               : static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
-  return {.bound = size <= (isReduced ? 8192 : 256) ? bound : factsOfScalar(size).bound,
-          .divisor = size % divisor == 0 ? divisor
-                     : size % 16 == 0    ? 16
-                                         : 1,
-          .positive = size > 0};
+  if (size > (isReduced ? 8192 : 256))
+    bound = isReduced && size <= core::kLongRowBound ? core::kLongRowBound : factsOfScalar(size).bound;
+  return {.bound = bound, .divisor = size % divisor == 0 ? divisor : size % 16 == 0 ? 16 : 1, .positive = size > 0};
 }
 
 class Binder {

@@ -4,6 +4,7 @@
 // Loops outside it make the nest ragged (a group's rows, say, come from tensor data). Every core **walks** those in
 // full, doing only their index arithmetic, and keeps count of where its next item falls in the box at hand. So the list
 // is found on the device, and is never written down.
+#include "core/Signature.h"
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
@@ -35,10 +36,21 @@ SmallVector<Operation *> sliceOf(ArrayRef<Operation *> roots, function_ref<bool(
   return ordered;
 }
 
+/// Whether a statement is the first to need a long reduction.
+bool startsLongReduction(Operation *statement, DenseSet<Operation *> &seen) {
+  bool isFirst = false;
+  for (Operation *op : sliceOf(statement, std::not_fn(isDeclaration)))
+    if (auto loop = dyn_cast<scf::ForOp>(op); loop && !isStatement(loop) && seen.insert(loop).second)
+      isFirst |= rangeOf(loop.getInductionVar()).width() > tile::core::kLongRowBound;
+  return isFirst;
+}
+
 /// Sorts the top-level statements into launches. Each parallel loop gets its own, unless it needs a value that only the
-/// launch of an earlier statement can have; that, and all else, runs on one core.
-SmallVector<SmallVector<Operation *>> groupStatements(KernelOp kernel) {
+/// launch of an earlier statement can have; that, and all else, runs on one core. Only a launch's first reduction can
+/// be split, so a long one starts a launch too.
+SmallVector<SmallVector<Operation *>> groupStatements(KernelOp kernel, const Target &target) {
   SmallVector<SmallVector<Operation *>> groups;
+  DenseSet<Operation *> reductions;
   auto isSpread = [](ArrayRef<Operation *> group) { return group.size() == 1 && group[0]->hasAttr(kParallelAttr); };
   for (Operation &statement : *kernel.getBody()) {
     if (!isStatement(&statement))
@@ -57,8 +69,9 @@ SmallVector<SmallVector<Operation *>> groupStatements(KernelOp kernel) {
         break;
       }
     }
-    while (!groups.empty() &&
-           (!groups.back().back()->isBeforeInBlock(earliest) || (!isSpread(group) && !isSpread(groups.back())))) {
+    bool startsLaunch = target.countsArrivals && startsLongReduction(&statement, reductions);
+    while (!groups.empty() && (!groups.back().back()->isBeforeInBlock(earliest) ||
+                               (!startsLaunch && !isSpread(group) && !isSpread(groups.back())))) {
       group.insert(group.begin(), groups.back().begin(), groups.back().end());
       groups.pop_back();
     }
@@ -359,7 +372,7 @@ private:
 } // namespace
 
 LogicalResult formLaunches(KernelOp kernel, const Target &target) {
-  for (ArrayRef<Operation *> statements : groupStatements(kernel))
+  for (ArrayRef<Operation *> statements : groupStatements(kernel, target))
     if (failed(LaunchFormer(kernel, target, statements).form()))
       return failure();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))

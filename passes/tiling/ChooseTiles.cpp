@@ -1,3 +1,4 @@
+#include "core/Signature.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 #include "passes/matmul/SplitDepth.h"
@@ -60,8 +61,9 @@ public:
           }))
         room = 1LL << (llvm::Log2_64(room) / 2);
       // Keeping a reduced axis whole saves a second sweep, which is worth a larger tile. So is a long row, which then
-      // has a core to itself; a named size that is reduced last has no bound only when it is long.
-      bool isLongRow = axis->bound == kUnlimited && fromEnd[axis] == 0 && axis->size.getDefiningOp<SizeOp>();
+      // has a core to itself; a named size that is reduced last has so high a bound only when it is long.
+      bool isLongRow =
+          axis->bound >= tile::core::kLongRowBound && fromEnd[axis] == 0 && axis->size.getDefiningOp<SizeOp>();
       if (hints[axis])
         room = std::min<int64_t>((summedAtOnce.contains(axis) ? 32 : 2) * room, llvm::PowerOf2Ceil(hints[axis]));
       else if ((axis->uses & Axis::Reduced) && (axis->bound <= 2 * room || isLongRow))

@@ -1,10 +1,13 @@
 // Not every way of splitting axes can be fused. This file finds the places where the chosen one cannot, and cuts the
 // program there by sending a tile through the workspace, which gives each side axes of its own.
 #include "passes/Passes.h"
+#include "passes/analysis/IndexRange.h"
 #include "passes/analysis/Memory.h"
 #include "passes/tiling/Scans.h"
 
 #include "mlir/Transforms/RegionUtils.h"
+
+#include <cmath>
 
 namespace tilec {
 namespace {
@@ -109,9 +112,52 @@ bool isInsideCarrier(Operation *op) {
   return false;
 }
 
+/// The most elements that one piece of a reduction's result is computed from.
+double sweptElementsOf(Value result, const Axes &axes) {
+  SmallVector<Axis *> kept = axes.of(result);
+  auto elementsOf = [&](Value tile) {
+    double elements = 1;
+    for (Axis *axis : axes.of(tile))
+      elements *= static_cast<double>(llvm::is_contained(kept, axis) ? axis->tile : axis->bound);
+    return elements;
+  };
+  double most = 0;
+  if (auto loop = result.getDefiningOp<scf::ForOp>()) {
+    Wide iterations = rangeOf(loop.getInductionVar()).width() / std::max<Wide>(rangeOf(loop.getStep()).least, 1) + 1;
+    loop.walk([&](LoadOp load) { most = std::max(most, elementsOf(load) * static_cast<double>(iterations)); });
+    return most;
+  }
+  llvm::SetVector<Value> sources;
+  sources.insert(result);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    most = std::max(most, elementsOf(sources[i]));
+    if (Operation *op = sources[i].getDefiningOp(); !isa<MatmulOp>(op))
+      sources.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+  }
+  return most;
+}
+
+/// Whether a tile is wanted for each iteration of a loop, or for each piece of an axis that it does not have.
+bool feedsSweep(Value tile, const Axes &axes) {
+  SmallVector<Axis *> own = axes.of(tile);
+  llvm::SetVector<Value> derived;
+  derived.insert(tile);
+  for (size_t i = 0; i < derived.size(); ++i) {
+    if (llvm::any_of(axes.splitOf(derived[i]), [&](Axis *axis) { return !llvm::is_contained(own, axis); }))
+      return true;
+    for (Operation *user : derived[i].getUsers()) {
+      if (user->getParentOfType<scf::ForOp>())
+        return true;
+      derived.insert_range(llvm::make_filter_range(user->getResults(), isTile));
+    }
+  }
+  return false;
+}
+
 class Cutter {
 public:
-  Cutter(KernelOp kernel, const Axes &axes) : kernel(kernel), axes(axes), indices(kernel) {}
+  Cutter(KernelOp kernel, const Axes &axes, const Target &target)
+      : kernel(kernel), axes(axes), target(target), indices(kernel) {}
 
   /// Makes one cut, if any is needed. The axes are out of date afterwards.
   bool cutOnce() {
@@ -120,7 +166,8 @@ public:
            cutAt([&](Operation *op) { return cutConflict(op); }) ||
            cutAt([&](Operation *op) { return cutCarried(op); }) ||
            cutAt([&](Operation *op) { return cutRepeatedProduct(op); }) ||
-           cutAt([&](Operation *op) { return cutSweptProduct(op); }) || cutScan();
+           cutAt([&](Operation *op) { return cutSweptProduct(op); }) ||
+           cutAt([&](Operation *op) { return cutLongReduction(op); }) || cutScan();
   }
 
 private:
@@ -195,6 +242,28 @@ private:
     return sweeps > mostSweeps;
   }
 
+  /// What needs a reduction's result is fused with it. With few results, as for a tensor's norm, the cores would then
+  /// each repeat the reduction, or else be idle. So a long one gets a launch of its own, where it can be split.
+  bool cutLongReduction(Operation *op) {
+    constexpr double mostFused = 1 << 17;
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (op->getParentOp() != kernel || !(reduce || (isa<scf::ForOp>(op) && !isPinned(op))))
+      return false;
+    for (Value result : llvm::make_filter_range(op->getResults(), isTile)) {
+      double pieces = 1;
+      for (Axis *axis : axes.splitOf(result))
+        pieces *= std::ceil(static_cast<double>(axis->bound) / static_cast<double>(axis->tile));
+      // A piece has many columns, so even a wide matrix has few.
+      bool keepsColumns = reduce && shapeOf(result).back() != 1 && target.countsArrivals;
+      if ((pieces == 1 || 2 * pieces <= static_cast<double>(target.cores) || keepsColumns) &&
+          sweptElementsOf(result, axes) > mostFused && feedsSweep(result, axes)) {
+        spill(indices, result);
+        return true;
+      }
+    }
+    return false;
+  }
+
   bool cutScan() {
     ScannedAxes stores;
     ScanOp scan = findScannedAxes(kernel, axes, stores);
@@ -230,6 +299,7 @@ private:
 
   KernelOp kernel;
   const Axes &axes;
+  const Target &target;
   IndexBuilder indices;
 };
 
@@ -246,7 +316,7 @@ LogicalResult tileAndFuse(KernelOp kernel, const Target &target) {
       return failure();
     Axes axes(kernel);
     chooseTiles(kernel, axes, target, /*remark=*/false);
-    cut = Cutter(kernel, axes).cutOnce();
+    cut = Cutter(kernel, axes, target).cutOnce();
   }
   Axes axes(kernel);
   chooseTiles(kernel, axes, target, /*remark=*/true);

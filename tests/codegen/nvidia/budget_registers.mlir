@@ -112,3 +112,28 @@ tile.kernel "two_warpgroups" {
     }
   }
 }
+
+// With no multiply and small tiles, two blocks of 256 threads share an SM. A tile that fills the registers keeps them.
+// CHECK-LABEL: "vector_blocks"
+// CHECK: tile.role compute attributes {registers = 128 :
+// CHECK: tile.role compute attributes {registers = 255 :
+!sums = tensor<128x1xf32, #tile.layout<2, registers [[2, 0, 8]], threads [[4, -1, 0], [8, 0, 1], [4, 0, 16], [2, 0, 64]]>>
+tile.kernel "vector_blocks" {
+  %c1 = arith.constant 1 : i64
+  tile.launch %c1 {
+  ^bb0(%core: i64):
+    tile.role compute attributes {threads = 256} {
+      %ones = tile.full(1.0 : f32) : !narrow
+      %sums = tile.reduce sum %ones along 1 : !narrow -> !sums
+    }
+  }
+  tile.launch %c1 {
+  ^bb0(%core: i64):
+    tile.role compute attributes {threads = 256} {
+      %ones = tile.full(1.0 : f32) : !wide
+      %powers = tile.unary exp %ones : !wide -> !wide
+      %sums = tile.reduce sum %powers along 1 : !wide -> !sums
+      %shares = tile.binary div %powers, %sums : !wide, !sums -> !wide
+    }
+  }
+}

@@ -33,6 +33,23 @@ tile.kernel "a_matmul_with_no_loop_gets_three" {
 // CHECK: tile.binary sub %[[AGAIN]], %[[PEAK]]
 tile.kernel "a_row_that_may_not_fit_is_swept_twice" {
   %c0 = arith.constant 0 : i64
+  %n = tile.size "N" {bound = 65536}
+  %x = tile.argument input "x"[%n] : !tile.tensor<?xf32>
+  %out = tile.argument output "out"[%n] : !tile.tensor<?xf32>
+  %0 = tile.view %x[%c0] : !tile.tensor<?xf32> -> tensor<?xf32>
+  %1 = tile.reduce max %0 along 0 : tensor<?xf32> -> tensor<1xf32>
+  %2 = tile.binary sub %0, %1 : tensor<?xf32>, tensor<1xf32> -> tensor<?xf32>
+  tile.assemble %2, %out[%c0] : tensor<?xf32>, !tile.tensor<?xf32>
+}
+
+// Each core would repeat a reduction that is fused with the sweep which needs it.
+// CHECK-LABEL: "the_peak_of_a_long_vector_is_kept"
+// CHECK: %[[KEPT:.+]] = tile.temporary
+// CHECK: %[[PEAK:.+]] = tile.reduce max
+// CHECK: tile.store %[[PEAK]], %[[KEPT]]
+// CHECK: tile.load %[[KEPT]]
+tile.kernel "the_peak_of_a_long_vector_is_kept" {
+  %c0 = arith.constant 0 : i64
   %n = tile.size "N"
   %x = tile.argument input "x"[%n] : !tile.tensor<?xf32>
   %out = tile.argument output "out"[%n] : !tile.tensor<?xf32>
