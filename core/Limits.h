@@ -12,7 +12,7 @@ constexpr int64_t kMaxElements = int64_t{1} << 54;
 constexpr int64_t kMaxTileElements = int64_t{1} << 48;
 
 constexpr int64_t kMaxArguments = 256;
-/// Constants included, and each trip of a plain C++ loop counted.
+/// Constants included, and each iteration of a plain C++ loop counted.
 constexpr int64_t kMaxOperations = 100'000;
 /// A loop's body is traced twice, so each level doubles the time.
 constexpr int64_t kMaxLoopNesting = 12;

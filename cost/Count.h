@@ -2,7 +2,7 @@
 //
 // All that decides how much a kernel does is its arithmetic on indices. A **count plan** keeps just that, with what
 // each operation on tiles costs, and is run for a sample of the cores. A long loop is sampled too, and its samples are
-// weighted, so a count is exact where every trip does the same, and close where they differ.
+// weighted, so a count is exact where every iteration does the same, and close where they differ.
 #pragma once
 
 #include "core/Expr.h"

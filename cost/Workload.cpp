@@ -137,7 +137,7 @@ int64_t factorsOf(Operation *product) {
   return factors;
 }
 
-/// Fails for a loop whose trips cannot be foreseen. `store` is one of the product's results, or null.
+/// Fails for a loop whose iterations cannot be foreseen. `store` is one of the product's results, or null.
 LogicalResult measureLoops(MatmulOp op, StoreOp store, Workload &workload) {
   scf::ForOp alongRows = loopAlong(store, 1), alongColumns = loopAlong(store, 0);
   auto isAdded = [](Operation *user) {

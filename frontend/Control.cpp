@@ -38,7 +38,7 @@ std::string carryObstacle(const OuterVariable &outer, Site loop) {
   if (outer.before.getType() == outer.after.getType())
     return {};
   return join("a variable is ", describe(outer.before), " before the loop at ", describe(loop), ", and ",
-              describe(outer.after), " after a trip; give its first value the same type and shape");
+              describe(outer.after), " after an iteration; give its first value the same type and shape");
 }
 
 scf::ForOp closeTrip(const Statement &s, const OpenLoop &open, Site site, SmallVectorImpl<Outcome> &outcomes) {
@@ -104,8 +104,9 @@ Loop::Loop(const Index &begin, const Index &end, const Index &step, std::string_
 
 Loop::~Loop() {
   if (running_ && Trace::current())
-    Trace::current()->abandon(site_, "this loop was left early, by break, return or an exception; every trip runs to "
-                                     "its end, so shorten the loop's bounds or use when(condition, then)");
+    Trace::current()->abandon(site_,
+                              "this loop was left early, by break, return or an exception; every iteration runs to "
+                              "its end, so shorten the loop's bounds or use when(condition, then)");
 }
 
 detail::LoopIterator<Loop> Loop::begin() {
@@ -125,31 +126,32 @@ Index Loop::current() const {
   return s.index(s->inductionVariable());
 }
 
-// The body is traced twice, since one that changes C++ state would otherwise be silently frozen at its first trip.
+// The body is traced twice, since one that changes C++ state would otherwise be silently frozen at its first iteration.
 void Loop::advance() {
   Statement s(site_);
   OpenLoop &open = s->loops.back();
   SmallVector<Outcome> outcomes;
-  scf::ForOp trip = closeTrip(s, open, site_, outcomes);
+  scf::ForOp iteration = closeTrip(s, open, site_, outcomes);
   if (!open.firstTrip) {
-    open.firstTrip = trip;
+    open.firstTrip = iteration;
     s->hints = open.hints;
     s->operations = open.operationsBefore;
     s->openScope(/*isLoop=*/true);
     return;
   }
-  if (!llvm::equal(trip.getInitArgs(), open.firstTrip.getInitArgs()) ||
-      !OperationEquivalence::isRegionEquivalentTo(&trip.getRegion(), &open.firstTrip.getRegion(),
+  if (!llvm::equal(iteration.getInitArgs(), open.firstTrip.getInitArgs()) ||
+      !OperationEquivalence::isRegionEquivalentTo(&iteration.getRegion(), &open.firstTrip.getRegion(),
                                                   OperationEquivalence::IgnoreLocations))
-    s->fail("this loop's body does something else on its second trip, so it changes C++ state; keep what varies in an "
-            "Index or a Tile, or unroll it with a plain for");
+    s->fail(
+        "this loop's body does something else on its second iteration, so it changes C++ state; keep what varies in an "
+        "Index or a Tile, or unroll it with a plain for");
   open.firstTrip.erase();
   if (parallel_ && !open.prints)
-    trip->setAttr(kParallelAttr, s->builder.getUnitAttr());
+    iteration->setAttr(kParallelAttr, s->builder.getUnitAttr());
   s->loops.pop_back();
   if (!name_.empty())
-    trip->setAttr(kLoopNameAttr, s->builder.getStringAttr(name_));
-  apply(s, trip, outcomes);
+    iteration->setAttr(kLoopNameAttr, s->builder.getStringAttr(name_));
+  apply(s, iteration, outcomes);
   running_ = false;
 }
 

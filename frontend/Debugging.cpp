@@ -38,7 +38,7 @@ void print(std::string_view label, const Operand &value) {
   auto [journal, note] =
       journalFor(s, kPrintsArgument, i64, {1 + 2 * kMostPrints, kPrintWidth},
                  join(describe(Access::site(value)), ": ", label, ":", rank ? " " + describe(s.read(shown)) : ""));
-  // Each print takes the next record, so the trips must run in order.
+  // Each print takes the next record, so the iterations must run in order.
   for (OpenLoop &loop : s->loops)
     loop.prints = true;
   Index count = read_index(journal, {0, 0}), row = 1 + 2 * count;

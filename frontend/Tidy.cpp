@@ -8,7 +8,7 @@
 namespace tilec {
 namespace {
 
-/// A variable that a body uses as scratch would otherwise tie each trip to the one before.
+/// A variable that a body uses as scratch would otherwise tie each iteration to the one before.
 struct DropUnusedCarries : OpRewritePattern<scf::ForOp> {
   using OpRewritePattern::OpRewritePattern;
 

@@ -52,7 +52,7 @@ struct Hints {
 struct OpenLoop {
   Value begin, end, step;
   Hints hints;
-  /// Null during the first trip.
+  /// Null during the first iteration.
   scf::ForOp firstTrip;
   bool prints = false;
   int64_t operationsBefore = 0;

@@ -8,8 +8,11 @@ Remarks::Remarks(KernelOp program) {
 }
 
 void Remarks::emitFor(KernelOp lowered) const {
+  // The parts of a split reduction are declared with its counters, and save time.
+  DenseSet<Location> expected = temporaries;
+  lowered.walk([&](ArriveOp arrive) { expected.insert(arrive.getLoc()); });
   lowered.walk([&](TemporaryOp temporary) {
-    if (!temporaries.contains(temporary.getLoc()))
+    if (!expected.contains(temporary.getLoc()))
       emitRemark(temporary.getLoc()) << "a tile of " << tile::name_of(*dtypeOf(elementOf(temporary))).data()
                                      << " goes through the workspace here, in device memory";
   });

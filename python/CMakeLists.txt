@@ -29,7 +29,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(tile_python BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend NB_DOMAIN tile NOMINSIZE
                     NB_SUPPRESS_WARNINGS ${sources})
 target_compile_definitions(tile_python PRIVATE NDEBUG)
-target_link_libraries(tile_python PRIVATE tile tile_headers Threads::Threads)
+target_link_libraries(tile_python PRIVATE tile tile_fmt tile_headers Threads::Threads)
 # A RUNPATH would hide the interpreter's RPATH. Conda's Python would then get the system's older libstdc++, and could no
 # longer import PyTorch.
 if(NOT APPLE)

@@ -9,6 +9,8 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 namespace {
 
@@ -21,10 +23,10 @@ std::string recordsFolder() { return cacheFolder().empty() ? "" : cacheFolder() 
 uint64_t classOf(uint64_t size) { return llvm::alignTo(size, std::max<uint64_t>(llvm::bit_floor(size) / 8, 1)); }
 
 std::string pathOf(const std::string &folder, const TuningSubject &subject) {
-  std::string key = subject.programDigest + "\n" + subject.device.target() + "\n" + subject.device.description() +
-                    "\n" + std::to_string(subject.device.cores());
+  std::string key = fmt::format("{}\n{}\n{}\n{}", subject.programDigest, subject.device.target(),
+                                subject.device.description(), subject.device.cores());
   for (int64_t size : subject.sizes)
-    key += "\n" + std::to_string(classOf(size));
+    key += fmt::format("\n{}", classOf(size));
   return folder + "/" + digestOf(key) + ".json";
 }
 
@@ -35,9 +37,9 @@ tile::core::Schedule parseRecord(llvm::StringRef text) {
   const llvm::json::Object *record = value->getAsObject();
   std::optional<llvm::StringRef> schedule = record ? record->getString("schedule") : std::nullopt;
   if (int64_t format = record ? record->getInteger("format").value_or(0) : 0; format > kFormat)
-    throw tile::Error(llvm::formatv("it has format {0}, and this Tile reads formats up to {1}", format, kFormat));
+    throw tile::Error(fmt::format("it has format {}, and this Tile reads formats up to {}", format, kFormat));
   if (!schedule || record->getInteger("format") != kFormat)
-    throw tile::Error("it is not a record of format " + std::to_string(kFormat));
+    throw tile::Error(fmt::format("it is not a record of format {}", kFormat));
   return tile::core::Schedule::parse(*schedule);
 }
 

@@ -83,7 +83,7 @@ private:
     return known == flags.end() ? ArrayRef<std::pair<Pipe, Pipe>>() : known->second;
   }
 
-  /// One flag before a loop serves all its trips, if the loop gives the setting pipe no work.
+  /// One flag before a loop serves all its iterations, if the loop gives the setting pipe no work.
   Operation *placeFor(Operation *op, Pipe from) const {
     for (Operation *loop = op; (loop = loop->getParentOfType<scf::ForOp>()) && !busy.contains({loop, from});)
       op = loop;

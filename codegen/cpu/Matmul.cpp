@@ -9,7 +9,7 @@ namespace {
 
 /// Products of i8 are summed in f32 too, which is exact for this many of them.
 constexpr int64_t kExactIntegerDepth = 1024;
-/// The steps in one trip of a large block's loop. Counting them takes slots that a core's other thread could use.
+/// The steps in one iteration of a large block's loop. Counting them takes slots that a core's other thread could use.
 constexpr int64_t kUnrolledSteps = 4;
 
 class MatmulEmitter {

@@ -1,4 +1,4 @@
-// Assigning to a tile in a loop carries it to the next trip, which is all that an online softmax needs.
+// Assigning to a tile in a loop carries it to the next iteration, which is all that an online softmax needs.
 #include "tutorial.h"
 
 using namespace tile;

@@ -12,7 +12,7 @@ namespace detail {
 
 struct LoopEnd {};
 
-/// Steps a range-based `for` through the trips on which a loop's body is traced.
+/// Steps a range-based `for` through the iterations on which a loop's body is traced.
 template <typename Owner> class LoopIterator {
 public:
   explicit LoopIterator(Owner &owner) : owner_(&owner) {}

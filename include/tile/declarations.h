@@ -61,7 +61,7 @@ Index scalar_index(std::string_view name, Site site = Site::current());
 /// A size that some tensor's shape names.
 Index dim(std::string_view name, Site site = Site::current());
 
-/// A tensor in the workspace, whose contents start undefined. In a loop, it is new on each trip.
+/// A tensor in the workspace, whose contents start undefined. In a loop, it is new on each iteration.
 Tensor temporary(DType type, const Shape &shape, Site site = Site::current());
 
 // Each refuses a launch, with `what` in the error, unless two sizes are so related.

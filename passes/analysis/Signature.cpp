@@ -3,13 +3,15 @@
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <fmt/core.h>
+
 namespace tilec {
 using tile::core::Expr;
 using tile::core::IntegerOp;
 
 std::string describeLocation(Location loc) {
   auto place = loc->findInstanceOf<FileLineColLoc>();
-  return place ? place.getFilename().str() + ":" + std::to_string(place.getLine()) : "";
+  return place ? fmt::format("{}:{}", place.getFilename().str(), place.getLine()) : "";
 }
 
 Expr hostExprOf(Value index) {

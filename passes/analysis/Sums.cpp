@@ -78,7 +78,7 @@ bool isZeros(Value tile) {
   return full && full.getValue() == Builder(tile.getContext()).getZeroAttr(elementOf(tile));
 }
 
-/// A loop that starts a sum on every trip has done so if it made one, which a stage can tell without running it.
+/// A loop that starts a sum on every iteration has done so if it made one, which a stage can tell without running it.
 void bypass(OpResult started) {
   auto loop = cast<scf::ForOp>(started.getOwner());
   if (!matchPattern(loop.getYieldedValues()[started.getResultNumber()], m_One()))

@@ -2,7 +2,8 @@
 //
 // A **sum** is a chain of matmuls, each adding to the result of the one before, through any loops that carry it.
 // Nothing else looks at it before its end, so it can stay where the unit put it. All that then passes along the chain
-// is whether it has **started**, since a loop may make no trips and the first product must overwrite rather than add.
+// is whether it has **started**, since a loop may make no iterations and the first product must overwrite rather than
+// add.
 #pragma once
 
 #include "dialect/Dialect.h"

@@ -1,4 +1,4 @@
-// After its last trip a loop adds its step once more, and if that wraps the loop goes on.
+// After its last iteration a loop adds its step once more, and if that wraps the loop goes on.
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/IndexBuilder.h"
@@ -11,7 +11,8 @@ namespace {
 /// Any three indices within this can be added up.
 constexpr int64_t kModest = kUnlimited / 3;
 
-/// Has the loop count its trips from 0. The distance between its bounds may not fit, so each is divided on its own.
+/// Has the loop count its iterations from 0. The distance between its bounds may not fit, so each is divided on its
+/// own.
 void countTrips(IndexBuilder &indices, scf::ForOp loop) {
   Value first = loop.getLowerBound(), step = loop.getStep(), zero = indices.constant(0), one = indices.constant(1);
   auto split = [&](Value bound) {

@@ -27,7 +27,7 @@ public:
     /// False for an item that only fills up a cluster, which repeats its neighbour and must store nothing. May be null.
     Value isReal;
   };
-  /// `counts` has the trips of each loop. Core `c` is given items c, c + cores, and so on up to `items`.
+  /// `counts` has the iterations of each loop. Core `c` is given items c, c + cores, and so on up to `items`.
   Place placeOf(ImplicitLocOpBuilder &b, Value item, SmallVector<Value> counts, Value items, Value cores) const;
 
 private:

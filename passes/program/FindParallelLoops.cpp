@@ -56,7 +56,7 @@ bool staysWithinOneTurn(scf::ForOp loop, Wide scale) {
   return scale <= kTurn / std::max<Wide>(span, 1);
 }
 
-/// A stretch that starts where `start` does on the first trip of each inner loop, and that no other iteration's
+/// A stretch that starts where `start` does on the first iteration of each inner loop, and that no other iteration's
 /// meets.
 std::optional<Stretch> windowFrom(scf::ForOp loop, Linear start) {
   auto varies = [&](auto term) { return !loop.isDefinedOutsideOfLoop(term.first); };

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/core.h>
+
 namespace tile::python::dlpack {
 namespace {
 
@@ -52,8 +54,8 @@ void readTensor(const Tensor &tensor, uint64_t flags, View &view) {
   const auto *known =
       std::ranges::find(kTypeCodes, tensor.dtype, [&](const TypeCode &each) { return each.theirs(isPairs ? 2 : 1); });
   if (known == kTypeCodes.end() || (flags & kIsPadded))
-    throw Error("Tile has no DLPack type of code " + std::to_string(tensor.dtype.code) + " with " +
-                std::to_string(tensor.dtype.lanes) + " x " + std::to_string(tensor.dtype.bits) + " bits");
+    throw Error(fmt::format("Tile has no DLPack type of code {} with {} x {} bits", tensor.dtype.code,
+                            tensor.dtype.lanes, tensor.dtype.bits));
   view.address = static_cast<std::byte *>(tensor.data) + tensor.byte_offset;
   view.type = isPairs ? u8 : known->type;
   view.shape.assign(tensor.shape, tensor.shape + tensor.ndim);
@@ -77,7 +79,7 @@ View viewOf(nb::handle producer, void *stream) {
   static nb::handle request = imported("tile._tensors", "dlpack_capsule");
   std::vector<int64_t> place = integersOf(producer.attr("__dlpack_device__")());
   if (place.at(0) != kCpu && place[0] != kCuda)
-    throw Error("its DLPack device type is " + std::to_string(place[0]) + ", but it must be on cpu or cuda");
+    throw Error(fmt::format("its DLPack device type is {}, but it must be on cpu or cuda", place[0]));
   int64_t handle = stream ? reinterpret_cast<intptr_t>(stream) : kLegacyDefaultStream;
   // The capsule is kept rather than consumed, so its own destructor releases the tensor.
   View view{.library = Library::DLPack,
@@ -86,7 +88,7 @@ View viewOf(nb::handle producer, void *stream) {
             .device = place[0] == kCuda ? cudaDevice(place.at(1)) : hostDevice()};
   if (const auto *managed = contentsOf<Versioned>(view.memory, "dltensor_versioned")) {
     if (managed->major != 1)
-      throw Error("it has DLPack version " + std::to_string(managed->major) + ", and Tile reads version 1");
+      throw Error(fmt::format("it has DLPack version {}, and Tile reads version 1", managed->major));
     readTensor(managed->tensor, managed->flags, view);
     view.whyReadOnly = managed->flags & kReadOnly   ? "is read-only"
                        : managed->flags & kIsCopied ? "is exported as a copy"

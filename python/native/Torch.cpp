@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 namespace tile::python::torch {
 namespace {
 
@@ -66,8 +68,8 @@ void checkStorage(const View &view) {
   if (reinterpret_cast<intptr_t>(view.address) <= first * itemBytes)
     held = 0;
   if ((last + 1) * itemBytes > held)
-    throw Error("its elements need " + std::to_string((last + 1) * itemBytes) + " bytes, but its storage has " +
-                std::to_string(held) + "; it may have been freed");
+    throw Error(fmt::format("its elements need {} bytes, but its storage has {}; it may have been freed",
+                            (last + 1) * itemBytes, held));
 }
 
 } // namespace

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <map>
 
+#include <fmt/core.h>
+
 namespace tile::python {
 
 void View::takeAs(DType other) {
@@ -38,7 +40,7 @@ Device hostDevice() {
 Device cudaDevice(int64_t number) {
   static std::map<int64_t, Device> opened;
   auto found = opened.find(number);
-  return (found != opened.end() ? found : opened.emplace(number, "cuda:" + std::to_string(number)).first)->second;
+  return (found != opened.end() ? found : opened.emplace(number, fmt::format("cuda:{}", number)).first)->second;
 }
 
 DType typeNamed(std::string_view name) {

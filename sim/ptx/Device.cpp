@@ -17,7 +17,7 @@
 namespace tile::sim {
 namespace {
 
-/// Few, so that a persistent kernel takes several trips even on a small problem.
+/// Few, so that a persistent kernel takes several iterations even on a small problem.
 constexpr int kCores = 4;
 constexpr std::align_val_t kAlignment{256};
 

@@ -29,7 +29,7 @@ Shape shapeOf(const Sizes &sizes);
 int64_t elementsOf(const Sizes &sizes);
 bool isStatic(const Sizes &sizes);
 
-/// Holds a variable while the body is traced. Each trace, and each trip of a loop, makes it anew.
+/// Holds a variable while the body is traced. Each trace, and each iteration of a loop, makes it anew.
 template <typename T> struct Slot {
   std::shared_ptr<std::optional<T>> held = std::make_shared<std::optional<T>>();
   T &operator*() const { return **held; }
@@ -239,7 +239,7 @@ private:
   std::vector<std::pair<Size, Size>> palette;
   /// What the next leaf should be.
   std::optional<Value> pending;
-  /// The most elements that one operation may compute, over all its trips.
+  /// The most elements that one operation may compute, over all its iterations.
   int64_t budget = 0;
   /// How many more operations and statements to plan.
   int fuel = 0;

@@ -9,7 +9,7 @@ namespace tile::random {
 Value Generator::cutFrom(Choices c, const Value &x, const Sizes &shape) {
   Memory source{{}, x.shape};
   Window window = windowIn(c, source, shape);
-  // A view of a carried tile may shrink from trip to trip, wherever its offsets come from.
+  // A view of a carried tile may shrink from iteration to iteration, wherever its offsets come from.
   return make(shape, x.type, x.most, std::vector(shape.size(), scope.level), [=] {
     Shape sizes;
     for (Size size : shape)

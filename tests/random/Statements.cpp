@@ -47,7 +47,7 @@ void Generator::control(Choices c) {
     Choices each = c.fork();
     if (!each.chance(percent))
       continue;
-    // The loop multiplies the work by its trips.
+    // The loop multiplies the work by its iterations.
     scope.trips *= 2;
     Sizes shape = anyShape(each.fork());
     scope.trips /= 2;

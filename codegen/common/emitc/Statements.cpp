@@ -55,7 +55,7 @@ private:
       return true;
     if (!onlyComputes(op) || op->getNumResults() != 1 || !op->hasOneUse())
       return false;
-    // A loop's bound and step are evaluated on every trip.
+    // A loop's bound and step are evaluated on every iteration.
     Operation *user = *op->user_begin();
     int size = 1;
     for (Value operand : op->getOperands())
