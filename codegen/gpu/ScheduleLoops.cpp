@@ -199,13 +199,27 @@ private:
     return carried;
   }
 
+  /// Whether the next iteration sets no register of a multiply's accumulator before its own first await.
+  bool keepsAccumulator(StartMultiplyOp start) const {
+    Value first = start.getAccumulator(), last = start.getResult();
+    while (auto earlier = first ? first.getDefiningOp<StartMultiplyOp>() : nullptr)
+      first = earlier.getAccumulator();
+    while (last.hasOneUse() && isa<StartMultiplyOp>(*last.user_begin()))
+      last = cast<StartMultiplyOp>(*last.user_begin()).getResult();
+    if (!first || first.getParentBlock() != block)
+      return !first;
+    if (auto carried = dyn_cast<BlockArgument>(first))
+      return block->getTerminator()->getOperand(carried.getArgNumber() - 1) == last;
+    return llvm::any_of(sourcesOf(first.getDefiningOp()), llvm::IsaPred<AwaitOp>);
+  }
+
   /// The op before which the next iteration would await the multiplies that are still running; or null if it would
   /// have started none of its own by then.
   Operation *placeInNextIteration() {
-    // The next iteration must not compute a left operand into the registers that are still being read.
+    // The next iteration must not compute an operand or an accumulator into the registers that are still in use.
     auto mayRunOn = [&](StartMultiplyOp start) {
       Operation *left = isTile(start.getA()) ? start.getA().getDefiningOp() : nullptr;
-      return start.getResult().hasOneUse() && !isa<BlockArgument>(start.getA()) &&
+      return start.getResult().hasOneUse() && !isa<BlockArgument>(start.getA()) && keepsAccumulator(start) &&
              (!left || left->getBlock() != block || llvm::any_of(sourcesOf(left), llvm::IsaPred<AwaitOp>));
     };
     if (!isa<scf::ForOp>(block->getParentOp()) || !llvm::all_of(running, mayRunOn))

@@ -107,6 +107,18 @@ TEST_P(RandomFindings, AnAccumulatorOfZerosIsNotAlsoAnOperandOfZeros) {
   EXPECT_TRUE(holds(out, Values(16, 12)));
 }
 
+TEST_P(RandomFindings, AnAccumulatorThatEachIterationComputesAnew) {
+  Arguments arguments{{"x", filled(f32, {16, 4, 16}, 1)}, {"y", filled(bf16, {16, 16}, 2)}, {"times", 3}};
+  Values found = compute({16, 16}, arguments, [] {
+    Tensor x = input("x", f32, {16, 4, 16}), y = input("y", bf16, {16, 16});
+    Tile last = full({16, 16}, 0, f32);
+    for (Index i : loop(0, scalar_index("times")))
+      last = squeeze(reduce_sum(x * i, 1), 1) + matmul(view(y, {16, 16}, {0, 0}), view(y, {16, 16}, {0, 0}), f32);
+    return last;
+  });
+  EXPECT_TRUE(near(found, Values(256, 72)));
+}
+
 TEST_P(RandomFindings, AnEmptyOutputMayHaveAnyStrides) {
   Array memory = filled(f32, {28}, 5);
   run({{"x", filled(f32, {4, 4}, 1)}, {"out", memory.as_strided({0, 4}, {7, 1})}}, [] {
