@@ -84,22 +84,26 @@ struct ErrorCollector : llvm::DiagnosticHandler {
 class QuadraticPassGate : public llvm::OptPassGate {
 public:
   explicit QuadraticPassGate(llvm::Module &module) : context(module.getContext()), usual(context.getOptPassGate()) {
-    for (llvm::Function &function : module)
-      mostAddresses = std::max<int64_t>(mostAddresses, llvm::count_if(llvm::instructions(function), [](auto &each) {
-                                          return each.getOpcode() == llvm::Instruction::GetElementPtr ||
-                                                 (each.isBinaryOp() && each.getType()->isIntegerTy(64));
-                                        }));
+    for (const llvm::Function &function : module) {
+      int64_t addresses = 0, offsets = 0;
+      for (const llvm::Instruction &each : llvm::instructions(function)) {
+        addresses += each.getOpcode() == llvm::Instruction::GetElementPtr ||
+                     (each.isBinaryOp() && each.getType()->isIntegerTy(64));
+        offsets += each.isBinaryOp() && each.getType()->isIntegerTy(32);
+      }
+      isLarge |= addresses > 1000 || offsets > 4000;
+    }
     context.setOptPassGate(*this);
   }
   ~QuadraticPassGate() override { context.setOptPassGate(usual); }
 
-  bool isEnabled() const override { return mostAddresses > 1000; }
+  bool isEnabled() const override { return isLarge; }
   bool shouldRunPass(StringRef pass, StringRef) const override { return pass != "slsr"; }
 
 private:
   llvm::LLVMContext &context;
   llvm::OptPassGate &usual;
-  int64_t mostAddresses = 0;
+  bool isLarge = false;
 };
 
 /// ptxas ends a string at any quote, escaped or not, so the names of source files get theirs in octal.

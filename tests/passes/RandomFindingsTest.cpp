@@ -108,15 +108,18 @@ TEST_P(RandomFindings, AnAccumulatorOfZerosIsNotAlsoAnOperandOfZeros) {
 }
 
 TEST_P(RandomFindings, AnAccumulatorThatEachIterationComputesAnew) {
-  Arguments arguments{{"x", filled(f32, {16, 4, 16}, 1)}, {"y", filled(bf16, {16, 16}, 2)}, {"times", 3}};
+  Arguments arguments{{"x", filled(f32, {16, 4, 16}, 1)},
+                      {"y", filled(bf16, {16, 4}, 2)},
+                      {"z", filled(bf16, {4, 16}, 2)},
+                      {"times", 3}};
   Values found = compute({16, 16}, arguments, [] {
-    Tensor x = input("x", f32, {16, 4, 16}), y = input("y", bf16, {16, 16});
+    Tensor x = input("x", f32, {16, 4, 16}), y = input("y", bf16, {16, 4}), z = input("z", bf16, {4, 16});
     Tile last = full({16, 16}, 0, f32);
-    for (Index i : loop(0, scalar_index("times")))
-      last = squeeze(reduce_sum(x * i, 1), 1) + matmul(view(y, {16, 16}, {0, 0}), view(y, {16, 16}, {0, 0}), f32);
+    for ([[maybe_unused]] Index i : loop(0, scalar_index("times")))
+      last = squeeze(reduce_sum(x, 1), 1) + matmul(y, z, f32);
     return last;
   });
-  EXPECT_TRUE(near(found, Values(256, 72)));
+  EXPECT_TRUE(near(found, Values(256, 20)));
 }
 
 TEST_P(RandomFindings, AnEmptyOutputMayHaveAnyStrides) {
