@@ -1,5 +1,5 @@
-// Where several lanes of a warp hold the same elements, as those that copy one row do, each can compute a share of them.
-// Shuffles then hand the shares round, with no barrier.
+// Where several lanes of a warp hold the same elements, as those that copy one row do, each can compute a share of
+// them. Shuffles then hand the shares round, with no barrier.
 #pragma once
 
 #include "dialect/Layout.h"
