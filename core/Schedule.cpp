@@ -21,11 +21,11 @@ struct Field {
 constexpr std::array kFields{
     Field{"rows", &Schedule::rows, 1024},    Field{"columns", &Schedule::columns, 1024},
     Field{"depth", &Schedule::depth, 512},   Field{"stages", &Schedule::stages, 16},
-    Field{"cluster", &Schedule::cluster, 2}, Field{"band", &Schedule::band, 1024},
+    Field{"cluster", &Schedule::cluster, 8}, Field{"band", &Schedule::band, 1024},
     Field{"swap", &Schedule::swap, 1},       Field{"vector", &Schedule::vector, 16384},
     Field{"stream", &Schedule::stream, 2},   Field{"rebase", &Schedule::rebase, 1},
     Field{"split", &Schedule::split, 256},   Field{"parts", &Schedule::parts, 1024},
-    Field{"warps", &Schedule::warps, 1},
+    Field{"warps", &Schedule::warps, 1},     Field{"ahead", &Schedule::ahead, 7},
 };
 
 void parseEntry(std::string_view entry, Schedule &schedule) {

@@ -15,7 +15,7 @@ struct Schedule {
   int64_t rows = 0, columns = 0, depth = 0;
   /// The most slots in a ring.
   int64_t stages = 0;
-  /// How many cores share the copy of an operand.
+  /// How many cores share the copy of an operand; or where there is no matmul, the sweeps of one work item.
   int64_t cluster = 0;
   /// How many rows of tiles are finished together, for the sake of the cache.
   int64_t band = 0;
@@ -24,6 +24,8 @@ struct Schedule {
   /// The operand of the hardware's multiply that is read just once, and so need not stay in the cache: 1 for the left,
   /// 2 for the right.
   int64_t stream = 0;
+  /// The operands that an earlier launch computes, if they are not plain views: 1 for the left, 2 for the right, or 3.
+  int64_t ahead = 0;
   /// If 1, the MXFP4 operands of a product that allows `fp8_sums` go to the FP8 units, whenever the device finds that
   /// they convert exactly. Other products ignore it.
   int64_t rebase = 0;

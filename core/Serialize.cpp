@@ -14,7 +14,7 @@ namespace tile::core {
 
 TILE_FIELDS(Parameter, name, role, type, shape, storage)
 TILE_FIELDS(Requirement, lhs, rhs, atMost, what)
-TILE_FIELDS(Signature, kernel, sizes, parameters, requirements, reducedSizes, divisors, loopScalars)
+TILE_FIELDS(Signature, kernel, sizes, parameters, requirements, reducedSizes, innerSizes, divisors, loopScalars)
 TILE_FIELDS(TensorFacts, contiguousAxis, aligned, alignedAddress, dense)
 TILE_FIELDS(IndexFacts, bound, divisor, positive)
 TILE_FIELDS(Variant, sizes, parameters, scalars)

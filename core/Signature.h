@@ -53,8 +53,10 @@ struct Signature {
   std::vector<Requirement> requirements;
   /// The sizes along which the kernel reduces. Their bounds go further, since a row that fits is read only once.
   std::vector<int> reducedSizes;
-  /// For each size, the greatest power of two that the kernel divides it by, or 16. Variants tell whether that is
-  /// exact.
+  /// Those of inner axes, in a kernel with no matmul. Their bounds start lower, since few channels are the usual case.
+  std::vector<int> innerSizes;
+  /// For each size, the greatest power of two that the kernel divides it by, or 16; or 4 for a side of an image,
+  /// since the product of two such is aligned. Variants tell whether that is exact.
   std::vector<int> divisors;
   /// The integer scalars that the bounds of loops depend on, by parameter. Variants tell their ordinary values apart.
   std::vector<int> loopScalars;
@@ -86,14 +88,17 @@ struct TensorFacts {
 constexpr int64_t kOrdinaryBound = int64_t{1} << 30;
 /// That of a reduced size which is too long for one hardware tile, but short enough for one core to sweep.
 constexpr int64_t kLongRowBound = int64_t{1} << 16;
+/// That of a longer one, such as a vocabulary, which a cluster can sweep, and which takes few passes to sort.
+constexpr int64_t kVeryLongRowBound = int64_t{1} << 20;
 
 /// What compiled code may assume of a named size, or of an integer scalar.
 struct IndexFacts {
   /// A number that its magnitude does not pass, or 0. For a call's size it is the least power of two from 64 to 256,
-  /// and past that kOrdinaryBound. If the size is reduced, they go on to 1024, in steps of that to 8192, and to
-  /// kLongRowBound.
+  /// or from 4 for an inner size, and past that kOrdinaryBound. If the size is reduced, they go on to 1024, in steps of
+  /// that to 8192, and in powers of two from kLongRowBound to kVeryLongRowBound.
   int64_t bound = 0;
-  int64_t divisor = 1; ///< For a size, that of the signature or 16, if it divides it; else 1.
+  /// For a size, that of the signature or 16, or the elements in 16 bytes of a row that long, if it divides it; else 1.
+  int64_t divisor = 1;
   bool positive = false;
   bool operator==(const IndexFacts &) const = default;
 };

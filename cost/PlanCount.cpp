@@ -4,6 +4,7 @@
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Signature.h"
+#include "passes/launch/Parts.h"
 
 namespace tilec {
 using tile::core::IntegerOp;
@@ -40,6 +41,11 @@ LoadOp chooserOf(Value indices) {
       sources.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
   }
   return nullptr;
+}
+
+bool isOnChip(Operation *access) {
+  Value tensor = rootOf(access->getOperand(isa<StoreOp>(access) ? 1 : 0));
+  return tensor.getDefiningOp()->hasAttr(kOnChipAttr);
 }
 
 class Planner {
@@ -179,6 +185,8 @@ private:
             {.kind = Kind::Matmul, .operands = useIndices(sizes->second), .site = siteOf(op.getLoc())});
       else if (!launch && (op.getNumResults() != 1 || !op.getResult(0).getType().isInteger()))
         continue;
+      else if (isa<LoadOp, StoreOp>(op) && isOnChip(&op))
+        result.steps.push_back({.kind = Kind::Compute, .work = {.waits = isa<StoreOp>(op) ? 0.5 : 0}});
       else if (isa<LoadOp, StoreOp>(op))
         result.steps.push_back(transfer(&op));
       else if (op.getNumResults() > 0 && isTile(op.getResult(0)))
@@ -187,6 +195,8 @@ private:
         index(&op, result.steps);
       auto load = dyn_cast<LoadOp>(op);
       waits |= load && isWaitedFor(load);
+      if (isa<MeetOp>(op))
+        result.steps.push_back({.kind = Kind::Compute, .work = {.waits = 1}});
       // Threads that combine their parts wait for each other.
       if (isa<ReduceOp, ScanOp>(op) && !multiplies && target.bufferBytes > 0)
         result.steps.push_back({.kind = Kind::Compute, .work = {.waits = 0.5}});
@@ -200,7 +210,8 @@ private:
   bool isWaitedFor(LoadOp load) const {
     if (!multiplies || multiplyOf(load) || load->getParentOp()->hasAttr(kParallelAttr))
       return !multiplies;
-    return load.getIndices() ||
+    bool onlySweeps = isa<scf::ForOp>(load->getParentOp()) && !tilec::multiplies(load->getParentOp());
+    return load.getIndices() || onlySweeps ||
            llvm::any_of(load->getBlock()->getOps<MatmulOp>(), [](MatmulOp op) { return shapeOf(op)[0] > 64; });
   }
 
@@ -294,6 +305,12 @@ private:
                                                            instructionOf(product, target) ? target.rowMultiple : 1);
       for (Value operand : {product.getA(), product.getB()})
         step.bufferBytes += elementsOf(operand) * storageBits(elementOf(operand)) / 8;
+    } else if (auto sort = dyn_cast<SortRunsOp>(op)) {
+      constexpr double workOfStage = 8;
+      double bits = llvm::Log2_64(sort.getRun());
+      step.operationKind = kindOf("vector.i64");
+      step.operations = elementsOf(sort) * (sort.getBitonic() ? bits : bits * (bits + 1) / 2);
+      step.work.vector = workOfStage * step.operations;
     } else if (op->hasTrait<Pointwise>() || isa<ReduceOp, ScanOp>(op)) {
       Value tile = isa<ReduceOp, CompareOp>(op) ? op->getOperand(0) : op->getResult(0);
       step.operationKind = kindOf("vector." + std::string(tile::name_of(*dtypeOf(elementOf(tile)))));

@@ -165,6 +165,15 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
   } else if (weights.encodedBits && !weights.isDecodedAhead) {
     item.vector += products * width * partDepth * kWorkOfStaging;
   }
+  if (const auto &left = workload.left.computation) {
+    double elements = (schedule.swap ? width : height) * partDepth;
+    bool isStaged = schedule.swap || !workload.instruction.leftInRegisters;
+    item.vector += elements * (left->work + (isStaged ? kWorkOfStaging : 0));
+    item.fetched += elements * (left->bits / 8 - bytes);
+  }
+  if (weights.computation && !decodesInRegisters(schedule))
+    item.vector += products * (schedule.swap ? height : width) * partDepth *
+                   (weights.computation->work + (weights.encodedBits ? 0 : kWorkOfStaging));
   item.waits /= blocksPerCoreOf(schedule);
   item.items /= blocksPerCoreOf(schedule);
   return item;
@@ -240,6 +249,19 @@ double SchedulePricer::partsOfLastWave(const Schedule &schedule) const {
   return workload.groups || inLastWave == 0
              ? 1
              : std::max(std::min(std::floor(cores / inLastWave), static_cast<double>(schedule.parts)), 1.0);
+}
+
+double SchedulePricer::microsecondsToCompute(const ProductOperand::Computation &operand, double elements) const {
+  tile::cost::LaunchWork work{.memoryBytes =
+                                  elements * (operand.bits + tile::bit_width(workload.instruction.operand)) / 8};
+  work.busiest.vector = elements * operand.work / static_cast<double>(target.cores);
+  return rates.nextLaunchUs + priceOf(work, rates).total;
+}
+
+bool SchedulePricer::serializesTiles(const Schedule &schedule) const {
+  auto [down, across] = tilesOf(schedule);
+  auto isSerial = [](const ProductOperand &operand) { return operand.computation && operand.computation->isSerial; };
+  return (isSerial(workload.left) && across > 1) || (isSerial(workload.right) && down > 1);
 }
 
 bool SchedulePricer::hasIdleCores(const Schedule &schedule) const {

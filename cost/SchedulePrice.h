@@ -21,6 +21,11 @@ public:
   /// Only for ranking: it leaves out what all schedules pay alike.
   double microsecondsOf(const Schedule &schedule) const;
 
+  /// Of a launch that computes an operand ahead.
+  double microsecondsToCompute(const ProductOperand::Computation &operand, double elements) const;
+  /// Whether an operand that is not computed ahead would keep several tiles on one core, which no price here shows.
+  bool serializesTiles(const Schedule &schedule) const;
+
   /// Whether each part of K would have a core to itself, and be long enough to fill that core's pipeline.
   bool hasRoomForParts(const tile::core::Schedule &schedule) const;
   bool hasIdleCores(const tile::core::Schedule &schedule) const;

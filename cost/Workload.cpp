@@ -8,6 +8,7 @@
 #include "passes/analysis/Schedules.h"
 #include "passes/analysis/Signature.h"
 #include "passes/analysis/Slices.h"
+#include "passes/matmul/HoistOperands.h"
 #include "passes/matmul/RebaseFp4.h"
 #include "passes/matmul/SplitDepth.h"
 
@@ -16,6 +17,9 @@ using tile::core::Expr;
 using tile::core::IntegerOp;
 
 namespace {
+
+/// The simple operations that the load of one element from a table is worth.
+constexpr double kWorkOfLookUp = 16;
 
 llvm::SetVector<Operation *> derivedFrom(Operation *product) {
   llvm::SetVector<Operation *> derived(llvm::from_range, product->getUsers());
@@ -74,6 +78,8 @@ void measureOperand(Value tile, ProductOperand &operand) {
   DenseSet<Operation *> ofElements;
   for (Operation *op : opsOf(tile)) {
     auto load = dyn_cast<LoadOp>(op);
+    if (load && load.getIndices() && shapeOf(load.getIndices()) == shapeOf(tile))
+      operand.decodingWork += kWorkOfLookUp;
     if (load && llvm::is_contained(sources, load)) {
       ofElements.insert(op);
       operand.encodedBits += llvm::divideCeilSigned(storageBits(elementOf(load)), repeatsOf(load));
@@ -85,6 +91,30 @@ void measureOperand(Value tile, ProductOperand &operand) {
       operand.decodingWork += workOf(op);
     }
   }
+}
+
+bool hasHostBounds(scf::ForOp loop) { return llvm::all_of(loop->getOperands().take_front(3), isHostIndex); }
+
+Expr spanOf(scf::ForOp loop) {
+  return Expr::combine(IntegerOp::Sub, hostExprOf(loop.getUpperBound()), hostExprOf(loop.getLowerBound()));
+}
+
+Expr tripsOf(scf::ForOp loop) { return Expr::combine(IntegerOp::CeilDiv, spanOf(loop), hostExprOf(loop.getStep())); }
+
+std::optional<ProductOperand::Computation> computationOf(MatmulOp op, int side, const Target &target) {
+  std::optional<Hoistable> hoistable = asHoistable(op, side, target);
+  if (!hoistable)
+    return std::nullopt;
+  ProductOperand::Computation computation{.bits = static_cast<double>(hoistable->bits),
+                                          .work = llvm::sum_of(llvm::map_range(hoistable->pointwise, workOf),
+                                                               kWorkOfLookUp * static_cast<double>(hoistable->gathers)),
+                                          .isSerial = hoistable->isSerial};
+  IndexBuilder indices(op->getParentOfType<KernelOp>());
+  for (Value size : allSizesOf(indices, op->getOperand(side)))
+    computation.elements = computation.elements * hostExprOf(size);
+  for (scf::ForOp loop : hoistable->loops)
+    computation.elements = computation.elements * tripsOf(loop);
+  return computation;
 }
 
 /// What legalising a kernel's products hides.
@@ -101,23 +131,21 @@ std::vector<Workload> factsOfProgram(KernelOp kernel, const Target &target) {
     for (auto [operand, tile] : llvm::zip(std::array{&workload.left, &workload.right}, op->getOperands())) {
       auto load = tile.template getDefiningOp<LoadOp>();
       operand->isDecodedAhead = target.decodesAhead && load && !load.getIndices();
+      if (auto matmul = dyn_cast<MatmulOp>(op))
+        operand->computation = computationOf(matmul, operand == &workload.right, target);
     }
     workload.canRebase = isa<ScaledMatmulOp>(op) && canRebaseFp4(cast<ScaledMatmulOp>(op), target);
   });
   return workloads;
 }
 
-bool hasHostBounds(scf::ForOp loop) { return llvm::all_of(loop->getOperands().take_front(3), isHostIndex); }
-
-Expr spanOf(scf::ForOp loop) {
-  return Expr::combine(IntegerOp::Sub, hostExprOf(loop.getUpperBound()), hostExprOf(loop.getLowerBound()));
-}
-
-Expr tripsOf(scf::ForOp loop) { return Expr::combine(IntegerOp::CeilDiv, spanOf(loop), hostExprOf(loop.getStep())); }
-
 /// The tensor axis that a store's last tile axis, or the one before it, runs along; or -1.
 int64_t axisOf(StoreOp store, int64_t fromEnd) {
-  ArrayRef<int64_t> axes = store ? store.getAxes() : ArrayRef<int64_t>();
+  SmallVector<int64_t> axes(store ? store.getAxes() : ArrayRef<int64_t>());
+  // An axis of size 1 between the two is one that the author dropped.
+  for (int64_t position = std::ssize(axes) - 1; position > 0 && axes.size() > 2; --position)
+    if (shapeOf(store.getSource())[position] == 1 && shapeOf(store.getSource())[position - 1] != 1)
+      axes.erase(axes.begin() + position);
   return axes.size() < 2 ? -1 : axes[axes.size() - 1 - fromEnd];
 }
 

@@ -23,6 +23,15 @@ struct ProductOperand {
   double decodingWork = 0;
   /// Whether an earlier launch decodes it, unless the schedule has that done in registers.
   bool isDecodedAhead = false;
+  /// If it is computed, and the schedule's `ahead` could have an earlier launch do that: the bits that are loaded for
+  /// an element, and the simple operations that make it.
+  struct Computation {
+    double bits = 0, work = 0;
+    /// How many there are; and whether the tiles that need one of them would have to share a core.
+    tile::core::Expr elements = 1;
+    bool isSerial = false;
+  };
+  std::optional<Computation> computation;
   /// The step along K for which a row's scales come to 16 bytes, the least that can be copied in bulk; or 0.
   int64_t depthOfScales = 0;
 };

@@ -43,6 +43,9 @@ constexpr llvm::StringLiteral kScheduleAttr = "tile.schedule";
 /// An attribute of tile.temporary: it holds zeros when a launch starts, and must do so when the launch ends.
 constexpr llvm::StringLiteral kCountersAttr = "tile.counters";
 
+/// An attribute of tile.temporary: each core has its own on chip, at this address.
+constexpr llvm::StringLiteral kOnChipAttr = "tile.on_chip";
+
 /// On an addition or a subtraction: the number of an operand that is a product, which need not be rounded.
 constexpr llvm::StringLiteral kFusesAttr = "tile.fuses";
 

@@ -22,7 +22,8 @@ Layout::Layout(int64_t rank, std::vector<Digit> registers, std::vector<Digit> th
     std::erase_if(*digits, [](const Digit &digit) { return digit.size == 1; });
 }
 
-Layout Layout::blocked(std::span<const int64_t> shape, int64_t threadCount, int64_t fastAxis, int64_t run) {
+Layout Layout::blocked(std::span<const int64_t> shape, int64_t threadCount, int64_t fastAxis, int64_t run,
+                       int64_t warpsAcross) {
   auto rank = static_cast<int64_t>(shape.size());
   std::vector<Digit> registers, threads;
   Point covered(rank, 1);
@@ -42,7 +43,9 @@ Layout Layout::blocked(std::span<const int64_t> shape, int64_t threadCount, int6
   }
   for (int64_t axis : order)
     move(threads, axis, kWarpSize / productOf(threads));
-  // Warps go along the slow axes first, which keeps a reduction of rows within a warp.
+  if (rank > 0)
+    move(threads, order[0], std::min(warpsAcross, threadCount / productOf(threads)));
+  // The other warps go along the slow axes first, which keeps a reduction of rows within a warp.
   for (int64_t i = 1; i <= rank; ++i)
     move(threads, order[i % rank], threadCount / productOf(threads));
   threads.push_back({threadCount / productOf(threads), kNoAxis, 0});

@@ -39,7 +39,9 @@ public:
   Layout(int64_t rank, std::vector<Digit> registers, std::vector<Digit> threads);
 
   /// Each thread holds runs of up to `run` elements along `fastAxis`, and the threads of a warp hold adjacent runs.
-  static Layout blocked(std::span<const int64_t> shape, int64_t threads, int64_t fastAxis, int64_t run);
+  /// Up to `warpsAcross` warps lie side by side along that axis, before any go along the others.
+  static Layout blocked(std::span<const int64_t> shape, int64_t threads, int64_t fastAxis, int64_t run,
+                        int64_t warpsAcross = 1);
 
   int64_t rank() const { return axisCount; }
   const std::vector<Digit> &registerDigits() const { return registers; }

@@ -150,6 +150,12 @@ LogicalResult CopyOp::verify() {
 
 LogicalResult SliceOp::verify() { return verifyPart(*this, getSource().getType(), getOffsets(), getType()); }
 
+LogicalResult SortRunsOp::verify() {
+  if (getAxis() >= shapeOf(getSource()).size() || !llvm::isPowerOf2_64(getRun()))
+    return emitOpError("needs an axis of its source, and a run that is a power of two");
+  return verifyElement(*this, "the source", elementOf(getSource()), Builder(*this).getI64Type());
+}
+
 LogicalResult MaskOp::verify() {
   if (failed(verifyCount(*this, "extents", getExtents().size(), getType().getRank())) || failed(verifyStarts(*this)))
     return failure();

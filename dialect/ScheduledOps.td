@@ -90,6 +90,24 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_SortRunsOp : Tile_Op<"sort_runs", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Sorts each aligned run of `i64` elements along an axis, from the least to the largest";
+  let description = [{
+    `run` is a power of two. With `bitonic`, each run is known to rise and then fall. Elements at or past `extent` count
+    as the largest `i64`, and so do those that fill up the last run. In a schedule there are only whole runs, and no
+    extent.
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis, I64Attr:$run, Optional<I64>:$extent, UnitAttr:$bitonic);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source `of` $run `along` $axis (`extent` $extent^)? attr-dict `:` type($source)";
+  let hasVerifier = 1;
+}
+
+def Tile_MeetOp : Tile_Op<"meet"> {
+  let summary = "Waits for the other cores of this one's cluster, and sees all that they wrote before";
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_ArriveOp : Tile_Op<"arrive"> {
   let summary = "Counts this core among `parts`, and says whether it is the last of them";
   let description = [{
@@ -103,8 +121,8 @@ def Tile_ArriveOp : Tile_Op<"arrive"> {
 def Tile_LaunchOp : Tile_Op<"launch", [NoTerminator, SingleBlock, RecursiveMemoryEffects, HasParent<"KernelOp">]> {
   let summary = "Runs its body once on each of a number of cores";
   let description = [{
-    The block's argument is the core's number. Cores run in any order and never wait for each other; a launch sees all
-    that earlier ones wrote. Every tile inside has a static shape. From outside, the body uses only tensors, scalar
+    The block's argument is the core's number. Cores run in any order, and wait for each other only at a `meet`; a launch
+    sees all that earlier ones wrote. Every tile inside has a static shape. From outside, the body uses only tensors, scalar
     arguments, and indices computed from named sizes and constants, as `cores` is.
 
     Each run of `cluster` cores takes the same path through the body, and its loads that are marked `tile.shared` read

@@ -105,6 +105,16 @@ struct Target {
   /// Whether a core can learn that it is the last of several to reach a point, and then see what the others wrote.
   bool countsArrivals = false;
 
+  /// Whether a tile lies in the registers of threads that each address memory for themselves. A gather or a scatter
+  /// then costs little more than a load or a store, and no buffer limits how many tiles a loop holds.
+  bool tilesInRegisters = false;
+  /// The most cores that can sweep one work item's tiles together, and wait for each other.
+  int64_t maxCoresOfItem = 1;
+  /// The on-chip memory for a core's own temporaries, in a launch with no matmul.
+  int64_t privateBytes = 0;
+  /// The longest run that a core can sort on chip, or 0.
+  int64_t sortedRun = 0;
+
   /// Whether a left operand that is decoded in registers can be fetched from a ring in its stored form.
   bool fetchesTiles = false;
 

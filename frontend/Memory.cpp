@@ -198,6 +198,13 @@ Tile gather(const Operand &source, const Operand &indices, int axis) {
   Statement s(source);
   Value from = tileOf(s, source);
   int64_t along = axisOf(s, axis, rankOf(from));
+  // A table of one axis is looked up by indices of any shape.
+  if (int64_t rank = rankOf(tileOf(s, indices)); rankOf(from) == 1 && rank > 1) {
+    SmallVector<int64_t> table(rank, 1);
+    table.back() = shapeOf(from)[0];
+    from = s.fold<ReshapeOp>(tileType(from).clone(table), from);
+    along = rank - 1;
+  }
   Value positions = indicesFor(s, indices, along, rankOf(from));
   SmallVector<int64_t> shape(shapeOf(from));
   shape[along] = 1;

@@ -21,7 +21,7 @@ const Workloads &Program::workloadsOn(const Target &target) {
   Workloads measured;
   withKernel([&](Context &, KernelOp kernel) {
     specialize(kernel, Variant::ordinary(parameters));
-    if (succeeded(resolveProgram(kernel)))
+    if (succeeded(resolveProgram(kernel, target)))
       measured = workloadsOf(kernel, target);
   });
   return *(known = std::make_shared<Workloads>(std::move(measured)));

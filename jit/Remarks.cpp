@@ -11,8 +11,9 @@ void Remarks::emitFor(KernelOp lowered) const {
   // The parts of a split reduction are declared with its counters, and save time.
   DenseSet<Location> expected = temporaries;
   lowered.walk([&](ArriveOp arrive) { expected.insert(arrive.getLoc()); });
+  lowered.walk([&](MeetOp meet) { expected.insert(meet.getLoc()); });
   lowered.walk([&](TemporaryOp temporary) {
-    if (!expected.contains(temporary.getLoc()))
+    if (!expected.contains(temporary.getLoc()) && !temporary->hasAttr(kOnChipAttr))
       emitRemark(temporary.getLoc()) << "a tile of " << tile::name_of(*dtypeOf(elementOf(temporary))).data()
                                      << " goes through the workspace here, in device memory";
   });

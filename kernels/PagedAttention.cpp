@@ -16,10 +16,10 @@ enum class Form : uint8_t {
 
 /// Into how many parts to cut each of so many lists of keys, so that there is work for about every core of a GPU.
 Index partsOfKeys(const Index &lists, const Index &mostKeys) {
-  constexpr int kItemsWanted = 128, kLeastKeys = 4 * kKeysPerBlock;
+  constexpr int kItemsWanted = 128;
   if (option("batch_invariant", false))
     return 1;
-  return max(min(kItemsWanted / max(lists, 1), mostKeys / kLeastKeys), 1);
+  return max(min(kItemsWanted / max(lists, 1), mostKeys / kKeysPerBlock), 1);
 }
 
 void pagedAttentionBody(Form form) {
@@ -98,10 +98,20 @@ void pagedAttentionBody(Form form) {
   for (Index b : loop(0, keptSequences))
     for (Index h : loop(0, keyHeads))
       for (Index g : loop(0, group)) {
-        auto partsOf = [&](const Tensor &tensor) { return view(tensor, {all, 1, all}, {b, h, 0, g, 0}); };
-        Tile peak = partsOf(peaks), weights = exp2(peak - reduce_max(peak, 0));
-        Tile result = dividedBy(reduce_sum(partsOf(sums) * weights, 0), reduce_sum(partsOf(totals) * weights, 0));
-        finish(result, {b, h, g, 0});
+        // There are seldom more parts than this, and then every load starts at once.
+        constexpr int partsAtOnce = 16;
+        Tile peak = full({1, 1, 1}, -3e38, f32), total = full({1, 1, 1}, 0, f32), sum = full({1, 1, Dv}, 0, f32);
+        for (Index part : loop(0, parts, partsAtOnce)) {
+          auto partsOf = [&](const Tensor &tensor, double padding) {
+            return fill_padding(view(tensor, {partsAtOnce, 1, all}, {b, h, part, g, 0}), padding);
+          };
+          Tile own = partsOf(peaks, -INFINITY), next = max(peak, reduce_max(own, 0));
+          Tile weights = exp2(own - next), fade = exp2(peak - next);
+          sum = sum * fade + reduce_sum(partsOf(sums, 0) * weights, 0);
+          total = total * fade + reduce_sum(partsOf(totals, 0) * weights, 0);
+          peak = next;
+        }
+        finish(dividedBy(sum, total), {b, h, g, 0});
       }
 }
 

@@ -38,7 +38,7 @@ void rmsNormBody(bool addsResidual, bool writesSum) {
 
 Tile softmaxOf(const Tile &logits) {
   Tile weights = exp(cast(logits, f32) - reduce_max(logits, -1));
-  return weights / reduce_sum(weights, -1);
+  return weights * (1 / reduce_sum(weights, -1));
 }
 
 void softmaxBody() {

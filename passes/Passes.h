@@ -23,11 +23,18 @@ LogicalResult expandPagedGathers(KernelOp kernel, const Target &target);
 /// from. Sizes that must agree become requirements.
 LogicalResult resolveExtents(KernelOp kernel, const Target &target);
 
+/// Finds the position of an extreme in the same sweep as the extreme, or in 32 bits, where the positions fit in those.
+LogicalResult narrowPositions(KernelOp kernel, const Target &target);
+
 /// Marks the matmuls, reductions, scans and loops of each statement with its number; see passes/analysis/Schedules.h.
 LogicalResult numberStatements(KernelOp kernel, const Target &target);
 
 /// Cuts K as the hint `split_k` or the schedule says, for the products that allow it; see passes/matmul/SplitDepth.h.
 LogicalResult splitDepth(KernelOp kernel, const Target &target);
+
+/// Has an earlier launch compute the operands that the schedule names, once, where a matmul's tiles would each compute
+/// them again.
+LogicalResult hoistOperands(KernelOp kernel, const Target &target);
 
 /// Leaves only matmuls that the target has: decodes the block scales that it lacks, and converts operands exactly.
 /// Where the target wants it, an argument is decoded once, ahead of the loops that use it.
@@ -39,6 +46,16 @@ LogicalResult isolateSnapshots(KernelOp kernel, const Target &target);
 
 /// Marks as parallel the loops whose iterations provably touch disjoint parts of each tensor that they write.
 LogicalResult findParallelLoops(KernelOp kernel, const Target &target);
+
+/// Makes one store of a fill and a copy into the middle of it.
+LogicalResult foldFills(KernelOp kernel, const Target &target);
+
+/// Stores the rows of a product straight to their places, where the program splits them only to store them.
+LogicalResult scatterRows(KernelOp kernel, const Target &target);
+
+/// Makes one axis of the last two of dense tensors, where their rows are short or not aligned and nothing needs them
+/// apart.
+LogicalResult mergeAxes(KernelOp kernel, const Target &target);
 
 /// Cuts every tile into hardware tiles, and fuses each store with all that computes it. This changes the order of
 /// summation.
@@ -71,6 +88,10 @@ LogicalResult formLaunches(KernelOp kernel, const Target &target);
 /// Cuts the reductions of a launch's last work items into as many parts as the schedule allows and idle cores can take,
 /// and joins them in the same launch. This changes the order of summation.
 LogicalResult splitReductions(KernelOp kernel, const Target &target);
+
+/// Has the cores of a cluster each sweep a part of a work item's long rows, as the schedule says. This changes the
+/// order of summation.
+LogicalResult shareSweeps(KernelOp kernel, const Target &target);
 
 /// Puts the operands of matmuls in buffers. Those that are plain loads come through rings from a role of their own,
 /// which runs ahead as far as on-chip memory allows. Where the matrix unit keeps its sums, it is a role too.

@@ -22,11 +22,16 @@ constexpr std::array steps{
     Step{"tile-mark-multiply-adds", markMultiplyAdds, Level::Scheduled},
     Step{"tile-expand-paged-gathers", expandPagedGathers, Level::Scheduled},
     Step{"tile-resolve-extents", resolveExtents, Level::Scheduled},
+    Step{"tile-narrow-positions", narrowPositions, Level::Scheduled},
     Step{"tile-number-statements", numberStatements, Level::Scheduled},
+    Step{"tile-hoist-operands", hoistOperands, Level::Scheduled},
     Step{"tile-split-depth", splitDepth, Level::Scheduled},
     Step{"tile-legalize-matmuls", legalizeMatmuls, Level::Scheduled},
+    Step{"tile-fold-fills", foldFills, Level::Scheduled},
     Step{"tile-isolate-snapshots", isolateSnapshots, Level::Scheduled},
     Step{"tile-find-parallel-loops", findParallelLoops, Level::Scheduled},
+    Step{"tile-scatter-rows", scatterRows, Level::Scheduled},
+    Step{"tile-merge-axes", mergeAxes, Level::Scheduled},
     Step{"tile-tile-and-fuse", tileAndFuse, Level::Scheduled},
     Step{"tile-fuse-sibling-loops", fuseSiblingLoops, Level::Scheduled},
     Step{"tile-fold-loads", foldLoads, Level::Scheduled},
@@ -36,6 +41,7 @@ constexpr std::array steps{
     Step{"tile-split-scans", splitScans, Level::Scheduled},
     Step{"tile-form-launches", formLaunches, Level::Scheduled},
     Step{"tile-split-reductions", splitReductions, Level::Scheduled},
+    Step{"tile-share-sweeps", shareSweeps, Level::Scheduled},
 
     Step{"tile-form-roles", formRoles, Level::Buffers},
     Step{"tile-place-barriers", placeBarriers, Level::Buffers},
@@ -79,6 +85,18 @@ SmallVector<Operation *> parametersOf(KernelOp kernel) {
   return llvm::filter_to_vector<6>(llvm::make_pointer_range(kernel.getOps()), llvm::IsaPred<ArgumentOp, ScalarOp>);
 }
 
+/// Whether a size is one of the last two, both named, of a tensor such as [N, C, H, W].
+bool isSideOfImage(SizeOp size) {
+  return llvm::any_of(size->getUsers(), [&](Operation *user) {
+    auto argument = dyn_cast<ArgumentOp>(user);
+    if (!argument || argument.getSizes().size() < 4)
+      return false;
+    ValueRange sides = argument.getSizes().take_back(2);
+    return llvm::is_contained(sides, size.getResult()) &&
+           llvm::all_of(sides, [](Value side) { return side.getDefiningOp<SizeOp>(); });
+  });
+}
+
 /// See Signature::divisors.
 std::vector<int> divisorsOf(KernelOp kernel) {
   constexpr int64_t least = 16, most = 1024;
@@ -89,7 +107,7 @@ std::vector<int> divisorsOf(KernelOp kernel) {
       if (int64_t divisor = divide ? getConstantIntValue(divide.getRhs()).value_or(0) : 0;
           divisor > 0 && llvm::isPowerOf2_64(divisor) && divisor <= most && divide.getKind() != Division::Ceil)
         greatest = std::max(greatest, divisor);
-    divisors.push_back(static_cast<int>(greatest));
+    divisors.push_back(greatest == least && isSideOfImage(size) ? 4 : static_cast<int>(greatest));
   }
   return divisors;
 }
@@ -110,9 +128,10 @@ std::vector<int> loopScalarsOf(KernelOp kernel) {
 
 } // namespace
 
-LogicalResult resolveProgram(KernelOp kernel) {
-  for (auto *pass : {retypeUnsigned, simplifyIndices, expandPagedGathers, resolveExtents, numberStatements})
-    if (failed(pass(kernel, {})))
+LogicalResult resolveProgram(KernelOp kernel, const Target &target) {
+  for (auto *pass :
+       {retypeUnsigned, simplifyIndices, expandPagedGathers, resolveExtents, narrowPositions, numberStatements})
+    if (failed(pass(kernel, target)))
       return failure();
   return success();
 }
@@ -133,6 +152,22 @@ FailureOr<tile::core::Signature> checkProgram(KernelOp kernel) {
         signature.reducedSizes.push_back(*hostExprOf(size).asSlot());
   };
   copy->walk([&](Operation *op) { llvm::TypeSwitch<Operation *>(op).Case<ReduceOp, ScanOp>(noteRowSize); });
+  // A sort has as many passes as the longest line needs.
+  DenseSet<Location> sorts;
+  kernel.walk([&](ArgsortOp op) { sorts.insert(op.getLoc()); });
+  copy->walk([&](TemporaryOp op) {
+    if (sorts.contains(op.getLoc()) && !op.getSizes().empty())
+      llvm::append_range(signature.reducedSizes, hostExprOf(op.getSizes().back()).slots());
+  });
+  if (!kernel
+           .walk([](Operation *op) {
+             return isa<MatmulOp, ScaledMatmulOp>(op) ? WalkResult::interrupt() : WalkResult::advance();
+           })
+           .wasInterrupted())
+    for (const tile::core::Parameter &parameter : signature.parameters)
+      for (auto [axis, size] : llvm::enumerate(parameter.shape))
+        if (axis > 0 && size.asSlot())
+          signature.innerSizes.push_back(*size.asSlot());
   signature.divisors = divisorsOf(*copy);
   signature.loopScalars = loopScalarsOf(kernel);
   return signature;
@@ -173,9 +208,9 @@ LogicalResult runSteps(KernelOp kernel, const Target &target, ArrayRef<Step> cho
     // LLVM is built without assertions, so this is all that stands between a faulty pass and a wrong answer.
     if (failed(verify(kernel)))
       return emitError(kernel.getLoc()) << "internal error: " << step.name << " left the kernel invalid";
-    if (step.run == resolveExtents || step.run == splitReductions)
+    if (step.run == resolveExtents || step.run == shareSweeps)
       kernel.getContext()->executeAction<Milestone>(
-          [] {}, {kernel.getOperation()}, step.run == splitReductions ? Milestone::Scheduled : Milestone::Resolved);
+          [] {}, {kernel.getOperation()}, step.run == shareSweeps ? Milestone::Scheduled : Milestone::Resolved);
     if (afterPass)
       afterPass(step.name);
   }

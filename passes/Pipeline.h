@@ -23,7 +23,7 @@ struct Step {
 FailureOr<tile::core::Signature> checkProgram(KernelOp kernel);
 
 /// Makes a program-level kernel's extents explicit, in place, after which `sizeOf` knows every tile.
-LogicalResult resolveProgram(KernelOp kernel);
+LogicalResult resolveProgram(KernelOp kernel, const Target &target = {});
 
 /// Records on a program-level kernel what a variant lets it assume.
 void specialize(KernelOp kernel, const tile::core::Variant &variant);

@@ -79,13 +79,21 @@ core::TensorFacts appendStrides(const ArrayState &array, std::vector<int64_t> &f
   return facts;
 }
 
-core::IndexFacts factsOfSize(int64_t size, bool isReduced, int64_t divisor) {
+core::IndexFacts factsOfSize(int64_t size, bool isReduced, bool isInner, int64_t divisor) {
   constexpr int64_t step = 1024;
-  int64_t bound = size > step ? (size + step - 1) / step * step
-                              : static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, 64)));
+  int64_t bound = size > step
+                      ? (size + step - 1) / step * step
+                      : static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(size, isInner ? 4 : 64)));
   if (size > (isReduced ? 8192 : 256))
-    bound = isReduced && size <= core::kLongRowBound ? core::kLongRowBound : factsOfScalar(size).bound;
-  return {.bound = bound, .divisor = size % divisor == 0 ? divisor : size % 16 == 0 ? 16 : 1, .positive = size > 0};
+    bound = !isReduced || size > core::kVeryLongRowBound
+                ? factsOfScalar(size).bound
+                : std::max(static_cast<int64_t>(std::bit_ceil<uint64_t>(size)), core::kLongRowBound);
+  // A product of two such sizes fits in 32 bits.
+  constexpr int64_t sideOfImage = 1 << 14;
+  if (isInner && !isReduced && size > 256 && size <= sideOfImage)
+    bound = sideOfImage;
+  auto ifExact = [&](int64_t by) { return size % by == 0 ? by : 1; };
+  return {.bound = bound, .divisor = std::max(ifExact(divisor), ifExact(16)), .positive = size > 0};
 }
 
 class Binder {
@@ -121,12 +129,18 @@ public:
     for (int index = 0; index < std::ssize(sizes); ++index)
       call.variant.sizes.push_back(
           factsOfSize(sizes[index], std::ranges::count(signature.reducedSizes, index) != 0,
+                      std::ranges::count(signature.innerSizes, index) != 0,
                       index < std::ssize(signature.divisors) ? signature.divisors[index] : 16));
     for (size_t index = 0; index < parameters.size(); ++index) {
       const ArrayState *array = arrayAt(index);
       call.frame.push_back(array ? reinterpret_cast<intptr_t>(array->data.get())
                                  : scalarSlot(signature, index, *values[index]));
       call.variant.parameters.push_back(array ? appendStrides(*array, call.frame) : core::TensorFacts());
+      // Whether rows are aligned already tells such sizes apart, so this makes no more variants.
+      const std::vector<core::Expr> &shape = parameters[index].shape;
+      if (std::optional<int> row = shape.size() > 1 ? shape.back().asSlot() : std::nullopt)
+        if (int64_t unit = 128 / bit_width(parameters[index].type); unit < 16 && sizes[*row] % unit == 0)
+          call.variant.sizes[*row].divisor = std::max(call.variant.sizes[*row].divisor, unit);
     }
     for (int index : signature.loopScalars)
       call.variant.scalars.push_back(factsOfScalar(call.frame[signature.slotOf(index)]));

@@ -1,6 +1,7 @@
 #include "schedule/Candidates.h"
 
 #include "cost/SchedulePrice.h"
+#include "passes/matmul/HoistOperands.h"
 #include "passes/matmul/ThinMatmuls.h"
 
 #include <map>
@@ -34,10 +35,7 @@ public:
     }
   }
 
-  std::vector<Schedule> quickestFirst() const {
-    auto schedules = llvm::make_second_range(byTime);
-    return {schedules.begin(), schedules.end()};
-  }
+  const std::multimap<double, Schedule> &quickestFirst() const { return byTime; }
 
 private:
   bool hasRegistersFor(int64_t columns) const {
@@ -93,6 +91,8 @@ private:
   }
 
   void consider(Schedule schedule) {
+    if (pricer.serializesTiles(schedule))
+      return;
     schedule.stream = pricer.streamedOperand(schedule);
     byTime.emplace(pricer.microsecondsOf(schedule), schedule);
     if (workload.parts > 1 || schedule.rebase || schedule.cluster != 1)
@@ -134,7 +134,35 @@ std::vector<Schedule> rankSchedules(const Workload &workload, std::span<const in
     return {workload.hasHints()
                 ? Schedule()
                 : scheduleForRows(usualRowsOf(workload, sizes, target), workload.columns.span.evaluate(sizes), target)};
-  return Ranking(workload, target, SchedulePricer(workload, sizes, target, *rates)).quickestFirst();
+  std::multimap<double, Schedule> byTime;
+  auto fits = [&](const ProductOperand &operand) {
+    int64_t most = std::max(kMostBytesAhead * 8 / tile::bit_width(workload.instruction.operand),
+                            2 * operand.stored.value_or(0).evaluate(sizes));
+    return operand.computation && operand.computation->elements.evaluate(sizes) <= most;
+  };
+  int64_t computed = (fits(workload.left) ? 1 : 0) | (fits(workload.right) ? 2 : 0);
+  for (int64_t ahead = 0; ahead <= computed; ++ahead) {
+    if (ahead & ~computed)
+      continue;
+    Workload rest = workload;
+    double before = 0;
+    for (auto [side, operand] : llvm::enumerate(std::array{&rest.left, &rest.right}))
+      if (ahead >> side & 1) {
+        ProductOperand::Computation computation = *operand->computation;
+        before += SchedulePricer(workload, sizes, target, *rates)
+                      .microsecondsToCompute(computation, static_cast<double>(computation.elements.evaluate(sizes)));
+        *operand = {.stored = computation.elements};
+      }
+    SchedulePricer pricer(rest, sizes, target, *rates);
+    Ranking ranking(rest, target, pricer);
+    for (const auto &[time, schedule] : ranking.quickestFirst()) {
+      Schedule own = schedule;
+      own.ahead = ahead;
+      byTime.emplace(before + time, own);
+    }
+  }
+  auto schedules = llvm::make_second_range(byTime);
+  return {schedules.begin(), schedules.end()};
 }
 
 } // namespace tilec

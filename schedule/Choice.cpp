@@ -1,13 +1,13 @@
 #include "schedule/Choice.h"
 
 #include "passes/analysis/Instructions.h"
+#include "passes/analysis/Memory.h"
 #include "passes/analysis/Schedules.h"
 #include "passes/analysis/Signature.h"
 #include "passes/launch/SplitReductions.h"
+#include "passes/matmul/HoistOperands.h"
 #include "schedule/Candidates.h"
 #include "tile/error.h"
-
-#include <map>
 
 namespace tilec {
 using tile::core::Schedule;
@@ -16,6 +16,7 @@ namespace {
 
 /// Another schedule must win by more than the model is unsure.
 constexpr double kLeastGain = 0.1;
+constexpr int64_t kFewParts = 16;
 
 std::vector<Schedule> shortlistFor(const Lowered::Launch &launch, std::span<const int64_t> frame,
                                    const Target &target) {
@@ -30,6 +31,21 @@ std::vector<Schedule> shortlistFor(const Lowered::Launch &launch, std::span<cons
   if (launch.hasMostRows && target.rowMultiple < target.maxRows && items < launch.wave)
     shortlist.push_back({.rows = target.rowMultiple});
   return shortlist;
+}
+
+/// Enough cores for each item that all have work, and that what they sweep stays in the cache. The model cannot choose
+/// this, since it takes all that is read twice to be found there.
+int64_t clusterFor(const SweepingLaunch &launch, std::span<const int64_t> frame, const Target &target,
+                   const tile::cost::Rates &rates) {
+  constexpr int64_t mostBytesAlone = 128 * 1024, mostBytesOfCore = 32 * 1024, leastBytesOfCore = 16 * 1024;
+  int64_t items = launch.items.evaluate(frame), bytes = launch.bytes.evaluate(frame), cluster = 1;
+  int64_t most = std::min({target.maxCoresOfItem, launch.iterations.evaluate(frame), bytes / leastBytesOfCore});
+  bool overflows = launch.readsAgain && bytes > mostBytesAlone &&
+                   static_cast<double>(items) * static_cast<double>(bytes) > rates.cacheBytes;
+  int64_t enough = launch.readsAgain ? target.cores * 3 / 4 : target.cores * 2 * kVectorItemsOfCore;
+  while (2 * cluster <= most && ((overflows && bytes > cluster * mostBytesOfCore) || items * cluster < enough))
+    cluster *= 2;
+  return cluster;
 }
 
 /// For each of `count` statements, and then for all other launches.
@@ -80,9 +96,21 @@ void rankByLowering(const std::map<size_t, std::vector<Schedule>> &shortlists,
 
 Lowered::Lowered(KernelOp kernel, const Target &target, std::shared_ptr<const tile::cost::CountPlan> plan)
     : plan(std::move(plan)) {
+  if (auto sides = kernel->getAttrOfType<DenseI64ArrayAttr>(kHoistableAttr))
+    hoistable = sides.asArrayRef().vec();
+  for (Operation &op : kernel.getOps())
+    if (isa<TemporaryOp, ArgumentOp>(op)) {
+      tile::core::Expr bytes = std::max(storageBits(elementOf(op.getResult(0))) / 8, 1);
+      for (Value size : sizesOf(op.getResult(0)))
+        bytes = bytes * hostExprOf(size);
+      tile::core::Expr &total = isa<ArgumentOp>(op) ? argumentBytes : temporaryBytes;
+      total = tile::core::Expr::combine(tile::core::IntegerOp::Add, total, bytes);
+    }
   for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
     std::optional<size_t> statement = statements.emplace_back(statementOf(launch));
     std::optional<SplittableLaunch> splittable = asSplittable(launch, target);
+    if (std::optional<SweepingLaunch> sweeps = statement ? asSweeping(launch, target) : std::nullopt)
+      sweeping.emplace(*statement, *sweeps);
     bool hasMostRows = false;
     launch.walk([&](MatmulOp op) { hasMostRows |= shapeOf(op)[0] == target.maxRows && !op.getHint(); });
     launch.walk([&](MatmulOp op) { multiplies |= instructionOf(op, target) != nullptr; });
@@ -90,6 +118,11 @@ Lowered::Lowered(KernelOp kernel, const Target &target, std::shared_ptr<const ti
       launches.push_back({*statement, hostExprOf(splittable ? splittable->items : launch.getCores()),
                           splittable ? splittable->wave : target.cores, splittable.has_value(), hasMostRows});
   }
+  // The cluster of a statement that multiplies is for its matmuls.
+  kernel.walk([&](MatmulOp op) {
+    if (std::optional<size_t> statement = statementOf(op))
+      sweeping.erase(*statement);
+  });
 }
 
 std::vector<Schedule> chooseSchedules(const Workloads &workloads, std::span<const int64_t> frame, const Target &target,
@@ -116,9 +149,30 @@ std::vector<Schedule> chooseSchedules(const Workloads &workloads, std::span<cons
            workloads[launch.statement] ? std::vector<Schedule>() : shortlistFor(launch, frame, target))
         if (!llvm::is_contained(shortlists[launch.statement], own))
           shortlists[launch.statement].push_back(own);
+    for (auto [statement, sides] : llvm::enumerate(plain->hoistable))
+      if (sides && !workloads[statement]) {
+        std::vector<Schedule> &shortlist = shortlists[statement];
+        // A stored product is reduced by a launch that may need many parts.
+        std::vector<Schedule> hoisting{{.ahead = sides & ~kProductAhead}, {.ahead = sides}};
+        for (const Schedule &own : shortlist)
+          if ((sides & kProductAhead) && own.parts > kFewParts)
+            hoisting.push_back({.ahead = sides, .parts = own.parts});
+        for (const Schedule &own : hoisting)
+          if (own.ahead && !llvm::is_contained(shortlist, own))
+            shortlist.push_back(own);
+      }
     rankByLowering(shortlists, ranked, [&](const Schedule &schedule) {
-      return microsecondsOf(*lower(schedule), ranked.size(), frame, *rates);
+      std::shared_ptr<const Lowered> lowered = lower(schedule);
+      int64_t added = lowered->temporaryBytes.evaluate(frame) - plain->temporaryBytes.evaluate(frame);
+      return added >= std::max(kMostBytesAhead, plain->argumentBytes.evaluate(frame))
+                 ? std::vector<double>(ranked.size() + 1, INFINITY)
+                 : microsecondsOf(*lowered, ranked.size(), frame, *rates);
     });
+    for (const auto &[statement, launch] : plain->sweeping)
+      if (int64_t cluster =
+              workloads[statement] || ranked[statement].front().ahead ? 1 : clusterFor(launch, frame, target, *rates);
+          cluster > std::max<int64_t>(ranked[statement].front().cluster, 1))
+        ranked[statement].insert(ranked[statement].begin(), {.cluster = cluster});
     for (auto [own, candidates] : llvm::zip(best, ranked))
       own = candidates.front();
   }

@@ -7,6 +7,9 @@
 
 #include "cost/Count.h"
 #include "cost/Workload.h"
+#include "passes/launch/ShareSweeps.h"
+
+#include <map>
 
 namespace tilec {
 
@@ -23,6 +26,12 @@ struct Lowered {
   };
   /// Those that belong to a statement, and whose items the host can count.
   std::vector<Launch> launches;
+  /// By statement.
+  std::multimap<size_t, SweepingLaunch> sweeping;
+  /// By statement, the operands that might be computed ahead; it may be short.
+  std::vector<int64_t> hoistable;
+  /// The bytes of all temporaries, and of all arguments.
+  tile::core::Expr temporaryBytes = 0, argumentBytes = 0;
   /// For every launch.
   std::vector<std::optional<size_t>> statements;
   std::shared_ptr<const tile::cost::CountPlan> plan;

@@ -188,7 +188,13 @@ Value emitPointwise(ImplicitLocOpBuilder &b, Operation *op, ValueRange operands)
       .Case([&](UnaryOp unary) { return emitUnary(b, unary.getKind(), from, operands[0]); })
       .Case([&](BinaryOp binary) { return emitBinary(b, binary.getKind(), from, operands[0], operands[1]); })
       .Case([&](CompareOp compare) { return emitCompare(b, compare.getRelation(), from, operands[0], operands[1]); })
-      .Case([&](WhereOp) { return Number(b, operands[2]).unless({b, operands[0]}, operands[1]).get(); })
+      .Case([&](WhereOp) -> Value {
+        if (!operands[1].getType().isBF16())
+          return Number(b, operands[2]).unless({b, operands[0]}, operands[1]);
+        // C++ would choose between them as floats, and so change a signalling NaN.
+        auto bitsOf = [&](Value value) { return Number(b, emitBitcast({b, value}, b.getI16Type())); };
+        return emitBitcast(bitsOf(operands[2]).unless({b, operands[0]}, bitsOf(operands[1])), operands[1].getType());
+      })
       .Case([&](CastOp cast) { return emitCast(b, operands[0], from, to, cast.getRounding()); })
       .Case([&](BitcastOp) { return emitBitcast({b, operands[0]}, registerTypeOf(to)); })
       .Default(operands[0]);

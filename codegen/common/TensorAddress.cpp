@@ -103,7 +103,8 @@ tile::core::Artifact planArtifact(KernelOp kernel) {
     if (!isOverlaid)
       host = temporary->getAttr(kHostAttr);
     bool holdsCounters = temporary->hasAttr(kCountersAttr);
-    artifact.temporaries.push_back({bytesOfTemporary(temporary), isOverlaid, holdsCounters});
+    artifact.temporaries.push_back(
+        {temporary->hasAttr(kOnChipAttr) ? 0 : bytesOfTemporary(temporary), isOverlaid, holdsCounters});
     // Counters are zeroed before the first launch, so no other temporary may have had their memory.
     if (SmallVector<int> users; !holdsCounters && findLaunches(temporary, numbers, users) && !users.empty()) {
       artifact.temporaries.back().firstLaunch = *llvm::min_element(users);
@@ -137,6 +138,7 @@ TensorAddress::TensorAddress(Value tensor) : type(*dtypeOf(elementOf(tensor))) {
   Value root = rootOf(tensor);
   baseSlot = slotOf(root.getDefiningOp());
   logicalSizes = llvm::map_to_vector(sizesOf(root), hostExprOf);
+  onChip = root.getDefiningOp()->hasAttr(kOnChipAttr);
   if (auto argument = root.getDefiningOp<ArgumentOp>())
     describeArgument(argument);
   else

@@ -30,6 +30,8 @@ public:
   /// outside the tensor give a meaningless offset, but never trap.
   Value emitOffset(ImplicitLocOpBuilder &b, ValueRange coordinates, SlotReader readSlot) const;
 
+  /// Whether the base is an address in a core's own memory.
+  bool isOnChip() const { return onChip; }
   /// By logical axis.
   ArrayRef<tile::core::Expr> sizes() const { return logicalSizes; }
   /// Whether the offset is the sum of the coordinates times `strides()`, which count elements.
@@ -56,7 +58,7 @@ private:
   /// How many of the last axes the two shapes share.
   size_t sharedAxes = 0;
   Storage storage = Storage::Plain;
-  bool strided = true, dense = false;
+  bool strided = true, dense = false, onChip = false;
   int64_t contiguous = -1, run = kUnlimited, alignment = 0;
 };
 

@@ -15,14 +15,6 @@ constexpr double kLn2High = 0x1.62e43p-1, kLn2Low = -0x1.05c61p-29;
 constexpr double kRounder = 0x1.8p23;
 constexpr int kRounderBits = 0x4B400000;
 
-/// The constant term comes first.
-Number polynomial(Number x, ArrayRef<double> coefficients) {
-  Number sum = x.like(coefficients.back());
-  for (double coefficient : llvm::reverse(coefficients.drop_back()))
-    sum = sum.fma(x, coefficient);
-  return sum;
-}
-
 /// value * 2^n, given n + kRounder. Two factors reach both subnormals and infinity.
 Number scaleByPowerOfTwo(Number value, Number rounded) {
   Number biasedSum = rounded.bits() + (2 * kBias - kRounderBits), half = biasedSum >> 1;
@@ -104,6 +96,13 @@ Number withEdgesOfPow(Number value, Number x, Number y) {
 
 } // namespace
 
+Number polynomial(Number x, ArrayRef<double> coefficients) {
+  Number sum = x.like(coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = sum.fma(x, coefficient);
+  return sum;
+}
+
 Number emitExp(Number x) {
   x = x.atLeast(-104).atMost(89);
   Number rounded = x.fma(std::numbers::log2e, kRounder), n = rounded - kRounder;
@@ -154,6 +153,13 @@ Number emitSin(Number x) {
 
 Number emitCos(Number x) { return sineOfMagnitude(x, 1); }
 
+// Pi / 2 in three parts, each of which is taken away with one rounding.
+Number emitSinOfModerate(Number x, int extraQuarters) {
+  Number rounded = x.fma(2 / std::numbers::pi, kRounder), n = rounded - kRounder;
+  Number r = n.fma(0x1.ee59dap-50, n.fma(0x1.777a5cp-25, n.fma(-0x1.921fb6p0, x)));
+  return sineInQuadrant(r, rounded.bits() + extraQuarters);
+}
+
 Number emitPow(Number x, Number y) {
   Number magnitude = x.abs();
   auto [mantissa, exponent] = split(magnitude);
@@ -163,6 +169,16 @@ Number emitPow(Number x, Number y) {
   Number log2 = withEdgesOfLog(artanh.fma(2 * std::numbers::log2e, exponent.toF64()), magnitude.toF64());
   Number power = (log2 * y.toF64()).atLeast(-151).atMost(129), whole = power.apply<math::RoundEvenOp>();
   return withEdgesOfPow(scaleByPowerOfTwo(exp2NearZero((power - whole).toF32()), whole.toF32() + kRounder), x, y);
+}
+
+// The exponent of x times y is split exactly, so that only the mantissa's logarithm has an error.
+Number emitFractionalPow(Number x, Number y, function_ref<Number(StringRef, Number)> apply) {
+  auto [mantissa, exponent] = split(x);
+  Number rounded = (exponent * y).atLeast(-160).atMost(140) + kRounder;
+  Number value = scaleByPowerOfTwo(
+      apply("ex2", y.fma(apply("lg2", mantissa), exponent.fma(y, x.like(kRounder) - rounded))), rounded);
+  Number ofZero = x.like(0).unless(y < 0, INFINITY), ofInfinity = x.like(INFINITY).unless(y < 0, 0);
+  return x.like(NAN).unless(x > 0, value).unless(x.equals(0), ofZero).unless(x.abs().equals(INFINITY), ofInfinity);
 }
 
 Number emitSinInF32(Number x) {

@@ -18,6 +18,8 @@ SmallVector<Value> alignedSourcesOf(Value tile) {
                                    [&](Value operand) { return isTile(operand) && shapeOf(operand) == shapeOf(tile); });
 }
 
+} // namespace
+
 int64_t fastAxisOfLoads(Value tile, int64_t otherwise) {
   llvm::SetVector<Value> sources;
   sources.insert(tile);
@@ -29,8 +31,6 @@ int64_t fastAxisOfLoads(Value tile, int64_t otherwise) {
   }
   return otherwise;
 }
-
-} // namespace
 
 Layout sourceLayoutOf(Operation *op, const Layout &result) {
   if (isa<SliceOp>(op)) {
@@ -46,14 +46,7 @@ Layout sourceLayoutOf(Operation *op, const Layout &result) {
   return result.rearranged(inverse);
 }
 
-Anchors::Anchors(const LayoutRules &rules, RoleOp role) : rules(rules) {
-  role.walk([&](Operation *op) {
-    auto load = dyn_cast<LoadOp>(op);
-    Value tile = load && load.getRepeats().empty() ? load.getResult() : isa<StoreOp>(op) ? op->getOperand(0) : Value();
-    if (tile && tileType(tile).getNumElements() > 2 * rules.threads)
-      run = std::min<int64_t>(run, 128 / storageBits(elementOf(tile)));
-  });
-}
+Anchors::Anchors(const LayoutRules &rules, RoleOp role) : rules(rules), blocking(chooseBlocking(role, rules.threads)) {}
 
 std::optional<Layout> Anchors::findAnchor(Value tile, DenseSet<Value> &seen) {
   if (auto found = known.find(tile); found != known.end())
@@ -71,12 +64,10 @@ std::optional<Layout> Anchors::findAnchor(Value tile, DenseSet<Value> &seen) {
     return part ? std::optional(part->repeated(part->rank() - 1, shapeOf(first).back(), join.getNumOperands()))
                 : std::nullopt;
   }
-  if (isa_and_nonnull<ReduceOp, ScanOp, TransposeOp, ReshapeOp>(op)) {
+  if (isa_and_nonnull<ReduceOp, ScanOp, SortRunsOp, TransposeOp, ReshapeOp>(op)) {
     std::optional<Layout> source = findAnchor(op->getOperand(0), seen);
-    if (isa<ReduceOp, ScanOp>(op))
-      return (source ? *source
-                     : Layout::blocked(shapeOf(op->getOperand(0)), rules.threads,
-                                       fastAxisOfLoads(op->getOperand(0), -1), run))
+    if (isa<ReduceOp, ScanOp, SortRunsOp>(op))
+      return (source ? *source : blockedLayoutOf(op->getOperand(0), fastAxisOfLoads(op->getOperand(0), -1)))
           .collapsedTo(shapeOf(tile));
     return source ? std::optional(source->rearranged(sourceAxesOf(op))) : std::nullopt;
   }
@@ -103,7 +94,7 @@ Layout Anchors::naturalLayoutOf(Value tile, int64_t fastAxis) {
 }
 
 Layout Anchors::blockedLayoutOf(Value tile, int64_t fastAxis) const {
-  return Layout::blocked(shapeOf(tile), rules.threads, fastAxis, run);
+  return blocking.of(tile, rules.threads, fastAxis);
 }
 
 } // namespace tilec

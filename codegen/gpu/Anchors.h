@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/gpu/Blocking.h"
 #include "codegen/gpu/LayoutRules.h"
 
 namespace tilec {
@@ -20,10 +21,12 @@ private:
   std::optional<Layout> findAnchor(Value tile, DenseSet<Value> &seen);
 
   const LayoutRules &rules;
-  /// The elements in 16 bytes of the widest type that the role moves.
-  int64_t run = 16;
+  Blocking blocking;
   DenseMap<Value, std::optional<Layout>> known;
 };
+
+/// The axis along which the loads that a tile comes from, element by element, are contiguous.
+int64_t fastAxisOfLoads(Value tile, int64_t otherwise);
 
 /// The layout of the source of a transpose, a reshape, or a slice that divides it, given the result's.
 Layout sourceLayoutOf(Operation *op, const Layout &result);

@@ -12,7 +12,7 @@ namespace {
 /// Whether an op is copied for each layout that is wanted of it. Any other stays, and its results have one layout each.
 bool isMadeOnDemand(Operation *op) {
   return op->getNumResults() == 1 && isTile(op->getResult(0)) && !op->getNumRegions() &&
-         !isa<StoreOp, MultiplyOp, CollectOp, ReduceOp, ScanOp, JoinOp, PinOp, SumGroupsOp>(op);
+         !isa<StoreOp, MultiplyOp, CollectOp, ReduceOp, ScanOp, SortRunsOp, JoinOp, PinOp, SumGroupsOp>(op);
 }
 
 class LayoutAssigner {
@@ -71,7 +71,7 @@ private:
       Layout layout = anchors.naturalLayoutOf(isa<CollectOp>(op) ? result : op->getOperand(0));
       demandOfAll(op, layout);
       fix(result, isa<JoinOp>(op) ? anchors.naturalLayoutOf(result) : layout.collapsedTo(shapeOf(result)));
-    } else if (isa<ScanOp>(op)) {
+    } else if (isa<ScanOp, SortRunsOp>(op)) {
       Layout layout = anchors.naturalLayoutOf(op->getOperand(0));
       demandOfAll(op, layout);
       for (Value result : op->getResults())
@@ -120,6 +120,11 @@ private:
     Layout layout = anchors.naturalLayoutOf(op.getSource(), fast);
     if (!anchors.anchoredLayoutOf(op.getSource()) && !op.getIndices())
       layout = coalesced(op.getSource(), fast, layout);
+    // Short rows that lie end to end are written in their own order, though the loads would like another.
+    if (fast >= 0 && !anchors.anchoredLayoutOf(op.getSource()) && !op.getIndices() && layout.runAlong(fast) == 1 &&
+        layout.ofThread(1)[fast] == 0 && shapeOf(op.getSource())[fast] > 1 && llvm::is_sorted(op.getAxes()) &&
+        shapeOf(op.getTensor())[op.getAxes()[fast]] == shapeOf(op.getSource())[fast])
+      layout = anchors.blockedLayoutOf(op.getSource(), fast);
     // Half a byte takes two atomics to store, which costs more than loads that are not coalesced.
     if (storageBits(elementOf(op.getSource())) == 4 && fast >= 0 && layout.runAlong(fast) == 1 &&
         !anchors.anchoredLayoutOf(op.getSource()))

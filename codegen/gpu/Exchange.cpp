@@ -84,6 +84,19 @@ Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> 
                   placesOf(machine, from, padded), isFirstHolder(machine, from), placesOf(machine, to, padded));
 }
 
+Fragment convertSwizzled(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
+                         const Layout &to) {
+  constexpr int64_t line = 16;
+  if (type.getNumElements() % line != 0 || !to.registersIn(from, type.getShape()).empty())
+    return convertLayout(machine, type, fragment, from, to);
+  auto swizzled = [&](const Layout &layout) {
+    return llvm::map_to_vector(placesOf(machine, layout, type.getShape()),
+                               [](Number place) { return place ^ ((place >> llvm::Log2_64(line)) & (line - 1)); });
+  };
+  return exchange(machine, type.getElementType(), type.getNumElements(), fragment, swizzled(from),
+                  isFirstHolder(machine, from), swizzled(to));
+}
+
 void lengthenRuns(Machine &machine, Type element, int64_t axis, int64_t wanted, Layout &layout, Fragment &fragment) {
   std::vector<Layout::Digit> registers = layout.registerDigits(), threads = layout.threadDigits();
   // Only an accumulator's lanes go in fours. The first digit becomes two of one bit.

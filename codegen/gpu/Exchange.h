@@ -16,6 +16,10 @@ Value shuffle(Machine &machine, Value value, int64_t mask);
 Fragment convertLayout(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
                        const Layout &to);
 
+/// The same for a tile of `i64`, where a thread may hold a whole line of banks.
+Fragment convertSwizzled(Machine &machine, RankedTensorType type, ArrayRef<Value> fragment, const Layout &from,
+                         const Layout &to);
+
 /// Has neighbouring lanes trade elements, until each has runs of `wanted` along an axis, or the layout allows no more.
 void lengthenRuns(Machine &machine, Type element, int64_t axis, int64_t wanted, Layout &layout, Fragment &fragment);
 

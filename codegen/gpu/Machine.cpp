@@ -103,6 +103,13 @@ SmallVector<Number> threadCoordinates(Machine &machine, const Layout &layout) {
   return coordinates;
 }
 
+Words Machine::loadSharedIf(Value address, int64_t bits, Value wanted) {
+  Words words = loadShared(Number(b, address).unless(Number(b, wanted) ^ 1, 0), bits);
+  for (Value &word : words)
+    word = Number(b, word).like(0).unless(Number(b, wanted), word);
+  return words;
+}
+
 Number isFirstHolder(Machine &machine, const Layout &layout) {
   int64_t mask = 0, weight = 1;
   for (const Layout::Digit &digit : layout.threadDigits()) {

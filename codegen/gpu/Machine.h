@@ -32,6 +32,9 @@ public:
   /// The word of the thread in another lane, which each thread chooses for itself.
   virtual Value shuffleFrom(Value word, Value lane) = 0;
 
+  /// The same address, but the compiler does not look into it, and so computes it once.
+  virtual Value opaque(Value address) { return address; }
+
   /// Gives zeros where `wanted` is false. `readOnly` says that nothing writes there during the launch.
   virtual Words loadGlobal(Value address, int64_t bits, Value wanted, bool readOnly) = 0;
   virtual void storeGlobal(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
@@ -42,6 +45,8 @@ public:
   /// Adds an `f32` or an `i32` atomically, and gives what was there, or 0 where `wanted` is false.
   virtual Value fetchAndAdd(Value address, Value operand, Value wanted) = 0;
   virtual Words loadShared(Value address, int64_t bits) = 0;
+  /// Gives zeros where `wanted` is false.
+  virtual Words loadSharedIf(Value address, int64_t bits, Value wanted);
   virtual void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) = 0;
 
   /// On-chip memory for one exchange between threads. It is theirs from the next barrier until they are done with it.

@@ -1,5 +1,7 @@
 #include "codegen/gpu/NarrowIndices.h"
 
+#include "codegen/common/Arithmetic.h"
+
 namespace tilec {
 
 bool NarrowIndices::emit(ImplicitLocOpBuilder &b, Operation *op, IRMapping &scalars) {
@@ -36,6 +38,36 @@ bool NarrowIndices::emit(ImplicitLocOpBuilder &b, Operation *op, IRMapping &scal
     result = Number(b, result).resize(64, /*isSigned=*/ranges.of(op->getResult(0)).least < 0);
   scalars.map(op->getResult(0), result);
   return true;
+}
+
+Value NarrowIndices::emitElement(ImplicitLocOpBuilder &b, Operation *op, ValueRange operands) {
+  using enum BinaryKind;
+  auto binary = dyn_cast<BinaryOp>(op);
+  auto unary = dyn_cast<UnaryOp>(op);
+  bool isPlain = binary ? llvm::is_contained({Add, Sub, Mul, Min, Max}, binary.getKind())
+                        : isa<CompareOp, WhereOp>(op) || (unary && unary.getKind() == UnaryKind::Abs);
+  auto isNarrow = [&](Value tile) {
+    return elementOf(tile).isInteger(1) || ranges.ofElements(tile).isWithin(INT32_MAX);
+  };
+  if (!isPlain || !elementOf(op->getOperands().back()).isInteger(64) || !llvm::all_of(op->getOperands(), isNarrow) ||
+      !isNarrow(op->getResult(0)))
+    return nullptr;
+  auto narrow = llvm::map_to_vector<3>(operands, [&](Value each) -> Value {
+    return narrowFormOf(each)             ? narrowFormOf(each)
+           : each.getType().isInteger(64) ? Number(b, each).resize(32).get()
+                                          : each;
+  });
+  if (auto compare = dyn_cast<CompareOp>(op))
+    return Number(b, narrow[0]).compare(compare.getRelation(), narrow[1]);
+  Value result = binary  ? emitBinary(b, binary.getKind(), b.getI32Type(), narrow[0], narrow[1])
+                 : unary ? Number(b, narrow[0]).abs().get()
+                         : Number(b, narrow[2]).unless({b, narrow[0]}, narrow[1]).get();
+  return Number(b, result).resize(64);
+}
+
+Value narrowFormOf(Value wide) {
+  auto widened = wide.getDefiningOp<arith::ExtSIOp>();
+  return widened && widened.getIn().getType().isInteger(32) ? widened.getIn() : Value();
 }
 
 bool NarrowIndices::fits(scf::ForOp loop) {

@@ -13,6 +13,10 @@ LogicalResult narrowComparisons(KernelOp kernel, const Target &target);
 /// Has the work on a sum from the matrix engine skip its masks, by a branch, in the iterations where they cut nothing.
 LogicalResult unswitchMasks(KernelOp kernel, const Target &target);
 
+/// Adds up the columns of a loop's running totals after the loop, where they lie across warps. This changes the order
+/// of summation.
+LogicalResult deferSums(KernelOp kernel, const Target &target);
+
 /// Takes the maximum of a sum from the matrix engine before that is scaled, rather than after.
 LogicalResult scaleExtremes(KernelOp kernel, const Target &target);
 
@@ -26,6 +30,9 @@ LogicalResult pipelineCopies(KernelOp kernel, const Target &target);
 /// Cuts a multiply into pieces along K, where its left operand is dequantised, so that each piece's operand can be
 /// computed while the last piece runs. Gives an instruction that keeps few bits a fresh accumulator.
 LogicalResult splitMultiplies(KernelOp kernel, const Target &target);
+
+/// In a loop whose sums take many registers, narrows a tile just when nothing else needs it whole.
+LogicalResult narrowEarly(KernelOp kernel, const Target &target);
 
 /// Makes small loads an iteration early, as far as a role's registers allow.
 LogicalResult prefetchLoads(KernelOp kernel, const Target &target);

@@ -1,7 +1,7 @@
 // A gather's rows come from a chain of dependent loads, such as indices and then a page table. While the producer waits
 // for those it starts no copy, and the ring runs dry. A consumer likewise waits for the scales of each step of K. So
 // such a load is made one iteration before its result is wanted, and the loads that it depends on an iteration before
-// that.
+// that. A block that only streams has twice the bytes under way by the same means.
 #include "codegen/common/Number.h"
 #include "codegen/gpu/Passes.h"
 #include "codegen/gpu/Roles.h"
@@ -13,6 +13,9 @@ namespace {
 
 /// A longer chain would take more code than its waits are worth.
 constexpr int kMostInOneLoop = 4;
+
+/// Such a tile is enough to have under way.
+bool isLarge(LoadOp load) { return load.getType().getNumElements() > 4096; }
 
 class Prefetcher {
 public:
@@ -83,25 +86,51 @@ private:
   llvm::SmallPtrSet<Operation *, 4> early;
 };
 
+/// The assembler moves no load above the call that a division or a power may make. So where a role starts with such
+/// work, its first loads go before that.
+void loadFirst(RoleOp role) {
+  constexpr int64_t mostRegisters = 64;
+  Operation *work = nullptr;
+  int64_t registers = 0;
+  for (Operation &op : llvm::make_early_inc_range(*role.getBody())) {
+    auto load = dyn_cast<LoadOp>(op);
+    auto binary = dyn_cast<BinaryOp>(op);
+    registers += load ? registersOf(load) : 0;
+    if (op.getNumRegions() || (load ? load.getIndices() || registers > mostRegisters : !isPure(&op)))
+      return;
+    if (!work && binary && (binary.getKind() == BinaryKind::Pow || binary.getKind() == BinaryKind::Div))
+      work = &op;
+    else if (work && (load || (llvm::none_of(op.getOperands(), isTile) && llvm::none_of(op.getResults(), isTile))))
+      op.moveBefore(work);
+  }
+}
+
 } // namespace
 
 LogicalResult prefetchLoads(KernelOp kernel, const Target &) {
   for (Engine engine : {Engine::Load, Engine::Compute})
     for (RoleOp role : rolesOf(kernel, engine)) {
       SmallVector<scf::ForOp> loops;
+      bool onlyStreams = !holds<MultiplyOp, CollectOp, AccumulateOp>(role->getParentOp());
       role.walk([&](scf::ForOp loop) {
-        bool feedsMultiplies =
-            engine == Engine::Load ||
+        // A core seldom has a second work item.
+        if (onlyStreams && loop.getLowerBound() == role->getBlock()->getArgument(0))
+          return;
+        bool waitsForLoads =
+            engine == Engine::Load || (onlyStreams && llvm::none_of(loop.getOps<LoadOp>(), isLarge)) ||
             (!loop->hasAttr(kParallelAttr) && llvm::any_of(loop.getOps(), llvm::IsaPred<MultiplyOp, CollectOp>));
-        if (feedsMultiplies && !loop.getOps<LoadOp>().empty())
+        if (waitsForLoads && !loop.getOps<LoadOp>().empty())
           loops.push_back(loop);
       });
+      if (onlyStreams)
+        loadFirst(role);
       if (loops.empty())
         continue;
       llvm::SmallSetVector<Value, 4> written = Footprint(role->getParentOp()).writes;
       int64_t spare = spareRegistersOf(role);
       for (scf::ForOp loop : loops)
-        spare = Prefetcher(loop, written).run(spare);
+        if (int64_t left = Prefetcher(loop, written).run(spare); !onlyStreams)
+          spare = left;
       removeUnused(role.getRegion());
     }
   return success();

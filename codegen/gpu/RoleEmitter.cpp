@@ -4,6 +4,7 @@
 #include "codegen/gpu/AlignedRuns.h"
 #include "codegen/gpu/Exchange.h"
 #include "codegen/gpu/Scan.h"
+#include "codegen/gpu/SortRuns.h"
 #include "codegen/gpu/UniformDivision.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Instructions.h"
@@ -219,6 +220,8 @@ Fragment RoleEmitter::compute(Operation *op) {
                          layout);
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return emitReduction(machine, reduce, fragmentOf(reduce.getSource()), layoutOf(reduce.getSource()));
+  if (auto sort = dyn_cast<SortRunsOp>(op))
+    return emitSortRuns(machine, sort, fragmentOf(sort.getSource()));
   if (auto iota = dyn_cast<IotaOp>(op)) {
     Number origin = threadCoordinates(machine, layout)[iota.getAxis()].resize(64, false);
     Fragment positions;
@@ -272,6 +275,8 @@ Fragment RoleEmitter::computePointwise(Operation *op, const Layout &layout) {
   while (std::ssize(result) < layout.registerCount()) {
     auto elements = llvm::map_to_vector<3>(operands, [&](const Fragment &each) { return each[result.size()]; });
     Value &value = computed[llvm::map_to_vector<3>(elements, [](Value each) { return each.getAsOpaquePointer(); })];
+    if (!value && narrowIndices)
+      value = narrowIndices->emitElement(b, op, elements);
     value = value ? value : emitPointwise(b, op, elements);
     result.push_back(value);
   }
@@ -294,9 +299,7 @@ Fragment RoleEmitter::computeMask(MaskOp op, const Layout &layout) {
     whole = whole & (scalar(extent) >= size);
     limits.emplace_back(axis, scalar(extent).atLeast(0).atMost(size).resize(32) - origin);
   }
-  auto cut = [&] {
-    Value filler = emitConstant(b, op.getValue());
-    Fragment result = source;
+  auto replace = [&](Fragment result, Value filler) {
     for (auto [number, element] : llvm::enumerate(result)) {
       for (auto [axis, first] : firsts)
         element = Number(b, element).unless(first > layout.ofRegister(number)[axis], filler);
@@ -305,14 +308,24 @@ Fragment RoleEmitter::computeMask(MaskOp op, const Layout &layout) {
     }
     return result;
   };
+  Type element = elementOf(op);
+  bool paired = storageBits(element) == 16 && source.size() % 2 == 0;
+  auto cut = [&] {
+    if (!paired || !isZero(op.getValue()))
+      return replace(source, emitConstant(b, op.getValue()));
+    // Apart, each of a pair would take a whole register.
+    Fragment keeps = replace(Fragment(source.size(), machine.i32(0xFFFF)), machine.i32(0));
+    Words words = pack(b, source, element);
+    for (auto [number, word] : llvm::enumerate(words))
+      word = Number(b, word) & (Number(b, keeps[2 * number]) | Number(b, keeps[2 * number + 1]) << 16);
+    return unpack(b, words, element, std::ssize(source));
+  };
   // A loop of chained multiplies has been split, so its masks are left only where they cut, and a branch would only
   // cost registers.
   if (source.size() < 16 || followsMultiply(op))
     return cut();
   // Nearly every tile is whole, and all the threads agree on that.
   // Pairs of 16 bits cross the branch as words, so that they stay packed.
-  Type element = elementOf(op);
-  bool paired = storageBits(element) == 16 && source.size() % 2 == 0;
   auto carry = [&](const Fragment &fragment) { return paired ? Fragment(pack(b, fragment, element)) : fragment; };
   Fragment uncut = carry(source);
   auto branch = scf::IfOp::create(b, ValueRange(uncut).getTypes(), whole, true, true);

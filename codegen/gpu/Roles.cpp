@@ -97,7 +97,7 @@ bool synchronizesRole(Operation *op) {
         return digit.axis == static_cast<int64_t>(axis) && threads > Layout::kWarpSize;
       });
     }
-    return isa<BarrierOp, ArriveOp, SumGroupsOp>(inner);
+    return isa<BarrierOp, ArriveOp, MeetOp, SortRunsOp, SumGroupsOp>(inner);
   };
   return op
       ->walk([&](Operation *inner) { return synchronizes(inner) ? WalkResult::interrupt() : WalkResult::advance(); })

@@ -29,6 +29,8 @@ inline int64_t depthOfRing(Value ring) { return static_cast<int64_t>(ring.getDef
 /// The 32-bit registers that a thread needs for a tile that has a layout; 0 for any other value.
 int64_t registersOf(Value value);
 Pressure registerPressure();
+/// Sums that take this many of a thread's registers leave little room for anything else in their loop.
+constexpr int64_t kManyCarriedRegisters = 128;
 /// The most that a role's tiles need at one time.
 inline int64_t peakRegistersOf(RoleOp role) { return registerPressure().peakIn(*role.getBody()); }
 /// What is left of its registers beyond that, and beyond those for addresses and indices. It may be negative.

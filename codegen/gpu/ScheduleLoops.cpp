@@ -233,6 +233,10 @@ private:
     // The assembler serialises a multiply whose result is read in the next iteration, while others are running.
     if (llvm::any_of(carried, isRead))
       return nullptr;
+    // So it does if two sums and their operands are still in use when a third multiply starts.
+    if (carried.size() > 1 && llvm::any_of(running, [](StartMultiplyOp start) { return isTile(start.getA()); }) &&
+        llvm::sum_of(llvm::map_range(carried, registersOf), int64_t{0}) >= kManyCarriedRegisters)
+      return nullptr;
     for (Operation &op : block->without_terminator()) {
       Value ring = isa<WaitOp, ReleaseOp>(op) ? op.getOperand(0) : Value();
       bool needsSlot =

@@ -60,7 +60,11 @@ struct Piece {
   }
 };
 
+/// Whether an operand is decoded from buffers that are held until its multiply is over. What is added to a product has
+/// been released by then.
 bool isFetched(Value tile) {
+  if (comesFromProduct(tile))
+    return false;
   llvm::SetVector<Value> sources;
   sources.insert(tile);
   for (size_t i = 0; i < sources.size(); ++i)

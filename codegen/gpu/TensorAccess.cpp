@@ -1,6 +1,9 @@
 #include "codegen/gpu/TensorAccess.h"
 
+#include "codegen/gpu/NarrowIndices.h"
 #include "passes/analysis/IndexAnalysis.h"
+
+#include <map>
 
 namespace tilec {
 
@@ -57,7 +60,8 @@ ThreadAccess::ThreadAccess(Machine &machine, const Access &access, function_ref<
       high = narrow(high) - own;
       origin = origin + own.resize(64, false);
     } else if (static_cast<int64_t>(axis) == access.indexedAxis) {
-      low = start.atLeast(0);
+      low = clipped ? start.atLeast(0).get() : Value();
+      high = high.atLeast(0);
     } else {
       everywhere = everywhere & (high > 0) & (start <= 0);
     }
@@ -76,7 +80,7 @@ ThreadAccess::ThreadAccess(Machine &machine, const Access &access, function_ref<
   bool startsByte = storageBits(element) >= 8 ||
                     (shift.empty() && vectorRunOf(access, /*wholeRuns=*/false) > 1 && layout.runAlong(fast) > 1);
   if (tensor.isStrided() && startsByte) {
-    base = addressOf(total);
+    base = access.indices ? machine.opaque(addressOf(total)) : addressOf(total).get();
     originOffset = Number::index(b, 0);
   }
 }
@@ -97,7 +101,13 @@ Number ThreadAccess::exists(int64_t number) const {
     if (axis != access.indexedAxis && access.tileAxisOf(axis) < 0)
       continue;
     Number position = Number(b, varyingPosition(axis, point, number)).resize(axis == access.indexedAxis ? 64 : 32);
-    result = result & (position < highs[axis]);
+    // Read as unsigned, a negative index is past the end.
+    if (Value narrow = axis == access.indexedAxis ? narrowFormOf(position) : nullptr)
+      result =
+          result & Number(b, narrow).compare(Relation::Lt, Number(b, highs[axis]).atMost(int64_t{1} << 31).resize(32),
+                                             /*isSigned=*/false);
+    else
+      result = result & position.compare(Relation::Lt, highs[axis], /*isSigned=*/axis != access.indexedAxis);
     if (lows[axis])
       result = result & (position >= lows[axis]);
   }
@@ -127,6 +137,9 @@ Number ThreadAccess::offset(int64_t number) const {
 Number ThreadAccess::addressOf(Number offset) const { return byteAddress(base, offset, element); }
 
 Fragment ThreadAccess::loadRun(int64_t first, int64_t count, bool readOnly) const {
+  if (tensor.isOnChip())
+    return unpack(b, machine.loadSharedIf(address(first).resize(32), storageBits(element) * count, exists(first)),
+                  element, count);
   return loadElements(machine, base, offset(first), element, count, exists(first), readOnly);
 }
 
@@ -146,9 +159,19 @@ Fragment ThreadAccess::load(bool readOnly) const {
   int64_t count = run(), alike = 1;
   for (auto [axis, repeats] : llvm::enumerate(access.repeats))
     alike = std::max(alike, std::min(repeats, layout.runAlong(axis)));
+  Layout::Point lastRegister = layout.ofRegister(layout.registerCount() - 1),
+                lastThread = layout.ofThread(machine.threads - 1);
+  std::map<Layout::Point, Fragment> loaded;
   Fragment elements;
   while (std::ssize(elements) < layout.registerCount()) {
-    elements.append(loadRun(elements.size(), count, readOnly));
+    // An element that is repeated along the whole of an axis is loaded once.
+    Layout::Point point = layout.ofRegister(std::ssize(elements));
+    for (auto [axis, repeats] : llvm::enumerate(access.repeats))
+      point[axis] = !access.indices && lastRegister[axis] + lastThread[axis] < repeats ? 0 : point[axis];
+    Fragment &run = loaded[point];
+    if (run.empty())
+      run = loadRun(std::ssize(elements), count, readOnly);
+    elements.append(run);
     elements.append(alike - 1, Value(elements.back()));
   }
   return elements;
@@ -160,6 +183,8 @@ void ThreadAccess::store(ArrayRef<Value> elements, bool add) const {
     Number at = offset(first), address = addressOf(at), wanted = exists(first);
     if (add) {
       machine.addGlobal(address, elements.slice(first, count), wanted);
+    } else if (tensor.isOnChip()) {
+      machine.storeShared(address.resize(32), bits, pack(b, elements.slice(first, count), element), wanted);
     } else if (bits == 4) {
       // The other half of the byte may be another thread's.
       Number shift = ((address.resize(32) & 3) << 3) | ((at.resize(32) & 1) << 2);

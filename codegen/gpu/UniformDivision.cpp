@@ -3,6 +3,7 @@
 #include "codegen/common/Arithmetic.h"
 #include "codegen/gpu/Roles.h"
 #include "passes/analysis/IndexRange.h"
+#include "passes/analysis/Instructions.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -85,18 +86,22 @@ Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Valu
     return divideIntegers(b, op, dividends, divisors[0]);
   if (op.getKind() != BinaryKind::Div || !elementOf(op).isF32())
     return {};
+  // The dividends and the quotients of one branch all take registers together.
   constexpr size_t leastShared = 8;
+  const size_t mostAtOnce = comesFromProduct(op.getLhs()) ? dividends.size() : 16;
   llvm::MapVector<Value, SmallVector<size_t>> byDivisor;
   for (auto [number, divisor] : llvm::enumerate(divisors))
     byDivisor[divisor].push_back(number);
   if (divisors.size() < leastShared * byDivisor.size())
     return {};
   Fragment results(dividends.size());
-  for (const auto &[divisor, numbers] : byDivisor) {
-    Fragment own = llvm::map_to_vector<6>(numbers, [&](size_t number) { return dividends[number]; });
-    for (auto [number, quotient] : llvm::zip(numbers, divideFloats(b, own, {b, divisor})))
-      results[number] = quotient;
-  }
+  for (const auto &[divisor, all] : byDivisor)
+    for (size_t first = 0; first < all.size(); first += mostAtOnce) {
+      ArrayRef<size_t> numbers = ArrayRef(all).drop_front(first).take_front(mostAtOnce);
+      Fragment own = llvm::map_to_vector<6>(numbers, [&](size_t number) { return dividends[number]; });
+      for (auto [number, quotient] : llvm::zip(numbers, divideFloats(b, own, {b, divisor})))
+        results[number] = quotient;
+    }
   return results;
 }
 

@@ -13,13 +13,22 @@ LogicalResult scheduleWgmma(KernelOp kernel, const Target &target) {
 }
 
 constexpr std::array kGpuSteps{
-    Step{"tile-narrow-comparisons", narrowComparisons},  Step{"tile-unswitch-masks", unswitchMasks},
-    Step{"tile-scale-extremes", scaleExtremes},          Step{"tile-select-copies", ptx::selectCopies},
-    Step{"tile-assign-warps", ptx::assignWarps},         Step{"tile-split-depth-in-block", splitDepthInBlock},
-    Step{"tile-pipeline-copies", pipelineCopies},        Step{"tile-split-multiplies", splitMultiplies},
-    Step{"tile-assign-layouts", ptx::assignLayouts},     Step{"tile-select-stores", ptx::selectStores},
-    Step{"tile-budget-registers", ptx::budgetRegisters}, Step{"tile-prefetch-loads", prefetchLoads},
-    Step{"tile-schedule-loops", scheduleWgmma},          Step{"tile-ping-pong", pingPong},
+    Step{"tile-narrow-comparisons", narrowComparisons},
+    Step{"tile-unswitch-masks", unswitchMasks},
+    Step{"tile-scale-extremes", scaleExtremes},
+    Step{"tile-defer-sums", deferSums},
+    Step{"tile-select-copies", ptx::selectCopies},
+    Step{"tile-assign-warps", ptx::assignWarps},
+    Step{"tile-split-depth-in-block", splitDepthInBlock},
+    Step{"tile-pipeline-copies", pipelineCopies},
+    Step{"tile-split-multiplies", splitMultiplies},
+    Step{"tile-assign-layouts", ptx::assignLayouts},
+    Step{"tile-narrow-early", narrowEarly},
+    Step{"tile-select-stores", ptx::selectStores},
+    Step{"tile-budget-registers", ptx::budgetRegisters},
+    Step{"tile-prefetch-loads", prefetchLoads},
+    Step{"tile-schedule-loops", scheduleWgmma},
+    Step{"tile-ping-pong", pingPong},
 };
 
 } // namespace

@@ -3,6 +3,7 @@
 #include "codegen/gpu/Roles.h"
 #include "codegen/nvidia/Passes.h"
 #include "passes/analysis/Instructions.h"
+#include "passes/launch/PrivateMemory.h"
 
 namespace tilec::ptx {
 
@@ -15,6 +16,7 @@ ThreadBlock::ThreadBlock(LaunchOp launch, const Target &target) : chip(chipOf(ta
     else if (auto buffer = dyn_cast<BufferOp>(op))
       barrierOffset = std::max<int64_t>(barrierOffset, buffer.getAddress() + buffer.getType().getBytes());
   });
+  barrierOffset = std::max(barrierOffset, bytesOnChip(launch));
   scratchOffset = barrierOffset + (launch.getOps<RingOp>().empty() ? 0 : BufferType::kAlignment);
   if (int64_t wanted = blocksPerCoreOf(*launch.getBody(), target); barrierOffset <= target.bufferBytes / wanted)
     blocksOfSm = wanted;

@@ -1,5 +1,6 @@
 // All the warps of a block start with as many registers each. Where that is too few for two warpgroups of multiplies,
-// the third warpgroup gives up what it does not need. A block with no multiply takes few enough to share its SM.
+// in one block or in two, the loading warpgroup gives up what it does not need. A block with no multiply takes few
+// enough to share its SM.
 #include "codegen/gpu/Roles.h"
 #include "codegen/nvidia/Block.h"
 #include "codegen/nvidia/Copies.h"
@@ -55,11 +56,11 @@ LogicalResult budgetRegisters(KernelOp kernel, const Target &target) {
     int64_t ofConsumer = even;
     // Nothing but other blocks hides such a block's waits for memory.
     if (!block.producer && !holds<MultiplyOp, AccumulateOp>(launch) &&
-        2 * peakRegistersOf(block.consumer) <= kMostToShareSm)
+        peakRegistersOf(block.consumer) + kLeastOfConsumer <= kMostToShareSm)
       ofConsumer = kMostToShareSm;
-    if (block.chip.movesRegisters && block.threads() == 3 * kWarpgroup &&
-        block.consumer.getThreads() == 2 * kWarpgroup) {
-      auto leftBeside = [&](int64_t more) { return 3 * even - 2 * (peakRegistersOf(block.consumer) + more); };
+    if (int64_t groups = block.consumer.getThreads() / kWarpgroup, all = (groups + 1) * even;
+        block.chip.movesRegisters && block.threads() == (groups + 1) * kWarpgroup && groups * block.blocksOfSm == 2) {
+      auto leftBeside = [&](int64_t more) { return all - groups * (peakRegistersOf(block.consumer) + more); };
       // A matrix role also holds descriptors, and its places in the rings.
       int64_t ofMatrix =
           block.multiplier ? 8 * std::clamp<int64_t>(llvm::range_size(launch.getOps<RingOp>()), 2, 6) : 0;
@@ -69,8 +70,8 @@ LogicalResult budgetRegisters(KernelOp kernel, const Target &target) {
       int64_t operand = operandRegistersOf(block.consumer);
       need = std::clamp(std::min(need, std::max(leftBeside(kLeastOfConsumer + 2 * operand), need / 2)),
                         operand ? kLeastOfProducer : kUsualOfProducer, even);
-      ofConsumer = (3 * even - need) / 2 / kUnit * kUnit;
-      ofOthers = 3 * even - 2 * ofConsumer;
+      ofConsumer = (all - need) / groups / kUnit * kUnit;
+      ofOthers = all - groups * ofConsumer;
     }
     for (RoleOp role : launch.getOps<RoleOp>())
       role.setRegisters(role == block.consumer ? ofConsumer : ofOthers);

@@ -51,6 +51,9 @@ Chip sm80() {
                  .hasLoadRole = false,
                  .vectorSharesPerCore = kManyShares,
                  .countsArrivals = true,
+                 .tilesInRegisters = true,
+                 .privateBytes = 40 * kKiB,
+                 .sortedRun = 4096,
                  .fetchesTiles = true,
                  .profile = "a100"},
       .sharedBytes = 163 * kKiB};
@@ -80,6 +83,7 @@ Chip sm89() {
 /// What Hopper brought, and all later chips have.
 Chip withTma(Chip chip) {
   chip.target.hasLoadRole = true;
+  chip.target.maxCoresOfItem = 8;
   chip.hasTma = chip.movesRegisters = chip.launchesEarly = chip.addsBf16 = chip.addsVectors = true;
   return chip;
 }

@@ -79,6 +79,14 @@ bool Consumer::emitTargetOp(Operation *op) {
       .Case([&](GroupOp group) { scalars.map(group.getResult(), gpu.group().resize(64, false).get()); })
       .Case([&](DealOp iterations) { deal(iterations); })
       .Case([&](SumGroupsOp sum) { sumGroups(sum); })
+      .Case([&](MeetOp) {
+        if (gpu.entry.storesByTma)
+          gpu.execute("cp.async.bulk.wait_group 0;");
+        if (launch().getCluster() == 1)
+          return gpu.barrier();
+        NVVM::ClusterArriveOp::create(b, UnitAttr());
+        NVVM::ClusterWaitOp::create(b, UnitAttr());
+      })
       .Case([&](ArriveOp counted) { arrive(counted); })
       .Case([&](StoreOp store) {
         if (store->hasAttr(kByTmaAttr))
@@ -92,13 +100,18 @@ bool Consumer::emitTargetOp(Operation *op) {
   return isOwn;
 }
 
+/// Whether the threads read a buffer themselves, and the tensor cores do not.
+static bool onlyFetches(Operation *user) {
+  return isa<FetchOp>(user) || (isa<SubviewOp>(user) && llvm::all_of(user->getUsers(), onlyFetches));
+}
+
 void Consumer::wait(WaitOp op) {
   const Cursor &cursor = waitCursors.at(op.getRing());
   cursor.awaitFull();
   if (holdsSums(op.getRing())) {
     gpu.syncWarp();
     fenceAfterSync(gpu);
-  } else if (needsProxyFence) {
+  } else if (needsProxyFence && !llvm::all_of(op->getUsers(), onlyFetches)) {
     gpu.fenceForAsyncReads();
   }
   cursor.placeBuffers(op, scalars);

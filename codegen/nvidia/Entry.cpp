@@ -4,6 +4,7 @@
 #include "codegen/nvidia/Reorder.h"
 #include "codegen/nvidia/Roles.h"
 #include "passes/analysis/Signature.h"
+#include "passes/launch/PrivateMemory.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -38,7 +39,7 @@ public:
     entry.plan = {.entry = name.str(),
                   .cores = hostExprOf(launch.getCores()),
                   .threads = static_cast<int>(block.threads()),
-                  .clusterSize = static_cast<int>(block.producer ? launch.getCluster() : 1),
+                  .clusterSize = static_cast<int>(block.producer || holds<MeetOp>(launch) ? launch.getCluster() : 1),
                   .startsEarly = chip.launchesEarly && launch != *launches.begin()};
   }
 
@@ -60,7 +61,7 @@ public:
     // No block may leave while another can still signal it.
     if (tensorColumns)
       freeTensorMemory(all, launch, [&] { meet(all); });
-    else if (entry.plan.clusterSize > 1)
+    else if (entry.plan.clusterSize > 1 && block.producer)
       meet(all);
     close();
     entry.plan.report.memories = {{"shared", entry.plan.sharedBytes}};
@@ -81,6 +82,10 @@ private:
     Value shared = LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), 3), kSharedMemory);
     entry.shared = LLVM::PtrToIntOp::create(b, b.getI32Type(), shared);
     scalars.map(launch.getBody()->getArgument(0), core.resize(64, false).get());
+    for (Value tensor : temporariesOnChip(launch)) {
+      int64_t address = tensor.getDefiningOp()->getAttrOfType<IntegerAttr>(kOnChipAttr).getInt();
+      entry.slots[slotOf(tensor.getDefiningOp())] = (Number(b, entry.shared) + address).resize(64, false);
+    }
   }
 
   bool hasRings() { return !launch.getOps<RingOp>().empty(); }
@@ -225,9 +230,20 @@ private:
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr({entry.plan.threads}));
     // This sets the assembler's budget of registers. Without it, it spills to fit more blocks on an SM.
-    int64_t blocks = kRegistersOfSm / (static_cast<int64_t>(block.consumer.getRegisters()) * entry.plan.threads);
-    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      b.getI32IntegerAttr(block.producer ? 1 : static_cast<int32_t>(std::max<int64_t>(blocks, 1))));
+    int64_t registers = 0;
+    for (RoleOp role : launch.getOps<RoleOp>())
+      registers += static_cast<int64_t>(role.getRegisters() * role.getThreads() * role.getGroups());
+    int64_t blocks = kRegistersOfSm / registers;
+    // With a budget it also uses more registers than it needs, so a block of small tiles gets none.
+    // The loads on both sides of a reduction are all under way at once.
+    constexpr int64_t kFewRegisters = 32;
+    bool loadsMany =
+        !block.consumer.getOps<ReduceOp>().empty() &&
+        llvm::count_if(block.consumer.getOps<LoadOp>(), [](LoadOp load) { return registersOf(load) >= 8; }) > 2;
+    if (block.producer || loadsMany || holds<MultiplyOp, AccumulateOp>(launch) ||
+        peakRegistersOf(block.consumer) >= kFewRegisters)
+      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                        b.getI32IntegerAttr(static_cast<int32_t>(std::max<int64_t>(blocks, 1))));
     if (entry.ptxVersion)
       function->getParentOp()->setAttr(kPtxVersionAttr, b.getI32IntegerAttr(entry.ptxVersion));
     entry.plan.sharedBytes = static_cast<int>(block.scratchOffset + entry.scratchBytes);

@@ -1,6 +1,7 @@
 #include "codegen/nvidia/Layouts.h"
 
 #include "codegen/gpu/Roles.h"
+#include "codegen/gpu/SpreadOverLanes.h"
 #include "codegen/gpu/TensorAccess.h"
 #include "codegen/nvidia/Chip.h"
 #include "codegen/nvidia/Passes.h"
@@ -96,9 +97,17 @@ Layout PtxLayouts::ofWrite(WriteOp op, const Layout &natural, bool) const {
   return natural;
 }
 
-/// The scales of a thread's two rows, at each step of K, then take one load of its warp rather than two.
+/// The scales of a thread's two rows, at each step of K, then take one load of its warp rather than two. And
+/// beside sums that take half the registers, a number for each column would take the rest while it is on its way.
 bool PtxLayouts::spreadsLoad(LoadOp op, const Layout &wanted) const {
+  constexpr int64_t leastColumns = 16;
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+  int64_t carried = 0;
+  for (Value tile : loop ? ValueRange(loop.getResults()) : ValueRange())
+    carried += isTile(tile) ? tileType(tile).getNumElements() : 0;
+  if (carried >= kManyCarriedRegisters * threads && !multipliesByWarps && !sumsInTensorMemory &&
+      wanted.registerCount() >= leastColumns && spreadOverLanes(wanted) != wanted && storageBits(elementOf(op)) == 32)
+    return true;
   return multipliesByWarps && !holds<CopyOp>(op->getParentOfType<RoleOp>()) && wanted.registerCount() == 2 && loop &&
          !loop.getOps<FetchOp>().empty();
 }

@@ -7,8 +7,6 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/MapVector.h"
 
-#include <numbers>
-
 #include <fmt/core.h>
 
 namespace tilec::ptx {
@@ -195,36 +193,10 @@ Fragment PtxMachine::nativePointwise(Operation *op, ArrayRef<Fragment> operands)
     mapping.map(distinct, converted);
     return llvm::map_to_vector<6>(operands[0], [&](Value each) { return mapping.lookup(each); });
   }
-  if (auto binary = dyn_cast<BinaryOp>(op))
-    return nativeBinary(binary, operands[0], operands[1]);
-  if (!unary ||
-      !llvm::is_contained({UnaryKind::Exp, UnaryKind::Exp2, UnaryKind::Sigmoid, UnaryKind::Tanh}, unary.getKind()))
-    return {};
-  Type element = elementOf(unary), f32 = b.getF32Type();
-  auto apply = [&](StringRef name, Value x) {
-    Value result = evaluate(name + ".approx.ftz.f32 $0, $1;", x, f32)[0];
-    result.getDefiningOp()->setAttr(kSpecialFunctionAttr, b.getUnitAttr());
-    return Number(b, result);
-  };
-  // The hardware's own keeps only 11 bits. Near zero the formula cancels, so the series takes over.
-  auto tanh = [&](Number x) {
-    Number square = x * x, series = square.fma(-17. / 315, 2. / 15).fma(square, -1. / 3).fma(square, 1.0) * x;
-    return apply("rcp", apply("ex2", x * (2 * std::numbers::log2e)) + 1.0)
-        .fma(-2.0, 1.0)
-        .unless(square < 1. / 16, series);
-  };
-  Fragment result;
-  for (Value source : operands[0]) {
-    Number x(b, emitCast(b, source, element, f32));
-    if (unary.getKind() == UnaryKind::Sigmoid)
-      x = apply("rcp", apply("ex2", x * -std::numbers::log2e) + 1.0);
-    else if (unary.getKind() == UnaryKind::Tanh)
-      x = tanh(x);
-    else
-      x = apply("ex2", unary.getKind() == UnaryKind::Exp ? x * std::numbers::log2e : x);
-    result.push_back(emitCast(b, x, f32, element));
-  }
-  return result;
+  if (Fragment result = approximate(op, operands); !result.empty())
+    return result;
+  auto binary = dyn_cast<BinaryOp>(op);
+  return binary ? nativeBinary(binary, operands[0], operands[1]) : Fragment();
 }
 
 } // namespace tilec::ptx

@@ -276,6 +276,17 @@ Words PtxMachine::loadShared(Value address, int64_t bits) {
                  address, transfer.types);
 }
 
+Words PtxMachine::loadSharedIf(Value address, int64_t bits, Value wanted) {
+  Transfer transfer(b, bits);
+  size_t count = transfer.types.size();
+  SmallVector<Value> operands(count, arith::ConstantIntOp::create(b, transfer.types[0], 0));
+  std::string offset = takeOffset(address);
+  operands.append({wanted, address});
+  return execute(fmt::format("@${0} ld.shared.{1} {2}, [${3}{4}];", count, transfer.suffix, transfer.registers(0),
+                             count + 1, offset),
+                 operands, transfer.types, count);
+}
+
 Words PtxMachine::loadMatrices(Value address, bool transposes) {
   std::string offset = takeOffset(address);
   return execute(fmt::format("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {}, [$4{}];", transposes ? ".trans" : "",

@@ -92,6 +92,8 @@ public:
   void updateGlobal(BinaryKind kind, Value address, Value operand, Value wanted) override;
   Value fetchAndAdd(Value address, Value operand, Value wanted) override;
   Words loadShared(Value address, int64_t bits) override;
+  Value opaque(Value address) override { return evaluate("mov.b64 $0, $1;", address, address.getType())[0]; }
+  Words loadSharedIf(Value address, int64_t bits, Value wanted) override;
   void storeShared(Value address, int64_t bits, ValueRange words, Value wanted) override;
   Number scratch(int64_t bytes) override;
   void doneWithScratch() override;
@@ -101,6 +103,7 @@ private:
   SmallVector<Value> assemble(const Twine &text, ValueRange operands, TypeRange results, size_t tied, bool hasEffects);
   void store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted);
   Fragment nativeCast(CastOp op, ArrayRef<Value> source);
+  Fragment approximate(Operation *op, ArrayRef<Fragment> operands);
   Fragment nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Value> rhs);
   /// Each takes and gives two 16-bit floats in a word.
   Value applyToPair(StringRef name, Type element, Value lhs, Value rhs);

@@ -45,7 +45,7 @@ Expr allowsPaddedFp4(const Access &access) {
 }
 
 TmaAccess::TmaAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars,
-                     const SharedMatrix &matrix, int64_t lines)
+                     const SharedMatrix &matrix, int64_t lines, bool addsF32)
     : packing(matrix.bits == 4 && !matrix.isPadded() ? 2 : 1) {
   TensorAddress tensor(access.tensor);
   // No map describes an empty tensor, so it gets one of some other size, and every box lies outside that.
@@ -58,7 +58,8 @@ TmaAccess::TmaAccess(PtxMachine &machine, const Access &access, function_ref<Val
       Number(machine.b, emitExpr(machine.b, hasElements, [&](int slot) { return machine.readSlot(slot); })).equals(0);
   tile::core::TensorMap fields{.address = tensor.base() * hasElements,
                                .elementBytes = static_cast<int>(std::max<int64_t>(matrix.bits / 8, 1)),
-                               .swizzleBytes = static_cast<int>(matrix.width > 16 ? matrix.width : 0)};
+                               .swizzleBytes = static_cast<int>(matrix.width > 16 ? matrix.width : 0),
+                               .isF32 = addsF32};
   SmallVector<int64_t> order{tensor.contiguousAxis()};
   for (int64_t axis = std::ssize(access.offsets) - 1; axis >= 0; --axis)
     if (axis != order[0])
@@ -90,10 +91,16 @@ TmaAccess::TmaAccess(PtxMachine &machine, const Access &access, function_ref<Val
 }
 
 std::string TmaAccess::appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t along) const {
+  return appendBox(operands, line, line.like(along));
+}
+
+std::string TmaAccess::appendBox(SmallVectorImpl<Value> &operands, Number line, Number along) const {
   size_t first = operands.size();
   operands.push_back(map);
   for (auto [axis, coordinate] : llvm::enumerate(origin))
-    operands.push_back(axis == 0 ? coordinate + along / packing : axis == lineAxis ? coordinate + line : coordinate);
+    operands.push_back(axis == 0          ? coordinate + (along >> packing / 2)
+                       : axis == lineAxis ? coordinate + line
+                                          : coordinate);
   return fmt::format("[${}, {}]", first, operandList(first + 1, rank()));
 }
 

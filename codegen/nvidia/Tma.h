@@ -22,10 +22,11 @@ tile::core::Expr allowsPaddedFp4(const Access &access);
 class TmaAccess {
 public:
   TmaAccess(PtxMachine &machine, const Access &access, function_ref<Value(Value)> scalars, const SharedMatrix &matrix,
-            int64_t lines);
+            int64_t lines, bool addsF32 = false);
 
   /// Appends the map and the coordinates of the box this far along this line, and returns the PTX that names them.
   std::string appendBox(SmallVectorImpl<Value> &operands, Number line, int64_t along) const;
+  std::string appendBox(SmallVectorImpl<Value> &operands, Number line, Number along) const;
   /// The same for a gather, whose `rows` are `i32` coordinates in the tensor.
   std::string appendRows(SmallVectorImpl<Value> &operands, ArrayRef<Value> rows, int64_t along) const;
   size_t rank() const { return origin.size(); }

@@ -121,6 +121,10 @@ Interval IndexRanges::computeElements(Value tile) {
       .Case([&](IotaOp iota) { return Interval{0, shapeOf(iota)[iota.getAxis()] - 1}; })
       .Case([&](CastOp cast) { return isa<IntegerType>(elementOf(cast.getSource())) ? operand(0) : Interval(); })
       .Case([&](MaskOp mask) { return operand(0) | exactly(mask.getValue()); })
+      .Case([&](UnaryOp unary) {
+        Interval range = operand(0);
+        return unary.getKind() == UnaryKind::Abs ? Interval{0, std::max(-range.least, range.greatest)} : Interval();
+      })
       .Case([&](WhereOp) { return operand(1) | operand(2); })
       .Case<ReshapeOp, TransposeOp, BroadcastOp, ConvertLayoutOp>([&](Operation *) { return operand(0); })
       .Case([&](BinaryOp binary) { return ofBinary(binary.getKind(), operand(0), operand(1)); })

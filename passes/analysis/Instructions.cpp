@@ -57,7 +57,7 @@ bool comesFromProduct(Value tile) {
 int64_t matrixGroupsOf(Block &body, const Target &target) {
   int64_t groups = 0, most = target.maxRows / target.rowMultiple;
   body.walk([&](Operation *op) {
-    if (isa<MatmulOp, MultiplyOp, CollectOp>(op)) {
+    if (isa<MatmulOp, MultiplyOp, StartMultiplyOp, CollectOp>(op)) {
       ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
       groups = std::max(groups, shape[1] > target.maxColumns ? most : shape[0] / target.rowMultiple);
     }
@@ -73,7 +73,15 @@ int64_t matrixGroupsOf(Block &body, const Target &target) {
 }
 
 int64_t blocksPerCoreOf(Block &body, const Target &target) {
-  return !target.hasLoadRole && matrixGroupsOf(body, target) == 1 ? 2 : 1;
+  bool isChained = false;
+  body.walk([&](Operation *op) {
+    isChained |= isa<MatmulOp, MultiplyOp, StartMultiplyOp>(op) && isTile(op->getOperand(0)) &&
+                 comesFromProduct(op->getOperand(0));
+  });
+  return (!target.hasLoadRole || (isChained && !target.sumBytes && target.groupRegisterBytes)) &&
+                 matrixGroupsOf(body, target) == 1
+             ? 2
+             : 1;
 }
 
 } // namespace tilec

@@ -90,7 +90,7 @@ private:
     int64_t extra = pressure.extraOf ? pressure.extraOf(product) : 0;
     if (isa<MatmulOp, MultiplyOp, StartMultiplyOp>(product))
       visit(product, total + results + extra);
-    else if (isa<ReduceOp, ScanOp, ConvertLayoutOp, AwaitOp, CollectOp, CopyOp, scf::YieldOp>(op))
+    else if (isa<ReduceOp, ScanOp, SortRunsOp, ConvertLayoutOp, AwaitOp, CollectOp, CopyOp, scf::YieldOp>(op))
       visit(op, std::max(total, after) + extra);
   }
 

@@ -53,14 +53,19 @@ bool areDisjoint(StoreOp first, StoreOp second) {
 }
 
 bool isIsolated(StoreOp store) {
+  auto commutes = [&](StoreOp other) {
+    return other && other.getAdd() && !other.getBefore() && other.getCombiner() == store.getCombiner();
+  };
   Operation *op = store->getParentOp();
   for (; !isa<LaunchOp>(op); op = op->getParentOp())
-    if (isa<scf::ForOp>(op) && !op->hasAttr(kParallelAttr))
+    if (isa<scf::ForOp>(op) && !op->hasAttr(kParallelAttr) && !commutes(store))
       return false;
   Value root = rootOf(store.getTensor());
   WalkResult others = op->walk([&](Operation *other) {
     bool touches = llvm::any_of(other->getOperands(), [&](Value operand) { return rootOf(operand) == root; });
-    bool isApart = other == store || (isa<StoreOp>(other) && areDisjoint(store, cast<StoreOp>(other)));
+    bool isApart = commutes(store)
+                       ? commutes(dyn_cast<StoreOp>(other))
+                       : other == store || (isa<StoreOp>(other) && areDisjoint(store, cast<StoreOp>(other)));
     return touches && !isApart ? WalkResult::interrupt() : WalkResult::advance();
   });
   return !others.wasInterrupted();

@@ -30,7 +30,8 @@ bool isWrittenBetween(Value tensor, Operation *from, Operation *to);
 /// Whether two stores of one block provably write different bytes of one tensor.
 bool areDisjoint(StoreOp first, StoreOp second);
 
-/// Whether a store never writes one place twice, and nothing else in its launch may touch what it writes.
+/// Whether a store never writes one place twice, and nothing else in its launch may touch what it writes; or whether
+/// it is among atomic updates alone, whose order does not matter.
 bool isIsolated(StoreOp store);
 
 /// The axis of a tensor along which neighbours are, or are most likely to be, adjacent in memory.

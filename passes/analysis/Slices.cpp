@@ -24,6 +24,15 @@ llvm::SetVector<Operation *> pointwiseSourcesOf(Value tile) {
   return topologicalSort(sources);
 }
 
+llvm::SetVector<Operation *> tileSourcesOf(Operation *op) {
+  llvm::SetVector<Operation *> sources;
+  for (size_t i = 0; op; op = i < sources.size() ? sources[i++] : nullptr)
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
+      if (Operation *source = operand.getDefiningOp())
+        sources.insert(source);
+  return sources;
+}
+
 bool isSliceable(Value tile, Operation *user) {
   auto isComputed = [](Value source) { return isScalar(source) || source.getDefiningOp(); };
   return tile.getDefiningOp() && llvm::all_of(pointwiseSourcesOf(tile), [&](Operation *op) {

@@ -12,6 +12,9 @@ namespace tilec {
 /// operands. Those that give scalars are left out.
 llvm::SetVector<Operation *> pointwiseSourcesOf(Value tile);
 
+/// All the ops that give the tiles which an op takes, or which those take in turn. It does not look inside loops.
+llvm::SetVector<Operation *> tileSourcesOf(Operation *op);
+
 /// Whether a tile comes by pointwise ops from scalars and from plain loads of its shape, which `user` could repeat.
 bool isSliceable(Value tile, Operation *user);
 

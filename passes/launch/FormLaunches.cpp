@@ -10,7 +10,10 @@
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Schedules.h"
+#include "passes/launch/Parts.h"
+#include "passes/launch/PrivateMemory.h"
 #include "passes/launch/WorkOrder.h"
+#include "passes/program/FindParallelLoops.h"
 #include "passes/tiling/Scans.h"
 
 namespace tilec {
@@ -82,7 +85,9 @@ SmallVector<SmallVector<Operation *>> groupStatements(KernelOp kernel, const Tar
 }
 
 /// Whether computing a tile again for each item of work costs little.
-bool isCheap(Operation *op) { return op->getNumRegions() == 0 && !isa<ReduceOp, ScanOp, MatmulOp, TemporaryOp>(op); }
+bool isCheap(Operation *op) {
+  return op->getNumRegions() == 0 && !isa<ReduceOp, ScanOp, SortRunsOp, MatmulOp, TemporaryOp>(op);
+}
 
 /// The parallel loop that is all that the body of `loop` does, if there is one.
 scf::ForOp onlyInnerLoop(scf::ForOp loop) {
@@ -127,6 +132,9 @@ public:
     for (Operation *op : slice)
       if (nest.empty() || op != nest[0])
         b.clone(*op, mapping);
+    stride = cores;
+    if (isChecked())
+      checkWindows(core);
     if (!nest.empty())
       walk(0, core);
     return givePrivateTemporaries(launch);
@@ -143,7 +151,37 @@ private:
                     "not, use parallel_loop");
   }
 
+  bool isChecked() const { return !nest.empty() && nest[0]->hasAttr(kParallelIfApartAttr); }
+
+  /// Every core checks that each iteration's window lies after all the earlier ones. If not, the first does all the
+  /// work.
+  void checkWindows(Value core) {
+    scf::ForOp window;
+    nest[0].walk([&](scf::ForOp loop) { window = loop->hasAttr(kWindowAttr) ? loop : window; });
+    auto bounds =
+        llvm::map_to_vector(nest[0]->getOperands(), [&](Value each) { return mapping.lookupOrDefault(each); });
+    auto check = [&](OpBuilder &, Location, Value index, ValueRange sofar) {
+      IRMapping own = mapping;
+      own.map(nest[0].getInductionVar(), index);
+      for (Operation *op : sliceOf(nest[0].getBody()->findAncestorOpInBlock(*window), IndexBuilder::isMovable))
+        if (IndexBuilder::isMovable(op))
+          b.clone(*op, own);
+      Value first = own.lookupOrDefault(window.getLowerBound()), end = own.lookupOrDefault(window.getUpperBound());
+      Value overlaps = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, first, sofar[0]);
+      scf::YieldOp::create(b, ValueRange{apply<arith::MaxSIOp>(sofar[0], end),
+                                         arith::SelectOp::create(b, overlaps, indices.constant(0), sofar[1])});
+    };
+    Value areApart = scf::ForOp::create(b, bounds[0], bounds[1], bounds[2],
+                                        ValueRange{indices.constant(INT64_MIN), indices.constant(1)}, check)
+                         .getResult(1);
+    isSerial = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, areApart, indices.constant(1));
+    stride = arith::SelectOp::create(b, isSerial, indices.constant(1), cores);
+    Value isIdle = arith::CmpIOp::create(b, arith::CmpIPredicate::sge, core, stride);
+    outerEnd = arith::SelectOp::create(b, isIdle, bounds[0], bounds[1]);
+  }
+
   void measureBox() {
+    walked = isChecked() && nest.size() > 1 ? 1 : 0;
     auto fitsFrom = [&](size_t first) {
       return llvm::all_of(ArrayRef(nest).drop_front(first), [&](scf::ForOp loop) {
         return loop.getNumResults() == 0 && llvm::all_of(loop->getOperands(), [&](Value bound) {
@@ -178,13 +216,16 @@ private:
   Value chooseCores() {
     if (nest.empty())
       return serialCores();
-    bool hasTemporaries = nest[0].walk([](TemporaryOp) { return WalkResult::interrupt(); }).wasInterrupted();
-    bool multiplies = nest[0].walk([](MatmulOp) { return WalkResult::interrupt(); }).wasInterrupted();
+    bool multiplies = tilec::multiplies(nest[0]), hasTemporaries = false;
+    placeOnChip(nest[0], multiplies ? 0 : target.privateBytes);
+    nest[0].walk([&](TemporaryOp op) { hasTemporaries |= !op->hasAttr(kOnChipAttr); });
+    if (isChecked())
+      schedule.cluster = 1;
     order = WorkOrder(ArrayRef(nest).drop_front(walked), multiplies, target, schedule);
-    order.alternates &= walked == 0;
+    order.alternates &= walked == 0 && !isChecked();
     int64_t shares = multiplies ? target.matrixSharesPerCore * blocksPerCoreOf(*nest[0].getBody(), target)
                                 : target.vectorSharesPerCore;
-    bool hostCounts = walked == 0 && llvm::all_of(nest, [](scf::ForOp loop) {
+    bool hostCounts = walked == 0 && !isChecked() && llvm::all_of(nest, [](scf::ForOp loop) {
                         return llvm::all_of(loop->getOperands(), isHostIndex);
                       });
     // Each share walks the whole nest, and has its own temporaries.
@@ -202,12 +243,13 @@ private:
     }
     // So many items that are not tiny cannot outnumber the cores that a launch may have.
     coreForEachItem = !multiplies && shares >= kManyShares &&
-                      nest.back()
-                          .walk([](StoreOp store) {
-                            return tileType(store.getSource()).getNumElements() >= 256 ? WalkResult::interrupt()
-                                                                                       : WalkResult::advance();
-                          })
-                          .wasInterrupted();
+                      (provablyAtMost(items, tile::core::kOrdinaryBound) ||
+                       nest.back()
+                           .walk([](StoreOp store) {
+                             return tileType(store.getSource()).getNumElements() >= 256 ? WalkResult::interrupt()
+                                                                                        : WalkResult::advance();
+                           })
+                           .wasInterrupted());
     return coreForEachItem ? items : indices.min(items, most);
   }
 
@@ -230,6 +272,7 @@ private:
     scf::ForOp original = nest[level];
     auto operands =
         llvm::map_to_vector(original->getOperands(), [&](Value value) { return mapping.lookupOrDefault(value); });
+    operands[1] = level == 0 && outerEnd ? outerEnd : operands[1];
     operands.push_back(next);
     auto loop = scf::ForOp::create(b, operands[0], operands[1], operands[2], ArrayRef(operands).drop_front(3));
     OpBuilder::InsertionGuard guard(b);
@@ -265,7 +308,8 @@ private:
     SmallVector<Value> counts;
     Value items = indices.constant(1);
     for (scf::ForOp loop : box) {
-      Value first = mapped(loop.getLowerBound()), end = mapped(loop.getUpperBound());
+      Value first = mapped(loop.getLowerBound()),
+            end = loop == nest[0] && outerEnd ? outerEnd : mapped(loop.getUpperBound());
       // The distance to an end that is far below the start would wrap.
       Value span = isZeroInteger(first) ? end : apply<arith::SubIOp>(apply<arith::MaxSIOp>(end, first), first);
       counts.push_back(
@@ -275,7 +319,7 @@ private:
           apply<arith::MulIOp>(items, apply<arith::MulIOp>(divide(Division::Ceil, counts.back(), cluster), cluster));
     }
     // A launch with no cores never runs, but a step must still be positive.
-    auto work = scf::ForOp::create(b, next, items, isZeroInteger(cores) ? indices.constant(1) : cores);
+    auto work = scf::ForOp::create(b, next, items, isZeroInteger(cores) ? indices.constant(1) : stride);
     work->setAttr(kParallelAttr, b.getUnitAttr());
     b.setInsertionPointToStart(work.getBody());
     WorkOrder::Place place = order.placeOf(b, work.getInductionVar(), counts, items, cores);
@@ -298,6 +342,11 @@ private:
         if (auto fetch = store.getSource().getDefiningOp<StoreOp>())
           fetch->moveBefore(store);
       });
+    if (isSerial) {
+      b.setInsertionPoint(work.getBody()->getTerminator());
+      b.setInsertionPoint(scf::IfOp::create(b, isSerial, /*withElseRegion=*/false).thenYield());
+      MeetOp::create(b);
+    }
     b.setInsertionPointAfter(work);
     // With no loop, nothing is computed ahead of it and kept in registers, and every load starts at once.
     if (coreForEachItem) {
@@ -307,7 +356,7 @@ private:
       work.erase();
     }
     Value behind = apply<arith::SubIOp>(next, items);
-    return apply<arith::SubIOp>(behind, apply<arith::MulIOp>(divide(Division::Floor, behind, cores), cores));
+    return apply<arith::SubIOp>(behind, apply<arith::MulIOp>(divide(Division::Floor, behind, stride), stride));
   }
 
   /// Moves the tensors that the launch declares out of it. Each core gets its own slice of a temporary.
@@ -319,7 +368,7 @@ private:
         return WalkResult::advance();
       op->moveBefore(launch);
       auto reshape = dyn_cast<ReshapeTensorOp>(op);
-      if (nest.empty() || (reshape && !sliced.contains(reshape.getSource())))
+      if (nest.empty() || op->hasAttr(kOnChipAttr) || (reshape && !sliced.contains(reshape.getSource())))
         return WalkResult::advance();
       if (reshape && !provablyEqual(indices.product(reshape.getSizes()),
                                     indices.product(sizesOf(reshape.getSource()).drop_front()))) {
@@ -373,7 +422,10 @@ private:
   size_t walked = 0;
   WorkOrder order;
   bool coreForEachItem = false;
-  Value cores;
+  /// How many there are, and how many of them take work.
+  Value cores, stride;
+  /// For a loop that is checked: whether its iterations overlap after all, and its end as this core sees it.
+  Value isSerial, outerEnd;
 };
 
 } // namespace

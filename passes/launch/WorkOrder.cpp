@@ -8,7 +8,7 @@
 namespace tilec {
 namespace {
 
-constexpr int64_t kBandRows = 16;
+constexpr int64_t kBandRows = 16, kNarrowOperand = int64_t{128} * 64;
 
 /// The ops that depend on a loop's index through their operands.
 DenseSet<Operation *> dependentsOf(scf::ForOp loop) {
@@ -40,6 +40,13 @@ bool steersControl(scf::ForOp loop, scf::ForOp innermost) {
     return varies ? WalkResult::interrupt() : WalkResult::advance();
   };
   return innermost.getBody()->walk(steers).wasInterrupted();
+}
+
+bool mayBeFewAndOdd(scf::ForOp loop) {
+  constexpr int64_t few = 4;
+  std::optional<APInt> count = loop.getStaticTripCount();
+  return (!count || (*count)[0]) &&
+         provablyAtMost(loop.getUpperBound(), Linear(loop.getLowerBound()) + Linear(loop.getStep()) * few);
 }
 
 bool canCluster(scf::ForOp innermost, const Target &target) {
@@ -105,11 +112,13 @@ void WorkOrder::chooseCluster(ArrayRef<scf::ForOp> box, const Target &target) {
   if (wanted < 2 || !canCluster(box.back(), target))
     return;
   int64_t most = 0;
+  bool isChained = false;
+  box.back()->walk([&](MatmulOp op) { isChained |= comesFromProduct(op.getA()); });
   for (size_t level = box.size() - std::min<size_t>(box.size(), 2); level < box.size(); ++level) {
     scf::ForOp loop = box[level], innermost = box.back();
     // An odd count wastes an item, and nothing can be said of counts that come from data.
     if (!llvm::all_of(loop->getOperands(), isHostIndex) || steersControl(loop, innermost) ||
-        (!schedule.cluster && provablyAtMost(loop.getUpperBound(), Linear(loop.getLowerBound()) + loop.getStep())))
+        (!schedule.cluster && mayBeFewAndOdd(loop)))
       continue;
     DenseSet<Operation *> dependents = dependentsOf(loop);
     SmallVector<LoadOp> loads;
@@ -120,6 +129,10 @@ void WorkOrder::chooseCluster(ArrayRef<scf::ForOp> box, const Target &target) {
       loads.push_back(load);
       bits += load.getType().getNumElements() * storageBits(elementOf(load));
     });
+    // A narrow head's softmax takes longer than its loads, so a pair would only keep each other waiting.
+    auto isNarrow = [](LoadOp load) { return load.getType().getNumElements() <= kNarrowOperand; };
+    if (!schedule.cluster && isChained && llvm::all_of(loads, isNarrow))
+      continue;
     if (bits > most) {
       most = bits;
       cluster = 2;

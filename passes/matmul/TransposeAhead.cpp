@@ -38,12 +38,22 @@ Access AheadTransposer::contiguousAlong(Access access, int64_t tileAxis, Operati
   return access;
 }
 
+/// Whether the elements that lie side by side belong to different matrices of a batch, as an image's channels do.
+static bool interleavesMatrices(LoadOp load) {
+  auto argument = load.getTensor().getDefiningOp<ArgumentOp>();
+  if (!argument || !argument.getContiguousAxis() || argument.getStorage() != Storage::Plain)
+    return false;
+  int64_t fast = fastAxisOf(argument), position = Access(load).tileAxisOf(fast);
+  return position < 0 ? !getConstantIntValue(load.getOffsets()[fast]) : position + 2 < load.getType().getRank();
+}
+
 void AheadTransposer::run(MatmulOp op, const MatrixInstruction &instruction) {
   MatmulAxes axes(op);
   for (auto [side, depthAxis] : llvm::enumerate(std::array{axes.aDepth, axes.bDepth})) {
     auto load = op->getOperand(side).getDefiningOp<LoadOp>();
     if (!load || shapeOf(load)[depthAxis] == 1 ||
-        (instruction.transposes && instruction.paddedBits <= storageBits(elementOf(load))))
+        (instruction.transposes && instruction.paddedBits <= storageBits(elementOf(load)) &&
+         !interleavesMatrices(load)))
       continue;
     OpBuilder builder(op);
     if (Access access = contiguousAlong(Access(load), depthAxis, op); access.tensor != load.getTensor())

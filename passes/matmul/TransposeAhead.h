@@ -1,6 +1,6 @@
 // Some instructions need K to be their operands' contiguous axis. No copy engine transposes, and threads that did would
 // do it again for each tile of the result, so an argument that is stored the other way is turned once, in the
-// workspace. So are scales that are read a column at a time.
+// workspace. So are scales that are read a column at a time, and a batch whose matrices are interleaved.
 #pragma once
 
 #include "dialect/Access.h"

@@ -9,6 +9,7 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
+#include "passes/launch/Parts.h"
 #include "passes/pipeline/RingPlan.h"
 #include "passes/pipeline/SkewLoop.h"
 
@@ -68,7 +69,7 @@ public:
   LogicalResult run() {
     if (failed(plan.make()))
       return failure();
-    if (target.pairsCores)
+    if (target.pairsCores && multiplies(launch))
       settlePair();
     rewrite();
     return success();

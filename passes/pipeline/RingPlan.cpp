@@ -147,13 +147,29 @@ void RingPlan::addSources(std::vector<Operand> &operands, OpOperand &use, Value 
     operands.push_back({tile, type, Engine::Compute, {&use}, /*isFetched=*/true});
 }
 
+/// Adds the loads that a loop combines with a product element by element, as attention does its bias.
+void RingPlan::addTerms(std::vector<Operand> &operands, MatmulOp op) {
+  if (!target.fetchesTiles || !target.hasLoadRole || keepsSum(op) || !canLoadAhead() || holdNothing ||
+      !isa<scf::ForOp>(op->getParentOp()) || op->getParentOp()->hasAttr(kParallelAttr))
+    return;
+  for (LoadOp load : op->getBlock()->getOps<LoadOp>()) {
+    auto widened = load->hasOneUse() ? dyn_cast<CastOp>(*load->user_begin()) : nullptr;
+    auto isCombined = [](Operation *user) {
+      return user->hasTrait<Pointwise>() && comesFromProduct(user->getResult(0));
+    };
+    if (widened && widened->getBlock() == op->getBlock() && shapeOf(load) == shapeOf(op) && load.getRepeats().empty() &&
+        storageBits(elementOf(load)) == 16 && llvm::all_of(widened->getUsers(), isCombined))
+      addSources(operands, *load->use_begin(), load);
+  }
+}
+
 void RingPlan::addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis) {
   auto slice = use.get().getDefiningOp<SliceOp>();
   Value tile = slice ? slice.getSource() : use.get();
   const MatrixInstruction *instruction = instructionOf(op, target);
   auto load = tile.getDefiningOp<LoadOp>();
   if (!slice && use.getOperandNumber() == 0 && staysInRegisters(op)) {
-    if (target.fetchesTiles && canLoadAhead() && !holdNothing)
+    if (target.fetchesTiles && canLoadAhead() && !holdNothing && !comesFromProduct(tile))
       addSources(operands, use, tile);
     return;
   }
@@ -195,6 +211,7 @@ void RingPlan::findHandovers(bool sharesSlots) {
   launch.walk([&](MatmulOp op) {
     addOperand(operands, op, op.getAMutable(), MatmulAxes(op).aDepth);
     addOperand(operands, op, op.getBMutable(), MatmulAxes(op).bDepth);
+    addTerms(operands, op);
     for (OpOperand &use : op->getOpOperands().take_back(op.getScaleA() ? 2 : 0))
       addBuffer(
           operands, op, use, use.get(),

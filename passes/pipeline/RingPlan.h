@@ -94,6 +94,7 @@ private:
   bool staysInRegisters(MatmulOp op) const;
   bool canPair() const;
   void addSources(std::vector<Operand> &operands, OpOperand &use, Value tile);
+  void addTerms(std::vector<Operand> &operands, MatmulOp op);
   void addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis);
   void addBuffer(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, Value tile, BufferType type) const;
   /// With `sharesSlots`, operands join the slot of one that is held across several matmuls.

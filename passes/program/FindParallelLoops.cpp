@@ -1,5 +1,7 @@
 // An offset such as `base + i` may wrap, so places are compared modulo 2^64. Each iteration gets a window that holds
 // all it touches, and the windows lie end to end. They are then disjoint unless together they go all the way round.
+#include "passes/program/FindParallelLoops.h"
+
 #include "passes/Passes.h"
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
@@ -22,6 +24,7 @@ struct Touch {
   /// Whether it is an atomic update whose order nothing can see.
   bool adds = false;
   ReduceKind combiner = ReduceKind::Sum;
+  Operation *op = nullptr;
 };
 
 Touch touchOf(const Access &access, bool adds) {
@@ -37,6 +40,7 @@ Touch touchOf(const Access &access, bool adds) {
 std::vector<Touch> touchesOf(scf::ForOp loop, Value root) {
   std::vector<Touch> touches;
   loop.walk([&](Operation *op) {
+    size_t before = touches.size();
     if (auto load = dyn_cast<LoadOp>(op); load && rootOf(load.getTensor()) == root) {
       touches.push_back(touchOf(Access(load), false));
     } else if (auto store = dyn_cast<StoreOp>(op); store && rootOf(store.getTensor()) == root) {
@@ -46,6 +50,8 @@ std::vector<Touch> touchesOf(scf::ForOp loop, Value root) {
       for (Value index : read.getIndices())
         touches.back().stretches.push_back({modularFormOf(index), modularFormOf(index) + 1});
     }
+    if (touches.size() > before)
+      touches.back().op = op;
   });
   return touches;
 }
@@ -85,6 +91,15 @@ std::optional<Stretch> windowFrom(scf::ForOp loop, Linear start) {
     if (provablyAtMost(term, next) && factor * rangeOf(term).width() <= kTurn)
       return Stretch{start, start.substitute(term, next)};
   }
+  // The index over a divisor of its step, as the place of a pooled or a packed result is.
+  if (auto quotient = term.getDefiningOp<DivideOp>();
+      quotient && quotient.getLhs() == loop.getInductionVar() && quotient.getKind() != Division::Remainder &&
+      provablyAtMost(0, quotient.getLhs()) && staysWithinOneTurn(loop, factor)) {
+    int64_t step = getConstantIntValue(loop.getStep()).value_or(0),
+            divisor = getConstantIntValue(quotient.getRhs()).value_or(0);
+    if (step > 0 && divisor > 0 && step % divisor == 0)
+      return Stretch{start, start + Linear(step / divisor) * factor};
+  }
   // The index times a stride that is not a constant.
   if (auto product = term.getDefiningOp<arith::MulIOp>();
       product && llvm::is_contained(product->getOperands(), loop.getInductionVar())) {
@@ -94,6 +109,54 @@ std::optional<Stretch> windowFrom(scf::ForOp loop, Linear start) {
       return Stretch{start, start + Linear(stride) * factor * getConstantIntValue(loop.getStep()).value_or(1)};
   }
   return std::nullopt;
+}
+
+/// Whether an op runs for each position below `radix`, and at each iteration of `loop` alike.
+bool runsThrough(Value radix, const Linear &digit, Operation *op, scf::ForOp loop) {
+  bool isFound = false;
+  for (op = op->getParentOp(); op != loop; op = op->getParentOp()) {
+    auto inner = dyn_cast<scf::ForOp>(op);
+    if (!inner || !llvm::all_of(inner->getOperands(), [&](Value each) { return loop.isDefinedOutsideOfLoop(each); }))
+      return false;
+    isFound |= inner.getUpperBound() == radix && isZeroInteger(inner.getLowerBound()) &&
+               isOneInteger(inner.getStep()) && digit.terms.lookup(inner.getInductionVar()) == 1;
+  }
+  return isFound;
+}
+
+/// For a place `high * radix + digit`, the radix and `high`. Iterations that differ in `high` then differ in place: it
+/// would take 2^64 of them, each digit included, for the product to wrap onto itself.
+std::optional<std::pair<Value, Stretch>> withoutLastDigit(const Stretch &place, Operation *op, scf::ForOp loop) {
+  for (auto [term, factor] : place.begin.terms) {
+    auto product = factor == 1 && !loop.isDefinedOutsideOfLoop(term) ? term.getDefiningOp<arith::MulIOp>() : nullptr;
+    for (int side = 0; product && side < 2; ++side) {
+      Value radix = product->getOperand(side);
+      Linear digit = place.begin - term, high = modularFormOf(product->getOperand(1 - side));
+      if (loop.isDefinedOutsideOfLoop(radix) && runsThrough(radix, digit, op, loop) && provablyAtMost(0, digit) &&
+          provablyAtMost(place.end - term, radix))
+        return std::pair(radix, Stretch{high, high + 1});
+    }
+  }
+  return std::nullopt;
+}
+
+/// Whether the places along an axis are numbers in a mixed radix, whose first digit is the loop's index.
+bool startWithIndex(scf::ForOp loop, ArrayRef<Touch> touches, size_t axis) {
+  auto places = llvm::map_to_vector<2>(touches, [&](const Touch &touch) { return touch.stretches[axis]; });
+  for (SmallVector<Value> radices; isOneInteger(loop.getStep()); radices.clear()) {
+    for (auto [place, touch] : llvm::zip(places, touches)) {
+      std::optional<std::pair<Value, Stretch>> shorter = withoutLastDigit(place, touch.op, loop);
+      if (!shorter)
+        return false;
+      radices.push_back(shorter->first);
+      place = shorter->second;
+    }
+    if (!llvm::all_equal(radices))
+      return false;
+    if (llvm::all_of(places, [&](const Stretch &each) { return provablyEqual(each.begin, loop.getInductionVar()); }))
+      return true;
+  }
+  return false;
 }
 
 bool areDisjointAcrossIterations(scf::ForOp loop, ArrayRef<Touch> touches) {
@@ -110,7 +173,8 @@ bool areDisjointAcrossIterations(scf::ForOp loop, ArrayRef<Touch> touches) {
           }))
         return true;
     }
-  return false;
+  return llvm::any_of(llvm::seq(touches.front().stretches.size()),
+                      [&](size_t axis) { return startWithIndex(loop, touches, axis); });
 }
 
 /// Whether every core can work out what the loop carries for itself, without running the iterations of others.
@@ -141,9 +205,42 @@ bool temporariesCanBeSliced(scf::ForOp loop, IndexBuilder &indices) {
   });
 }
 
+/// Whether an index depends on nothing that changes in a loop but its own index, and on inputs.
+bool followsFromIndex(Value index, scf::ForOp loop) {
+  Operation *op = index.getDefiningOp();
+  return loop.isDefinedOutsideOfLoop(index) || index == loop.getInductionVar() ||
+         (op && op->getBlock() == loop.getBody() && IndexBuilder::isMovable(op) &&
+          llvm::all_of(op->getOperands(), [&](Value operand) { return followsFromIndex(operand, loop); }));
+}
+
+/// An inner loop between whose bounds lies all that an iteration writes; or null. The loop must read none of that.
+scf::ForOp windowOf(scf::ForOp loop, const Footprint &footprint) {
+  if (!isa<KernelOp>(loop->getParentOp()) || loop.getNumResults() > 0)
+    return nullptr;
+  auto holdsAll = [&](scf::ForOp window, Value root) {
+    std::vector<Touch> touches = touchesOf(loop, root);
+    auto isInside = [&](size_t axis) {
+      return llvm::all_of(touches, [&](const Touch &touch) {
+        return isa<StoreOp>(touch.op) && touch.tensor == touches[0].tensor && window->isAncestor(touch.op) &&
+               provablyAtMost(window.getLowerBound(), touch.stretches[axis].begin) &&
+               provablyAtMost(touch.stretches[axis].end, window.getUpperBound());
+      });
+    };
+    return !loop.isDefinedOutsideOfLoop(root) || llvm::any_of(llvm::seq(touches[0].stretches.size()), isInside);
+  };
+  scf::ForOp found;
+  loop.getBody()->walk([&](scf::ForOp inner) {
+    if (!loop.isDefinedOutsideOfLoop(inner.getLowerBound()) && followsFromIndex(inner.getLowerBound(), loop) &&
+        followsFromIndex(inner.getUpperBound(), loop) &&
+        llvm::all_of(footprint.writes, [&](Value root) { return holdsAll(inner, root); }))
+      found = inner;
+  });
+  return found;
+}
+
 } // namespace
 
-LogicalResult findParallelLoops(KernelOp kernel, const Target &) {
+LogicalResult findParallelLoops(KernelOp kernel, const Target &target) {
   IndexBuilder indices(kernel);
   kernel.walk([&](scf::ForOp loop) {
     Footprint footprint(loop);
@@ -153,8 +250,13 @@ LogicalResult findParallelLoops(KernelOp kernel, const Target &) {
       return;
     if (promised || llvm::all_of(footprint.writes, [&](Value root) {
           return !loop.isDefinedOutsideOfLoop(root) || areDisjointAcrossIterations(loop, touchesOf(loop, root));
-        }))
+        })) {
       loop->setAttr(kParallelAttr, UnitAttr::get(loop.getContext()));
+    } else if (scf::ForOp window = target.tilesInRegisters ? windowOf(loop, footprint) : nullptr) {
+      loop->setAttr(kParallelAttr, UnitAttr::get(loop.getContext()));
+      loop->setAttr(kParallelIfApartAttr, UnitAttr::get(loop.getContext()));
+      window->setAttr(kWindowAttr, UnitAttr::get(loop.getContext()));
+    }
   });
   return success();
 }

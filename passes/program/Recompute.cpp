@@ -9,6 +9,16 @@
 namespace tilec {
 namespace {
 
+SmallVector<int64_t> commonShapeOf(ArrayRef<Value> operands) {
+  SmallVector<int64_t> shape;
+  for (Value operand : operands) {
+    shape.resize(std::max(shape.size(), shapeOf(operand).size()), 1);
+    for (auto [size, own] : llvm::zip(shape, shapeOf(operand)))
+      size = size == 1 || (ShapedType::isDynamic(size) && own != 1) ? own : size;
+  }
+  return shape;
+}
+
 /// Builds a tile before `user`, and leaves nothing behind if that fails.
 class Recomputer : OpBuilder::Listener {
 public:
@@ -37,16 +47,30 @@ protected:
       return nullptr;
     if (isa<BroadcastOp>(op))
       return operands[0];
-    SmallVector<int64_t> shape;
-    for (Value operand : operands) {
-      shape.resize(std::max(shape.size(), shapeOf(operand).size()), 1);
-      for (auto [size, own] : llvm::zip(shape, shapeOf(operand)))
-        size = size == 1 || (ShapedType::isDynamic(size) && own != 1) ? own : size;
-    }
     Operation *copy = b.clone(*op);
     copy->setOperands(operands);
-    copy->getResult(0).setType(tileType(op->getResult(0)).clone(shape));
+    copy->getResult(0).setType(tileType(op->getResult(0)).clone(commonShapeOf(operands)));
     return copy->getResult(0);
+  }
+
+  /// A gather may touch any row, so no loop that also writes the tensor could be proved parallel.
+  bool canMergeAxesOf(Value tensor) const {
+    return isa<KernelOp>(tensor.getDefiningOp()->getParentOp()) &&
+           !Footprint(statement()).writes.contains(rootOf(tensor));
+  }
+
+  Value withSizes(Value tensor, ArrayRef<Value> sizes) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(statement());
+    auto shape = llvm::map_to_vector(sizes, [](Value size) {
+      int64_t known = getConstantIntValue(size).value_or(0);
+      return known > 0 ? known : ShapedType::kDynamic;
+    });
+    return ReshapeTensorOp::create(b, GlobalType::get(b.getContext(), shape, elementOf(tensor)), tensor, sizes);
+  }
+
+  Value splat(Value index) {
+    return SplatOp::create(b, RankedTensorType::get({}, b.getI64Type()), index, ValueRange());
   }
 
   /// A constant or an index, which broadcasts from no axes at all.
@@ -61,6 +85,7 @@ protected:
   ImplicitLocOpBuilder b;
 
 private:
+  Operation *statement() const { return user->getParentOfType<KernelOp>().getBody()->findAncestorOpInBlock(*user); }
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override { made.push_back(op); }
 
   SmallVector<Operation *> made;
@@ -95,12 +120,15 @@ private:
     if (auto iota = dyn_cast<IotaOp>(op))
       return positions(digits[iota.getAxis()], shapeOf(iota)[iota.getAxis()]);
     if (auto load = dyn_cast<LoadOp>(op)) {
-      Value repeated = repeating(load, digits);
+      Value repeated = repeating(load, nullptr, digits);
       return repeated ? repeated : gathered(load, nullptr, digits);
     }
     if (auto mask = dyn_cast<MaskOp>(op)) {
       auto load = mask.getSource().getDefiningOp<LoadOp>();
-      return load && isZero(mask.getValue()) ? gathered(load, mask, digits) : nullptr;
+      if (!load || !isZero(mask.getValue()))
+        return nullptr;
+      Value repeated = repeating(load, mask, digits);
+      return repeated ? repeated : gathered(load, mask, digits);
     }
     if (op->hasTrait<Pointwise>())
       return pointwise(op, [&](Value operand) { return recompute(operand, digits); });
@@ -130,11 +158,18 @@ private:
     return isLeading(digit, size) ? result : BinaryOp::create(b, type, BinaryKind::And, result, constant(size - 1));
   }
 
-  Value repeating(LoadOp load, const Digits &digits) {
+  Value repeating(LoadOp load, MaskOp zeros, const Digits &digits) {
     constexpr int64_t mostRepeats = 32; // A hardware tile must be a multiple of them.
     if (!isRepeatable(load))
       return nullptr;
     Access access(load);
+    if (zeros && (!zeros.getStarts().empty() || access.hasStarts() || llvm::is_contained(access.axes, -1)))
+      return nullptr;
+    for (auto [along, extent] : llvm::zip(access.axes, zeros ? zeros.getExtents() : ValueRange())) {
+      access.extents[along] = indices.min(access.extents[along], extent);
+      if (!access.isZeroed(along))
+        access.zeroedAxes.push_back(along);
+    }
     access.axes.assign(whole.size(), -1);
     access.repeats.assign(whole.size(), 1);
     SmallVector<int64_t> shape(whole.size(), 1);
@@ -154,12 +189,7 @@ private:
   /// tensor with those axes merged. `zeros` is null, or a mask of the load.
   Value gathered(LoadOp load, MaskOp zeros, const Digits &digits) {
     Access access(load);
-    Operation *statement = user;
-    while (!isa<KernelOp>(statement->getParentOp()))
-      statement = statement->getParentOp();
-    // A gather may touch any row, so no loop that also writes the tensor could be proved parallel.
-    if (!isRepeatable(load) || !isa<KernelOp>(access.tensor.getDefiningOp()->getParentOp()) ||
-        Footprint(statement).writes.contains(rootOf(access.tensor)) || !llvm::is_sorted(access.axes) ||
+    if (!isRepeatable(load) || !canMergeAxesOf(access.tensor) || !llvm::is_sorted(access.axes) ||
         access.axes.size() < 3 || access.axes.front() < 0 || shapeOf(load).back() != whole.back())
       return nullptr;
     ArrayRef<int64_t> shape = shapeOf(load).drop_back();
@@ -188,14 +218,7 @@ private:
     rows.repeats.assign(whole.size(), 1);
     if (zeros)
       rows.zeroedAxes = {1};
-    {
-      OpBuilder::InsertionGuard guard(b);
-      b.setInsertionPoint(statement);
-      int64_t known = getConstantIntValue(count).value_or(0);
-      auto type = GlobalType::get(
-          b.getContext(), {known > 0 ? known : ShapedType::kDynamic, shapeOf(access.tensor).back()}, elementOf(load));
-      rows.tensor = ReshapeTensorOp::create(b, type, access.tensor, ValueRange{count, sizes.back()});
-    }
+    rows.tensor = withSizes(access.tensor, {count, sizes.back()});
     SmallVector<int64_t> result(shapeOf(rows.indices));
     result.back() = whole.back();
     return rows.load(b, load.getLoc(), result);
@@ -206,9 +229,6 @@ private:
     SmallVector<int64_t> line(whole.size(), 1);
     line[rowAxis] = whole[rowAxis];
     auto type = RankedTensorType::get(line, b.getI64Type());
-    auto splat = [&](Value index) -> Value {
-      return SplatOp::create(b, type.clone(ArrayRef<int64_t>()), index, ValueRange());
-    };
     Value zeros = FullOp::create(b, type, b.getI64IntegerAttr(0), ValueRange()), row = zeros, isInside;
     auto require = [&](Value position, Relation relation, Value limit) {
       Value holds = CompareOp::create(b, type.clone(b.getI1Type()), relation, position, splat(limit));
@@ -234,8 +254,9 @@ private:
 
 class Gatherer : public Recomputer {
 public:
-  Gatherer(IndexBuilder &indices, GatherOp op)
-      : Recomputer(op), indices(indices), positions(op.getIndices()), axis(static_cast<int64_t>(op.getAxis())) {}
+  Gatherer(IndexBuilder &indices, GatherOp op, Span span)
+      : Recomputer(op), indices(indices), span(span), positions(op.getIndices()),
+        axis(static_cast<int64_t>(op.getAxis())) {}
 
   Value recompute(Value tile) {
     if (shapeOf(tile).empty() || shapeOf(tile)[axis] == 1)
@@ -255,11 +276,21 @@ private:
     if (op->hasTrait<Pointwise>())
       return pointwise(op, [&](Value operand) { return recompute(operand); });
     auto load = dyn_cast<LoadOp>(op);
-    if (!load || !isRepeatable(load) || load.getAxes()[axis] < 0)
+    if (!load || !load.getRepeats().empty() || isWrittenBetween(load.getTensor(), load, user))
       return nullptr;
     Access access(load);
-    access.indices = positions;
-    access.indexedAxis = std::exchange(access.axes[axis], -1);
+    if (access.indices) {
+      access.indices = recompute(access.indices);
+      if (!access.indices || shapeOf(access.indices).empty() || (access.axes[axis] >= 0 && !mergeIndexedAxes(access)))
+        return nullptr;
+      if (load.getAxes()[axis] < 0)
+        access.indices = within(span, positions, access.indices, indices.constant(0));
+    } else if (access.axes[axis] < 0) {
+      return nullptr;
+    } else {
+      access.indices = positions;
+      access.indexedAxis = std::exchange(access.axes[axis], -1);
+    }
     SmallVector<int64_t> shape;
     SmallVector<Value> sizes;
     for (auto [each, own, wanted] : llvm::enumerate(shapeOf(load), shapeOf(positions))) {
@@ -274,7 +305,55 @@ private:
     return access.load(b, load.getLoc(), shape, sizes);
   }
 
+  Value apply(BinaryKind kind, Value lhs, Value rhs) {
+    return BinaryOp::create(b, tileType(lhs).clone(commonShapeOf({lhs, rhs})), kind, lhs, rhs);
+  }
+
+  /// `place` where a position is in a span. Elsewhere it is so far below 0 that adding another of `count` leaves it
+  /// there.
+  Value within(Span range, Value position, Value place, Value count) {
+    RankedTensorType type = tileType(position).clone(b.getI1Type());
+    Value isInside = apply(BinaryKind::And, CompareOp::create(b, type, Relation::Ge, position, splat(range.start)),
+                           CompareOp::create(b, type, Relation::Lt, position, splat(range.end)));
+    return WhereOp::create(b, tileType(place).clone(commonShapeOf({position, place})), isInside, place,
+                           splat(indices.sub(indices.constant(-1), count)));
+  }
+
+  /// A load has one indexed axis, so a gather along its neighbour too becomes one from the tensor with the two merged.
+  bool mergeIndexedAxes(Access &access) {
+    int64_t along = access.axes[axis], outer = std::min(along, access.indexedAxis);
+    auto argument = rootOf(access.tensor).getDefiningOp<ArgumentOp>();
+    if (std::abs(along - access.indexedAxis) != 1 || !argument || !argument.getDense() ||
+        argument.getStorage() != Storage::Plain || !canMergeAxesOf(access.tensor) || !access.zeroedAxes.empty())
+      return false;
+    SmallVector<Value> sizes(sizesOf(access.tensor));
+    Value count = indices.mul(sizes[outer], sizes[outer + 1]);
+    auto placeAlong = [&](int64_t each, Value position, Span range) {
+      // The limits change only what is out of range, and show that the place is small.
+      Value place = apply(BinaryKind::Add, position, splat(access.offsets[each]));
+      place = apply(BinaryKind::Max, apply(BinaryKind::Min, place, splat(sizes[each])), splat(indices.constant(0)));
+      range = {laterOf(indices, range.start, access.starts[each]), indices.min(range.end, access.extents[each])};
+      return within(range, position, each == outer ? apply(BinaryKind::Mul, place, splat(sizes[outer + 1])) : place,
+                    count);
+    };
+    Value first = placeAlong(access.indexedAxis, access.indices, {indices.constant(0), indices.unlimited()});
+    access.indices = apply(BinaryKind::Add, first, placeAlong(along, positions, span));
+    access.extents[outer] = sizes[outer] = count;
+    access.offsets[outer] = indices.constant(0);
+    access.starts[outer] = nullptr;
+    for (SmallVector<Value> *each : {&sizes, &access.offsets, &access.starts, &access.extents})
+      each->erase(each->begin() + outer + 1);
+    access.axes[axis] = -1;
+    for (int64_t &each : access.axes)
+      each -= each > outer;
+    access.indexedAxis = outer;
+    access.tensor = withSizes(access.tensor, sizes);
+    return true;
+  }
+
   IndexBuilder &indices;
+  /// Of the source, along the axis.
+  Span span;
   Value positions;
   int64_t axis;
   IRMapping known;
@@ -301,11 +380,13 @@ Value recomputeReshaped(IndexBuilder &indices, ReshapeOp op) {
   return reshaper.keepIfWhole(reshaper.recompute(op.getSource(), digits));
 }
 
-Value recomputeGathered(IndexBuilder &indices, GatherOp op) {
+Value recomputeGathered(IndexBuilder &indices, GatherOp op, Span span) {
   Operation *source = op.getSource().getDefiningOp();
-  if (!source || !source->hasTrait<Pointwise>() || shapeOf(op.getSource())[op.getAxis()] == 1)
+  auto load = dyn_cast_or_null<LoadOp>(source);
+  if (!source || !(load ? load.getIndices() != nullptr : source->hasTrait<Pointwise>()) ||
+      shapeOf(op.getSource())[op.getAxis()] == 1)
     return nullptr;
-  Gatherer gatherer(indices, op);
+  Gatherer gatherer(indices, op, span);
   return gatherer.keepIfWhole(gatherer.recompute(op.getSource()));
 }
 

@@ -2,7 +2,7 @@
 // positions, element by element: those can be taken in the new order instead.
 #pragma once
 
-#include "passes/analysis/IndexBuilder.h"
+#include "passes/program/CarriedBoxes.h"
 
 namespace tilec {
 
@@ -11,7 +11,8 @@ namespace tilec {
 /// merged becomes a gather.
 Value recomputeReshaped(IndexBuilder &indices, ReshapeOp op);
 
-/// The result of a gather likewise, but with any value where an index is out of range; or null.
-Value recomputeGathered(IndexBuilder &indices, GatherOp op);
+/// The result of a gather likewise; or null. Unless its source is itself a gather, it has any value where an index is
+/// outside the source's `span`.
+Value recomputeGathered(IndexBuilder &indices, GatherOp op, Span span);
 
 } // namespace tilec

@@ -10,8 +10,8 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
 #include "passes/program/CarriedBoxes.h"
-#include "passes/program/MergeSort.h"
 #include "passes/program/Recompute.h"
+#include "passes/program/Sorts.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -26,16 +26,17 @@ bool isOfTheProgramLevel(Operation *op) {
     auto tile = dyn_cast<RankedTensorType>(type);
     return tile ? !tile.getEncoding() : !isa<BufferType, RingType, TokenType>(type);
   };
-  return !isa<LoadOp, StoreOp, MaskOp, SliceOp, ArriveOp, LaunchOp, BarrierOp, ConvertLayoutOp, JoinOp, PinOp,
-              TriangleOp, TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp>(op) &&
+  return !isa<LoadOp, StoreOp, MaskOp, SliceOp, SortRunsOp, MeetOp, ArriveOp, LaunchOp, BarrierOp, ConvertLayoutOp,
+              JoinOp, PinOp, TriangleOp, TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp>(op) &&
          llvm::all_of(op->getResultTypes(), isOfTheProgram);
 }
 
 class ExtentResolver {
 public:
-  explicit ExtentResolver(KernelOp kernel) : kernel(kernel), indices(kernel), b(kernel.getLoc(), kernel.getContext()) {}
+  ExtentResolver(KernelOp kernel, const Target &target)
+      : kernel(kernel), target(target), indices(kernel), b(kernel.getLoc(), kernel.getContext()) {}
 
-  LogicalResult run(const Target &target) {
+  LogicalResult run() {
     if (failed(resolveBlock(*kernel.getBody())) || failed(simplifyIndices(kernel, target)))
       return failure();
     // In a loop, the start of a carried tile was not known yet.
@@ -344,8 +345,8 @@ private:
         return failure();
     }
     Span span = boxOf(source)[op.getAxis()];
-    if (Value recomputed = recomputeGathered(indices, op))
-      return replace(op, zeroOutside(span, positions, recomputed), box);
+    if (Value recomputed = recomputeGathered(indices, op, span))
+      return replace(op, source.getDefiningOp<LoadOp>() ? recomputed : zeroOutside(span, positions, recomputed), box);
     Access access = addressable(indices, source, op, /*alongUnitAxes=*/shapeOf(source)[op.getAxis()] == 1);
     access.indexedAxis = access.axes[op.getAxis()];
     access.starts[access.indexedAxis] = span.start;
@@ -477,7 +478,7 @@ private:
   }
 
   LogicalResult resolve(ArgsortOp op) {
-    auto [positions, box] = emitMergeSort(indices, op, boxOf(op.getKeys()));
+    auto [positions, box] = emitArgsort(indices, op, boxOf(op.getKeys()), target);
     return replace(op, positions, box);
   }
 
@@ -553,6 +554,7 @@ private:
   }
 
   KernelOp kernel;
+  const Target &target;
   IndexBuilder indices;
   ImplicitLocOpBuilder b;
   Value zero = indices.constant(0);
@@ -563,6 +565,6 @@ private:
 
 } // namespace
 
-LogicalResult resolveExtents(KernelOp kernel, const Target &target) { return ExtentResolver(kernel).run(target); }
+LogicalResult resolveExtents(KernelOp kernel, const Target &target) { return ExtentResolver(kernel, target).run(); }
 
 } // namespace tilec

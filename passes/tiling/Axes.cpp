@@ -2,9 +2,12 @@
 
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Slices.h"
 #include "passes/matmul/ThinMatmuls.h"
+#include "passes/program/IsolateSnapshots.h"
 
 #include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/SetOperations.h"
 
 namespace tilec {
 
@@ -52,11 +55,15 @@ struct Unifier {
     if (!result || !isTile(result))
       return;
     // A constant that fills the same box as the last store can share its loops, and its launch.
-    if (StoreOp last = store ? std::exchange(lastStore, store) : nullptr;
+    if (StoreOp last = store && !stores.empty() ? stores.back() : nullptr;
         last && result.getDefiningOp<FullOp>() && last->getBlock() == op->getBlock() && !last.getIndices() &&
         !store.getIndices() && shapeOf(last.getSource()) == shapeOf(result) && last.getAxes() == store.getAxes() &&
         llvm::equal(last.getExtents(), store.getExtents()))
       joinAll(result, last.getSource());
+    if (store && store->hasAttr(kInStepAttr))
+      joinTiles(result, stores.back().getSource());
+    if (store)
+      stores.push_back(store);
     if (store && store.getBefore()) {
       joinAll(result, store.getBefore());
       components.join(firstNumber[result], firstNumber[store.getBefore()]);
@@ -85,9 +92,45 @@ struct Unifier {
     }
   }
 
+  /// Neighbouring statements over the same box can share their loops, and then read a tensor that they both need once.
+  void joinNeighbours(KernelOp kernel) {
+    DenseSet<unsigned> special;
+    kernel.walk([&](Operation *op) {
+      if (isa<MatmulOp, ScanOp, SortRunsOp>(op))
+        special.insert(components.findLeader(firstNumber[op->getResult(0)]));
+    });
+    auto tensorsOf = [](StoreOp store) {
+      llvm::SetVector<Value> tensors;
+      tensors.insert(rootOf(store.getTensor()));
+      for (Operation *source : tileSourcesOf(store))
+        if (auto load = dyn_cast<LoadOp>(source);
+            load && load.getType().getRank() >= tileType(store.getSource()).getRank())
+          tensors.insert(rootOf(load.getTensor()));
+      return tensors;
+    };
+    // Cuts go through temporaries, and must not be undone.
+    auto isFree = [&](StoreOp store) {
+      return !store.getIndices() && rootOf(store.getTensor()).getDefiningOp<ArgumentOp>() &&
+             !special.contains(components.findLeader(firstNumber[store.getSource()]));
+    };
+    for (auto [one, other] : llvm::zip(stores, llvm::drop_begin(stores, !stores.empty()))) {
+      Value first = one.getSource(), second = other.getSource();
+      if (one->getBlock() == other->getBlock() && isFree(one) && isFree(other) && shapeOf(first) == shapeOf(second) &&
+          one.getAxes() == other.getAxes() && one.getExtents() == other.getExtents() &&
+          components.findLeader(firstNumber[first]) != components.findLeader(firstNumber[second]) &&
+          llvm::set_intersects(tensorsOf(one), tensorsOf(other)))
+        joinTiles(first, second);
+    }
+  }
+
 private:
+  void joinTiles(Value first, Value second) {
+    joinAll(first, second);
+    components.join(firstNumber[first], firstNumber[second]);
+  }
+
   unsigned count = 0;
-  StoreOp lastStore;
+  SmallVector<StoreOp> stores;
 };
 
 int64_t upperBoundOf(Value size) {
@@ -114,6 +157,7 @@ Axes::Axes(KernelOp kernel) {
     count += shapeOf(tile).size();
   }
   kernel.walk([&](Operation *op) { unifier.visit(op); });
+  unifier.joinNeighbours(kernel);
 
   axes.reserve(count);
   IndexBuilder indices(kernel);
@@ -143,6 +187,10 @@ Axes::Axes(KernelOp kernel) {
       use(reduce.getSource(), reduce.getAxis(), Axis::Reduced);
     } else if (auto scan = dyn_cast<ScanOp>(op)) {
       use(scan.getSource(), scan.getAxis(), Axis::Reduced);
+    } else if (auto sort = dyn_cast<SortRunsOp>(op)) {
+      use(sort, sort.getAxis(), Axis::Sorted);
+      if (Axis *axis = at(sort, sort.getAxis()))
+        axis->stepMultiple = std::max<int64_t>(axis->stepMultiple, sort.getRun());
     } else if (auto matmul = dyn_cast<MatmulOp>(op)) {
       int64_t last = matmul.getType().getRank() - 1;
       for (int64_t position = 0; position <= last; ++position)

@@ -14,7 +14,7 @@
 namespace tilec {
 
 struct Axis {
-  enum Use : uint8_t { Rows = 1, Columns = 2, Depth = 4, Batch = 8, Reduced = 16, ThinRows = 32 };
+  enum Use : uint8_t { Rows = 1, Columns = 2, Depth = 4, Batch = 8, Reduced = 16, ThinRows = 32, Sorted = 64 };
 
   Value size;
   /// The size is at most this; kUnlimited if nothing is known.

@@ -144,13 +144,18 @@ private:
   void fitBuffers(MatmulOp op) {
     constexpr int64_t shortestLineBits = 512;
     Axis *depth = axes.ofMatmul(op)[1];
+    // The author's loop may be the one along K.
+    auto loop = op->getParentOfType<scf::ForOp>();
+    bool isStepped = depth->isSplit() || (matmuls.size() == 1 && loop && llvm::any_of(loop.getResults(), isTile) &&
+                                          !outlastsIterations(op.getA(), op) && !outlastsIterations(op.getB(), op) &&
+                                          target.groupRegisterBytes && !depth->isStatic);
     auto fits = [&](int64_t steps, int64_t bytes) {
-      return (depth->isSplit() && !limits[depth].hinted ? steps : 1) * llvm::sum_of(bytesOfStep(op)) <= bytes;
+      return (isStepped && !limits[depth].hinted ? steps : 1) * llvm::sum_of(bytesOfStep(op)) <= bytes;
     };
     while (!fits(2, target.bufferBytes + target.spareBufferBytes))
       if (!shrink(op))
         break;
-    if (depth->uses == Axis::Depth && depth->isSplit() && !fits(3, target.bufferBytes) &&
+    if ((depth->uses & ~Axis::Reduced) == Axis::Depth && isStepped && !fits(3, target.bufferBytes) &&
         depth->tile * storageBits(elementOf(op.getB())) >= 2 * shortestLineBits)
       halve(depth);
   }

@@ -8,7 +8,9 @@
 #include "passes/analysis/Liveness.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Schedules.h"
+#include "passes/analysis/Slices.h"
 #include "passes/matmul/ThinMatmuls.h"
+#include "passes/program/IsolateSnapshots.h"
 #include "passes/tiling/Scans.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -40,7 +42,7 @@ public:
     auto flush = [&] { emitStores(std::exchange(group, {}), scope, {}); };
     for (Operation &op : *scope.original) {
       if (auto store = dyn_cast<StoreOp>(op)) {
-        if (store.getBefore() || !canFuse(group, store))
+        if (!store->hasAttr(kInStepAttr) && (store.getBefore() || isFollowedInStep(store) || !canFuse(group, store)))
           flush();
         // An addition that gives the old values is made where the next store asks for them, in loops of their own.
         if (!store.getBefore())
@@ -196,10 +198,56 @@ private:
       return (lhs->uses & (Axis::Reduced | Axis::Depth)) < (rhs->uses & (Axis::Reduced | Axis::Depth));
     });
     looped.push_back(axis);
-    sweep(axis, endOf(axis, stores), nullptr, scope, stores.front(), [&](Scope &inner, Value) {
+    SmallVector<ReduceOp> riders = looped.size() == 1 ? reductionsBeside(stores, axis, scope) : SmallVector<ReduceOp>();
+    Value end = endOf(axis, stores);
+    for (ReduceOp op : riders)
+      end = indices.max(end, scalars.lookup(op.getExtent()));
+    sweep(axis, end, nullptr, scope, stores.front(), [&](Scope &inner, Value) {
       emitStores(stores, inner, looped);
+      for (ReduceOp op : riders) {
+        Value sofar = inner.block->addArgument(axes.hardwareType(op.getSource()), op.getLoc());
+        inner.running.emplace_back(identityFor(op, op.getSource(), scope), accumulate(op, 1, sofar, inner));
+      }
       return Value();
     });
+    if (riders.empty())
+      return;
+    Operation *loop = &scope.block->back();
+    loop->setAttr(kParallelAttr, UnitAttr::get(loop->getContext()));
+    for (auto [op, partial] : llvm::zip(riders, loop->getResults()))
+      scope.pieces[op] = reducePiece(op, partial, scope);
+  }
+
+  /// The later reductions along an axis that can share the stores' loop over it, and so some of their loads. Outside
+  /// the user's loops that would keep the stores on one core.
+  SmallVector<ReduceOp> reductionsBeside(ArrayRef<StoreOp> stores, Axis *axis, Scope &scope) const {
+    constexpr size_t most = 2;
+    StoreOp last = stores.back();
+    if (scope.original != last->getBlock() || !last->getParentOfType<scf::ForOp>() ||
+        llvm::any_of(stores, [&](StoreOp store) { return scannedAxes.contains(store); }))
+      return {};
+    llvm::SetVector<Operation *> stored;
+    for (StoreOp store : stores)
+      stored.insert_range(tileSourcesOf(store));
+    auto isReady = [&](Operation *source) {
+      auto load = dyn_cast<LoadOp>(source);
+      auto reduce = dyn_cast<ReduceOp>(source);
+      return !source->getNumRegions() && !isa<ScanOp, MatmulOp, StoreOp>(source) &&
+             !(reduce && axisOf(reduce) == axis) &&
+             !(load && Footprint(last->getParentOp()).writes.contains(rootOf(load.getTensor()))) &&
+             llvm::all_of(source->getOperands(), [&](Value each) { return isTile(each) || scalars.contains(each); });
+    };
+    SmallVector<ReduceOp> found;
+    for (ReduceOp op : scope.original->getOps<ReduceOp>()) {
+      if (found.size() == most || axisOf(op) != axis || stored.contains(op) || scope.pieces.contains(op) ||
+          reducesEachPiece(op) || !axes.splitOf(op).empty() || !scalars.contains(op.getExtent()))
+        continue;
+      llvm::SetVector<Operation *> sources = tileSourcesOf(op);
+      if (llvm::all_of(sources, isReady) &&
+          llvm::any_of(sources, [&](Operation *source) { return isa<LoadOp>(source) && stored.contains(source); }))
+        found.push_back(op);
+    }
+    return found;
   }
 
   /// A static size keeps a nest rectangular. One that is not may be far more than is stored.
@@ -260,6 +308,12 @@ private:
 
   Value emitOp(StoreOp op, Scope &scope) {
     Value piece = emit(op.getSource(), scope);
+    // The stores that follow want what was there before.
+    for (Operation *user :
+         isFollowedInStep(op) ? llvm::to_vector(op.getTensor().getUsers()) : SmallVector<Operation *>())
+      if (isa<LoadOp>(user) && user->getBlock() == op->getBlock() && user->isBeforeInBlock(op) &&
+          axes.of(user->getResult(0)) == axes.of(op.getSource()))
+        emit(user->getResult(0), scope);
     Access access = pieceOf(Access(op), op.getSource(), scope);
     // Nothing else keeps the hardware tile's own padding from being scattered.
     for (auto [position, along] : llvm::enumerate(access.axes))
@@ -295,7 +349,7 @@ private:
       return home->pieces.lookup(tile);
     }
     Value piece = llvm::TypeSwitch<Operation *, Value>(op)
-                      .Case<LoadOp, StoreOp, IotaOp, MaskOp, ReduceOp, ScanOp, MatmulOp, BinaryOp>(
+                      .Case<LoadOp, StoreOp, IotaOp, MaskOp, ReduceOp, ScanOp, SortRunsOp, MatmulOp, BinaryOp>(
                           [&](auto typed) { return emitOp(typed, *home); })
                       .Default([&](Operation *) { return emitAlike(op, *home); });
     return home->pieces[tile] = piece;
@@ -354,33 +408,70 @@ private:
     return builderIn(scope, op).createOrFold<MaskOp>(piece, extents, op.getValue(), starts);
   }
 
-  Value emitOp(ReduceOp op, Scope &scope) {
-    Axis *axis = axes.at(op.getSource(), op.getAxis());
-    Value extent = scalars.lookup(op.getExtent());
-    TypedAttr identity = identityOf(op.getKind(), elementOf(op));
-    auto validPiece = [&](Scope &inner) {
-      return cut(emit(op.getSource(), inner), op.getAxis(), axis, extent, identity, inner, op);
-    };
-    auto reduce = [&](Value piece, Scope &inner) -> Value {
-      auto b = builderIn(inner, op);
-      return shapeOf(piece)[op.getAxis()] == 1
-                 ? piece
-                 : ReduceOp::create(b, axes.hardwareType(op), op.getKind(), piece, op.getAxis(), nullptr);
-    };
-    if (!axis || !axis->isSplit())
-      return reduce(validPiece(scope), scope);
-    // Combining whole pieces leaves one reduction for the end, but a second tile of an accumulator's size would not
-    // fit.
-    bool eachTrip = op->hasAttr(kReducedEachTripAttr) ||
-                    llvm::any_of(axes.of(op.getSource()), [](Axis *each) { return each->inMatmul(); });
+  /// Combining whole pieces leaves one reduction for the end, but a second tile of an accumulator's size would not fit.
+  bool reducesEachPiece(ReduceOp op) const {
+    return op->hasAttr(kReducedEachTripAttr) ||
+           llvm::any_of(axes.of(op.getSource()), [](Axis *each) { return each->inMatmul(); });
+  }
+
+  Axis *axisOf(ReduceOp op) const { return axes.at(op.getSource(), op.getAxis()); }
+
+  Value validPart(ReduceOp op, Value piece, Scope &scope) {
+    return cut(piece, op.getAxis(), axisOf(op), scalars.lookup(op.getExtent()), identityOf(op.getKind(), elementOf(op)),
+               scope, op);
+  }
+
+  Value reducePiece(ReduceOp op, Value piece, Scope &scope) {
+    if (shapeOf(piece)[op.getAxis()] == 1)
+      return piece;
     auto b = builderIn(scope, op);
-    Value initial =
-        FullOp::create(b, axes.hardwareType(eachTrip ? op.getResult() : op.getSource()), identity, ValueRange());
-    Value partial = sweep(axis, extent, initial, scope, op, [&](Scope &inner, Value sofar) -> Value {
-      Value piece = eachTrip ? reduce(validPiece(inner), inner) : validPiece(inner);
-      return builderIn(inner, op).createOrFold<BinaryOp>(sofar.getType(), combinerOf(op.getKind()), sofar, piece);
-    });
-    return reduce(partial, scope);
+    auto reduced = ReduceOp::create(b, axes.hardwareType(op), op.getKind(), piece, op.getAxis(), nullptr);
+    if (!reducesEachPiece(op))
+      inheritStatement(op, reduced);
+    return reduced;
+  }
+
+  Value identityFor(ReduceOp op, Value like, Scope &scope) {
+    auto b = builderIn(scope, op);
+    return FullOp::create(b, axes.hardwareType(like), identityOf(op.getKind(), elementOf(op)), ValueRange());
+  }
+
+  static Value combine(ReduceOp op, Value sofar, Value piece, Scope &scope) {
+    return builderIn(scope, op).createOrFold<BinaryOp>(sofar.getType(), combinerOf(op.getKind()), sofar, piece);
+  }
+
+  /// Adds the pieces of what a chain of reductions starts from, with a loop for each split axis from `level` on.
+  Value accumulate(ArrayRef<ReduceOp> chain, size_t level, Value sofar, Scope &scope) {
+    if (level == chain.size()) {
+      ReduceOp first = chain.back();
+      Value piece = emit(first.getSource(), scope);
+      for (ReduceOp op : llvm::reverse(chain))
+        piece = validPart(op, piece, scope);
+      return combine(first, sofar, reducesEachPiece(first) ? reducePiece(first, piece, scope) : piece, scope);
+    }
+    ReduceOp op = chain[level];
+    auto body = [&](Scope &inner, Value carried) { return accumulate(chain, level + 1, carried, inner); };
+    return axisOf(op) && axisOf(op)->isSplit()
+               ? sweep(axisOf(op), scalars.lookup(op.getExtent()), sofar, scope, op, body)
+               : body(scope, sofar);
+  }
+
+  Value emitOp(ReduceOp op, Scope &scope) {
+    if (!axisOf(op) || !axisOf(op)->isSplit())
+      return reducePiece(op, validPart(op, emit(op.getSource(), scope), scope), scope);
+    // A reduction along several axes is one along each. Threads then meet only once, after all the loops.
+    SmallVector<ReduceOp> chain{op};
+    while (auto inner = chain.back().getSource().getDefiningOp<ReduceOp>()) {
+      if (inner.getKind() != op.getKind() || !inner->hasOneUse() || inner->getBlock() != op->getBlock() ||
+          reducesEachPiece(op) || reducesEachPiece(inner))
+        break;
+      chain.push_back(inner);
+    }
+    Value like = reducesEachPiece(op) ? op.getResult() : chain.back().getSource();
+    Value partial = accumulate(chain, 0, identityFor(op, like, scope), scope);
+    for (ReduceOp each : llvm::reverse(chain))
+      partial = reducePiece(each, partial, scope);
+    return partial;
   }
 
   /// If the axis is split, `scope` is the body of the loop over it; see Scans.h.
@@ -403,6 +494,16 @@ private:
                                  piece.getLast());
     }
     return piece.getResult();
+  }
+
+  Value emitOp(SortRunsOp op, Scope &scope) {
+    Axis *axis = axes.at(op, op.getAxis());
+    Value piece = emit(op.getSource(), scope);
+    if (axis && op.getExtent())
+      piece = cut(piece, op.getAxis(), axis, scalars.lookup(op.getExtent()), Builder(op).getI64IntegerAttr(INT64_MAX),
+                  scope, op);
+    auto b = builderIn(scope, op);
+    return !axis ? piece : SortRunsOp::create(b, piece, op.getAxis(), op.getRun(), nullptr, op.getBitonic());
   }
 
   Value emitOp(BinaryOp op, Scope &scope) {

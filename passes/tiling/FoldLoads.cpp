@@ -2,6 +2,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
+#include "passes/analysis/Slices.h"
 
 namespace tilec {
 namespace {
@@ -62,28 +63,76 @@ struct Ramp {
 std::optional<Ramp> rampOf(IndexBuilder &indices, Value tile) {
   if (auto iota = tile.getDefiningOp<IotaOp>())
     return Ramp{static_cast<int64_t>(iota.getAxis()), indices.constant(0)};
-  auto sum = tile.getDefiningOp<BinaryOp>();
-  auto shift = sum && sum.getKind() == BinaryKind::Add ? sum.getRhs().getDefiningOp<SplatOp>() : nullptr;
+  // The positions in a hardware tile fit in 32 bits, where those that are shifted might not.
+  if (auto narrowed = tile.getDefiningOp<CastOp>();
+      narrowed && elementOf(tile).isSignlessInteger(32) && narrowed.getSource().getDefiningOp<IotaOp>())
+    return rampOf(indices, narrowed.getSource());
+  auto sum = elementOf(tile).isInteger(64) ? tile.getDefiningOp<BinaryOp>() : nullptr;
+  auto shift = sum && (sum.getKind() == BinaryKind::Add || sum.getKind() == BinaryKind::Sub)
+                   ? sum.getRhs().getDefiningOp<SplatOp>()
+                   : nullptr;
   std::optional<Ramp> ramp = shift ? rampOf(indices, sum.getLhs()) : std::nullopt;
   if (ramp)
-    ramp->first = indices.add(ramp->first, shift->getOperand(0));
+    ramp->first = sum.getKind() == BinaryKind::Add ? indices.add(ramp->first, shift->getOperand(0))
+                                                   : indices.sub(ramp->first, shift->getOperand(0));
   return ramp;
+}
+
+/// A gather at `iota + first`, as each half of a `concat` is, as a plain load.
+std::optional<Access> asShifted(IndexBuilder &indices, LoadOp load) {
+  constexpr Wide farthest = Wide(1) << 48;
+  Access access(load);
+  std::optional<Ramp> ramp = rampOf(indices, access.indices);
+  int64_t along = access.indexedAxis;
+  if (!ramp || access.axes[ramp->axis] >= 0 || access.tileAxisOf(along) >= 0 || !load.getRepeats().empty() ||
+      tileType(access.indices).getNumElements() != shapeOf(load)[ramp->axis] ||
+      shapeOf(access.indices)[ramp->axis] != shapeOf(load)[ramp->axis] || access.starts[along] ||
+      !llvm::all_of(std::array{ramp->first, access.offsets[along], access.extents[along]},
+                    [](Value index) { return rangeOf(index).isWithin(farthest); }))
+    return std::nullopt;
+  access.indices = nullptr;
+  access.indexedAxis = -1;
+  access.axes[ramp->axis] = along;
+  access.offsets[along] = indices.add(access.offsets[along], ramp->first);
+  access.extents[along] = indices.sub(access.extents[along], ramp->first);
+  if (!provablyAtMost(0, ramp->first))
+    access.starts[along] = indices.sub(indices.constant(0), ramp->first);
+  if (!access.isZeroed(along))
+    access.zeroedAxes.push_back(along);
+  return access;
 }
 
 /// A gather at `iota / block`, which is how a program spreads scales of its own, as a load that repeats its elements.
 std::optional<Access> asRepeating(IndexBuilder &indices, LoadOp load) {
-  auto quotient = load.getIndices().getDefiningOp<BinaryOp>();
-  if (!quotient || quotient.getKind() != BinaryKind::Div || !elementOf(quotient).isInteger(64))
+  Value positions = load.getIndices();
+  SmallVector<Operation *> reshapes;
+  for (Operation *op = positions.getDefiningOp(); isa_and_nonnull<CastOp, ReshapeOp>(op);
+       op = positions.getDefiningOp()) {
+    positions = op->getOperand(0);
+    if (isa<ReshapeOp>(op))
+      reshapes.push_back(op);
+    else if (!elementOf(positions).isSignlessInteger(32))
+      return std::nullopt;
+  }
+  auto quotient = positions.getDefiningOp<BinaryOp>();
+  if (!quotient || quotient.getKind() != BinaryKind::Div || !isa<IntegerType>(elementOf(quotient)))
     return std::nullopt;
   auto divisor = quotient.getRhs().getDefiningOp<FullOp>();
   std::optional<Ramp> ramp = rampOf(indices, quotient.getLhs());
   if (!divisor || !ramp)
     return std::nullopt;
+  int64_t length = shapeOf(quotient.getLhs())[ramp->axis];
+  for (Operation *reshape : llvm::reverse(reshapes)) {
+    SmallVector<int64_t> sourceAxes = sourceAxesOf(reshape);
+    if (!llvm::is_contained(sourceAxes, ramp->axis))
+      return std::nullopt;
+    ramp->axis = llvm::find(sourceAxes, ramp->axis) - sourceAxes.begin();
+  }
   Access access(load);
   int64_t block = cast<IntegerAttr>(divisor.getValue()).getInt(), size = shapeOf(load)[ramp->axis];
   int64_t repeats = std::min(block, size), along = access.indexedAxis;
   if (repeats < 2 || !llvm::isPowerOf2_64(block) || !llvm::isPowerOf2_64(repeats) || size % repeats != 0 ||
-      shapeOf(quotient.getLhs())[ramp->axis] != size || access.axes[ramp->axis] >= 0 || access.tileAxisOf(along) >= 0 ||
+      length != size || access.axes[ramp->axis] >= 0 || access.tileAxisOf(along) >= 0 ||
       knownDivisor(ramp->first) % repeats != 0 || !provablyAtMost(0, ramp->first) ||
       !provablyAtMost(ramp->first, kUnlimited / 2))
     return std::nullopt;
@@ -99,14 +148,15 @@ std::optional<Access> asRepeating(IndexBuilder &indices, LoadOp load) {
   return access;
 }
 
-void foldRepeatingGathers(KernelOp kernel, IndexBuilder &indices) {
+void foldGathers(KernelOp kernel, IndexBuilder &indices,
+                 function_ref<std::optional<Access>(IndexBuilder &, LoadOp)> asPlain) {
   SmallVector<LoadOp> gathers;
   kernel.walk([&](LoadOp load) {
     if (load.getIndices())
       gathers.push_back(load);
   });
   for (LoadOp load : gathers)
-    if (std::optional<Access> access = asRepeating(indices, load)) {
+    if (std::optional<Access> access = asPlain(indices, load)) {
       OpBuilder builder(load);
       load.replaceAllUsesWith(access->load(builder, load.getLoc(), shapeOf(load)).getResult());
       load.erase();
@@ -217,14 +267,45 @@ void storeAsMatrix(StoreOp store) {
   store.setAxes(axes);
 }
 
+/// The same tile without its batch axes, which have size 1, computed from loads that lack them too.
+Value asMatrix(ImplicitLocOpBuilder &b, Value tile) {
+  if (shapeOf(tile).size() <= 2)
+    return tile;
+  RankedTensorType type = tileType(tile).clone(shapeOf(tile).take_back(2));
+  Operation *op = tile.getDefiningOp();
+  if (!op->hasTrait<Pointwise>() || op->getBlock() != b.getBlock())
+    return ReshapeOp::create(b, type, tile);
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return asMatrix(b, operand); });
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(type);
+  return copy->getResult(0);
+}
+
+/// An operand's loads can come through a ring only if they are matrices.
+void computeAsMatrix(ReshapeOp op) {
+  constexpr size_t mostOps = 16;
+  Value source = op.getSource();
+  if (shapeOf(source).size() <= 2 || shapeOf(op) != shapeOf(source).take_back(2) || comesFromProduct(source) ||
+      !source.getDefiningOp()->hasTrait<Pointwise>() || tileSourcesOf(op).size() > mostOps ||
+      !llvm::all_of(op->getUsers(), llvm::IsaPred<MatmulOp, MaskOp>))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  op.replaceAllUsesWith(asMatrix(b, source));
+}
+
 } // namespace
 
 LogicalResult foldLoads(KernelOp kernel, const Target &target) {
   IndexBuilder indices(kernel);
   kernel.walk([&](MaskOp mask) { mergeWithSource(indices, mask); });
   if (target.fetchesTiles || target.profile.empty())
-    foldRepeatingGathers(kernel, indices);
+    foldGathers(kernel, indices, asRepeating);
+  if (target.tilesInRegisters)
+    foldGathers(kernel, indices, asShifted);
   if (target.fetchesTiles) {
+    kernel.walk(computeAsMatrix);
+    removeUnused(kernel.getRegion());
     kernel.walk(dropMaskOfIntegers);
     kernel.walk(shareMaskAcrossCast);
     kernel.walk(storeAsMatrix);

@@ -1,8 +1,10 @@
 #include "passes/Passes.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Reductions.h"
+#include "passes/analysis/Schedules.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetOperations.h"
 
 namespace tilec {
 namespace {
@@ -57,6 +59,7 @@ scf::ForOp fuse(scf::ForOp first, scf::ForOp second) {
   OpBuilder builder(second);
   auto fused = scf::ForOp::create(builder, first.getLoc(), first.getLowerBound(), first.getUpperBound(),
                                   first.getStep(), initial, [](OpBuilder &, Location, Value, ValueRange) {});
+  inheritStatement(first, fused);
   for (Operation &op : llvm::make_early_inc_range(llvm::make_range(first->getIterator(), fused->getIterator())))
     if (dependent.contains(&op))
       op.moveBefore(second);
@@ -107,6 +110,32 @@ void fuseReductions(Block &block) {
   }
 }
 
+/// The places in the source of the products that a loop computes afresh at each iteration, and does not only add up.
+DenseSet<Location> sweptProductsOf(scf::ForOp loop) {
+  DenseSet<Location> products;
+  for (MatmulOp op : loop.getOps<MatmulOp>())
+    if (!op.getAccumulator())
+      products.insert(op.getLoc());
+  return products;
+}
+
+/// A softmax's sum, and the product of its exponentials, each need all the scores.
+void fuseSweepsOfProduct(Block &block) {
+  scf::ForOp last;
+  for (scf::ForOp loop : llvm::to_vector(block.getOps<scf::ForOp>())) {
+    if (isStatement(loop))
+      continue;
+    auto isPerRow = [](scf::ForOp each) {
+      return llvm::all_of(each.getResults(),
+                          [](Value tile) { return isTile(tile) && llvm::is_contained(shapeOf(tile), 1); });
+    };
+    bool alike = last && haveSameBounds(last, loop) && (isPerRow(last) || isPerRow(loop)) &&
+                 llvm::set_intersects(sweptProductsOf(last), sweptProductsOf(loop));
+    scf::ForOp fused = alike ? fuse(last, loop) : nullptr;
+    last = fused ? fused : loop;
+  }
+}
+
 } // namespace
 
 LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target) {
@@ -115,8 +144,9 @@ LogicalResult fuseSiblingLoops(KernelOp kernel, const Target &target) {
     return success();
   kernel.walk([&](Block *block) {
     fuseMultiplies(*block);
+    fuseSweepsOfProduct(*block);
     // Elsewhere the tiles were sized to fill a buffer, which has no room for a second accumulator.
-    if (target.countsArrivals)
+    if (target.tilesInRegisters)
       fuseReductions(*block);
   });
   removeRedundancy(kernel);

@@ -1,7 +1,9 @@
 // Not every way of splitting axes can be fused. This file finds the places where the chosen one cannot, and cuts the
 // program there by sending a tile through the workspace, which gives each side axes of its own.
+#include "core/Signature.h"
 #include "passes/Passes.h"
-#include "passes/analysis/IndexRange.h"
+#include "passes/analysis/IndexAnalysis.h"
+#include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 #include "passes/tiling/Scans.h"
 
@@ -163,11 +165,12 @@ public:
   bool cutOnce() {
     // A conflict spreads to all that is joined to it, so the cheapest cut comes first.
     return cutAt([&](Operation *op) { return cutSharedLoad(op); }) ||
-           cutAt([&](Operation *op) { return cutConflict(op); }) ||
+           cutAt([&](Operation *op) { return cutConflict(op); }) || cutAt([&](Operation *op) { return cutSort(op); }) ||
            cutAt([&](Operation *op) { return cutCarried(op); }) ||
            cutAt([&](Operation *op) { return cutRepeatedProduct(op); }) ||
            cutAt([&](Operation *op) { return cutSharedOperands(op); }) ||
            cutAt([&](Operation *op) { return cutSweptProduct(op); }) ||
+           cutAt([&](Operation *op) { return cutReductionOfOperand(op); }) ||
            cutAt([&](Operation *op) { return cutLongReduction(op); }) || cutScan();
   }
 
@@ -202,6 +205,23 @@ private:
       return true;
     }
     return false;
+  }
+
+  /// A sort needs whole runs in a small tile, which a matmul, or a sort along another axis, may not allow.
+  bool cutSort(Operation *op) {
+    auto sort = dyn_cast<SortRunsOp>(op);
+    Axis *axis = sort ? axes.at(sort, sort.getAxis()) : nullptr;
+    if (!axis || (!llvm::any_of(axes.of(sort), [](Axis *each) { return each->inMatmul(); }) &&
+                  axis->tile % static_cast<int64_t>(sort.getRun()) == 0 &&
+                  axes.hardwareType(sort).getNumElements() <= 2 * target.sortedRun))
+      return false;
+    if (!isPlainLoad(sort.getSource().getDefiningOp()) || !sort.getSource().hasOneUse())
+      spill(indices, sort.getSource());
+    else if (!sort->hasOneUse() || !isa<StoreOp>(*sort->user_begin()))
+      spill(indices, sort);
+    else
+      return false;
+    return true;
   }
 
   bool cutCarried(Operation *op) {
@@ -249,24 +269,62 @@ private:
   }
 
   /// Each reduction along a split axis computes its operand anew. A softmax or a norm has two; picking the largest few
-  /// has one for each.
+  /// has one for each. If the tile is then stored anyway, a deep matmul costs more to repeat than to keep.
   bool cutSweptProduct(Operation *op) {
-    constexpr int mostSweeps = 2;
+    constexpr int mostSweeps = 2, mostShallow = 256;
     if (!isa<MatmulOp>(op) || isInsideCarrier(op))
       return false;
     llvm::SetVector<Operation *> users(llvm::from_range, op->getUsers());
     int sweeps = 0;
+    bool isStoredLater = false;
     for (size_t i = 0; i < users.size(); ++i) {
       if (auto reduce = dyn_cast<ReduceOp>(users[i])) {
         Axis *axis = axes.at(reduce.getSource(), reduce.getAxis());
-        sweeps += axis && axis->isSplit() && !axis->keepsPieces && llvm::is_contained(axes.of(op->getResult(0)), axis);
+        if (!axis || !axis->isSplit() || axis->keepsPieces || !llvm::is_contained(axes.of(op->getResult(0)), axis))
+          continue;
+        ++sweeps;
+        isStoredLater |= isStoredAlong(reduce, axis);
       } else if (users[i]->hasTrait<Pointwise>() || isa<MaskOp, TransposeOp, ReshapeOp>(users[i])) {
         users.insert_range(users[i]->getUsers());
       }
     }
-    if (sweeps > mostSweeps)
-      spill(indices, op->getResult(0));
-    return sweeps > mostSweeps;
+    bool isDeep = axes.ofMatmul(cast<MatmulOp>(op))[1]->bound > mostShallow;
+    if (sweeps <= mostSweeps && !(isStoredLater && isDeep))
+      return false;
+    spill(indices, op->getResult(0));
+    return true;
+  }
+
+  /// Whether a store that has an axis needs a tile, element by element.
+  bool isStoredAlong(Value tile, Axis *axis) const {
+    llvm::SetVector<Operation *> users(llvm::from_range, tile.getUsers());
+    for (size_t i = 0; i < users.size(); ++i)
+      if (users[i]->hasTrait<Pointwise>())
+        users.insert_range(users[i]->getUsers());
+    return llvm::any_of(users, [&](Operation *user) {
+      return isa<StoreOp>(user) && llvm::is_contained(axes.of(user->getOperand(0)), axis);
+    });
+  }
+
+  /// A reduction along K that only the product's users need, such as the norms of pairwise distances, would be repeated
+  /// for each tile, by warps that have nothing to hide their loads behind.
+  bool cutReductionOfOperand(Operation *op) {
+    constexpr int64_t mostFusedDepth = 256, mostFusedRows = 64;
+    auto reduce = dyn_cast<ReduceOp>(op);
+    Axis *axis = reduce ? axes.at(reduce.getSource(), reduce.getAxis()) : nullptr;
+    if (!axis || !target.tilesInRegisters || op->getParentOp() != kernel || !(axis->uses & Axis::Depth) ||
+        axis->bound <= mostFusedDepth || comesFromProduct(reduce.getSource()) ||
+        (axes.of(reduce).size() <= 1 &&
+         llvm::all_of(axes.of(reduce), [](Axis *each) { return each->bound <= mostFusedRows; })))
+      return false;
+    llvm::SetVector<Operation *> users(llvm::from_range, op->getUsers());
+    for (size_t i = 0; i < users.size(); ++i)
+      users.insert_range(users[i]->getUsers());
+    auto storesProduct = [](Operation *user) { return isa<StoreOp>(user) && comesFromProduct(user->getOperand(0)); };
+    if (llvm::any_of(users, llvm::IsaPred<MatmulOp>) || llvm::none_of(users, storesProduct))
+      return false;
+    spill(indices, reduce);
+    return true;
   }
 
   /// What needs a reduction's result is fused with it. With few results, as for a tensor's norm, the cores would then
@@ -275,6 +333,11 @@ private:
     constexpr double mostFused = 1 << 17;
     auto reduce = dyn_cast<ReduceOp>(op);
     if (op->getParentOp() != kernel || !(reduce || (isa<scf::ForOp>(op) && !isPinned(op))))
+      return false;
+    // A cluster is enough for one such row.
+    if (Axis *axis = reduce ? axes.at(reduce.getSource(), reduce.getAxis()) : nullptr;
+        axis && target.maxCoresOfItem > 1 && reduce.getAxis() + 1 == shapeOf(reduce).size() &&
+        provablyAtMost(axis->size, tile::core::kVeryLongRowBound))
       return false;
     for (Value result : llvm::make_filter_range(op->getResults(), isTile)) {
       double pieces = 1;

@@ -183,3 +183,11 @@ tile.kernel "k" {
   // expected-error @below {{needs one store in its block to take what was there before}}
   %0 = tile.store %ones, %out[%c4] extents[%c4] axes [0] {add} : tensor<4xf32>, !tile.tensor<4xf32> -> tensor<4xf32>
 }
+
+// -----
+
+tile.kernel "k" {
+  %keys = tile.full(1) : tensor<6xi64>
+  // expected-error @below {{needs an axis of its source, and a run that is a power of two}}
+  %0 = tile.sort_runs %keys of 3 along 0 : tensor<6xi64>
+}

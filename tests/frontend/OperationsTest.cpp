@@ -56,6 +56,24 @@ TEST_P(Operations, FloatFunctionsKeepTheirErrorBounds) {
   }
 }
 
+TEST_P(Operations, SoDoFractionalPowersAndTheSinesOfModerateAngles) {
+  Values xs = argumentsOfFunctions(3), angles;
+  for (double x : xs)
+    angles.push_back(static_cast<float>(std::abs(x) < 100 ? x * (angles.size() % 2 ? 1 : 1e4) : 0));
+  int64_t count = std::ssize(xs);
+  Matrix found = rowsOf(array(f32, {count}, xs), array(f32, {count}, angles), blank(f32, {5, count}),
+                        [](const Tile &x, const Tile &angle) {
+                          return std::vector{pow(x, -0.75), pow(x, 0.125), pow(x, 3.875), sin(angle), cos(angle)};
+                        });
+  for (int64_t i = 0; i < count; ++i) {
+    const double exact[] = {std::pow(xs[i], -0.75), std::pow(xs[i], 0.125), std::pow(xs[i], 3.875), std::sin(angles[i]),
+                            std::cos(angles[i])};
+    for (int row = 0; row < 5; ++row)
+      ASSERT_TRUE(near({found(row, i)}, {static_cast<float>(exact[row])}, row < 3 ? 0x1p-126 : 0x1p-21, 0x1p-18))
+          << "function " << row << " of " << xs[i] << " and " << angles[i];
+  }
+}
+
 TEST_P(Operations, RoundingFunctionsAndExtremes) {
   Array x = array(f32, {4}, {-2.5, -0.5, 1.5, kNan}), y = array(f32, {4}, {kNan, 1, 1, 1});
   Matrix found = rowsOf(x, y, blank(f32, {10, 4}), [](const Tile &x, const Tile &y) {

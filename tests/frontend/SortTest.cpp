@@ -36,6 +36,19 @@ TEST_P(Sorts, AreStableAtLengthsThatEndInEitherBuffer) {
   }
 }
 
+TEST_P(Sorts, MergeRunsOfAnyNumber) {
+  Kernel kernel("sort", [] {
+    assemble(argsort(input("x", f32, {"M", "N"}), 1, Order::descending), output("order", i64, {"M", "N"}));
+  });
+  // Only NVIDIA's targets sort in runs, and the other simulators are slow.
+  bool hasRuns = GetParam() == "sim:sm_90a" || GetParam() == "cuda";
+  for (int64_t length : hasRuns ? Sizes{4096, 4097, 12289} : Sizes{513}) {
+    Array x = integers(f32, {2, length}, -500, 500), order = blank(i64, {2, length});
+    kernel({{"x", x}, {"order", order}});
+    EXPECT_TRUE(holds(order, orderOf(Matrix(x), length, Order::descending).values)) << length;
+  }
+}
+
 TEST_P(Sorts, OfANamedSizeAlongTheFirstAxis) {
   Kernel kernel("sort",
                 [] { assemble(sort(input("x", f32, {"N", 2}), 0, Order::descending), output("out", f32, {"N", 2})); });

@@ -221,7 +221,7 @@ TEST(ArtifactBytes, SurviveARoundTripAndKeepToTheirFormat) {
   EXPECT_EQ(read.code, artifact.code);
   for (size_t length = 0; length < first.bytes.size(); ++length)
     EXPECT_TRUE(refused([&] { core::ByteReader(first.bytes.substr(0, length)).artifact(); }, {"ends inside"}));
-  EXPECT_EQ(std::pair(core::kArtifactFormat, first.bytes.size()), std::pair(2U, size_t{158}))
+  EXPECT_EQ(std::pair(core::kArtifactFormat, first.bytes.size()), std::pair(3U, size_t{159}))
       << "a field has come or gone: once the old format has been released, raise kArtifactFormat";
 }
 

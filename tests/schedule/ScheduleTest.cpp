@@ -194,9 +194,9 @@ TEST(DefaultSchedules, CountEveryTensorThatWeightsComeFromInAnyOrder) {
                                       {"flipped", flipped}});
     };
     Report report = reportOf(false);
-    EXPECT_NE(report.schedule.find("swap"), std::string::npos) << report.schedule;
+    EXPECT_NE(report.schedule.find(rows == 16 ? "swap" : "ahead=2"), std::string::npos) << report.schedule;
     EXPECT_EQ(report.schedule, reportOf(true).schedule);
-    EXPECT_GE(report.launches.front().stages, 2) << report.schedule;
+    EXPECT_GE(report.launches[rows == 16 ? 0 : 1].stages, 2) << report.schedule;
   }
 }
 

@@ -167,6 +167,32 @@ Values OnDevice::compute(const Sizes &shape, Arguments arguments, const std::fun
   return valuesOf(out);
 }
 
+testing::AssertionResult OnDevice::agreesWithRef(const Kernel &kernel, Arguments arguments, double absolute,
+                                                 double relative) {
+  for (const ArgumentInfo &info : kernel.describe(arguments))
+    if (info.role == ArgumentInfo::Role::output && !std::ranges::count(arguments, info.name, &Argument::name))
+      arguments.emplace_back(info.name, blank(info.type, info.shape));
+  Arguments onRef;
+  for (const Argument &argument : arguments) {
+    if (const auto *array = std::get_if<Array>(&argument.value)) {
+      Array copy(Device("ref"), array->dtype(), array->shape());
+      copy.copy_from_bytes(array->to_bytes());
+      onRef.emplace_back(argument.name, copy);
+    } else if (argument.name != "schedule") {
+      onRef.push_back(argument);
+    }
+  }
+  kernel(onRef);
+  kernel(arguments);
+  Arguments found = kernel.outputs_for(arguments), expected = kernel.outputs_for(onRef);
+  for (size_t i = 0; i < found.size(); ++i)
+    if (testing::AssertionResult result = near(valuesOf(std::get<Array>(found[i].value)),
+                                               valuesOf(std::get<Array>(expected[i].value)), absolute, relative);
+        !result)
+      return result << " in " << found[i].name;
+  return testing::AssertionSuccess();
+}
+
 std::map<std::string, int64_t> OnDevice::countDuring(const std::function<void()> &work) const {
   std::map<std::string, int64_t> counts;
   for (const auto &[name, count] : device().statistics())

@@ -71,6 +71,9 @@ protected:
   }
   /// The tile that `body` gives, cast to f32 and written to a tensor of NaNs, so that its valid box shows.
   Values compute(const Sizes &shape, Arguments arguments, const std::function<Tile()> &body);
+  /// A call writes here what it writes on `ref`, into outputs that start as `blank` ones.
+  testing::AssertionResult agreesWithRef(const Kernel &kernel, Arguments arguments, double absolute = 0,
+                                         double relative = 0);
   /// What some work adds to each of a simulator's counters.
   std::map<std::string, int64_t> countDuring(const std::function<void()> &work) const;
 

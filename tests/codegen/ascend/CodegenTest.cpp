@@ -189,12 +189,15 @@ TEST_P(Codegen, AttentionIsOneMixedKernel) {
 
 TEST_P(Codegen, TheLibraryIsRightAndStaysOffTheScalarUnit) {
   // Each number of a page table or a list is read where it is used: for keys, for values, and to mask the scores.
+  // Each part of a list also reads its length.
   const std::map<std::string, uint64_t> indices{
-      {"gather_matmul", 2 * 64},  {"grouped_matmul", 2 * 2}, {"paged_attention", 3078}, {"sparse_attention", 5120},
-      {"latent_attention", 3078}, {"varlen_attention", 18},  {"cross_entropy", 32},     {"cross_entropy_backward", 32}};
-  // A tile of one element is a scalar: a row's loss, its gradient or its token, or the scale of a whole tensor.
+      {"gather_matmul", 2 * 64},  {"grouped_matmul", 2 * 2}, {"paged_attention", 3084}, {"sparse_attention", 5120},
+      {"latent_attention", 3084}, {"varlen_attention", 18},  {"cross_entropy", 32},     {"cross_entropy_backward", 32}};
+  // A tile of one element is a scalar: a row's loss, its gradient or its token, the scale of a whole tensor, or the
+  // peak and the total with which a head's parts are joined.
   const std::map<std::string, uint64_t> scalars{
-      {"cross_entropy", 4 * 32}, {"cross_entropy_backward", 2 * 32}, {"quantize_nvfp4", 24}, {"sample", 3 * 32}};
+      {"cross_entropy", 4 * 32},   {"cross_entropy_backward", 2 * 32}, {"quantize_nvfp4", 24},      {"sample", 3 * 32},
+      {"paged_attention", 3 * 16}, {"sparse_attention", 3 * 16},       {"latent_attention", 3 * 16}};
   for (const LibraryCall &call : libraryCalls()) {
     Arguments tensors = call.tensorsOn(device());
     auto counts = launch(*call.kernel, call.argumentsWith(tensors));

@@ -58,9 +58,9 @@ tile.kernel "unaligned" {
   }
 }
 
-// So is one that is added atomically.
+// TMA adds floats too.
 // CHECK-LABEL: "atomic"
-// CHECK: tile.store
+// CHECK: tile.store {{.*}} {add, tile.by_tma}
 tile.kernel "atomic" {
   %c0 = arith.constant 0 : i64
   %c1 = arith.constant 1 : i64
