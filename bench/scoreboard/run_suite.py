@@ -41,7 +41,7 @@ def run_suite(suite: str, wanted: list[str]) -> bool:
     if ratios:
         worst = min(ratios, key=ratios.__getitem__)
         mean = statistics.geometric_mean(ratios.values())
-        print(
-            f"\nThe geometric mean of {len(ratios)} rows is {mean:.2f}. The worst is {worst}, at {ratios[worst]:.2f}."
-        )
+        median = statistics.median(ratios.values())
+        print(f"\nThe geometric mean of {len(ratios)} rows is {mean:.2f}, and the median is {median:.2f}.")
+        print(f"The worst is {worst}, at {ratios[worst]:.2f}.")
     return bool(ratios) and len(ratios) == len(rows)

@@ -1,5 +1,9 @@
-"""Programs written from the manual, and library calls at real models' shapes."""
+"""Programs written from the manual, operators from public lists, and library calls at real models' shapes."""
 
-from . import library_calls, matmul_programs, vector_programs
+from . import library_calls, matmul_programs, operators, vector_programs
 
-SUITES = {"programs": matmul_programs.ROWS | vector_programs.ROWS, "library": library_calls.ROWS}
+SUITES = {
+    "programs": matmul_programs.ROWS | vector_programs.ROWS,
+    "operators": operators.ROWS,
+    "library": library_calls.ROWS,
+}

@@ -68,6 +68,20 @@ def beside(
     return Comparison(launch, peer, {name: peer}, tolerance, outputs)
 
 
+def against_torch(
+    launch: tile.Launch,
+    formula: Callable[..., Any],
+    *tensors: torch.Tensor,
+    tolerance: float = 1e-2,
+    expected: Work | None = None,
+    outputs: Sequence[torch.Tensor] = (),
+) -> Comparison:
+    """Beside one formula, both as it is and under torch.compile."""
+    eager = functools.partial(formula, *tensors)
+    peers: dict[str, Work] = {"eager": eager, "torch.compile": compiled(formula, *tensors)}
+    return Comparison(launch, expected or eager, peers, tolerance, outputs)
+
+
 @functools.cache
 def _programs() -> dict[str, tile.Kernel]:
     return tile.load(os.environ["TILE_SCOREBOARD_LIBRARY"])

@@ -40,6 +40,19 @@ def fp8_by_rows(*sizes: int) -> Comparison:
     return Comparison(launch, lambda: x.float() * xs[:, None] @ (w.float() * ws[:, None]).T, peers)
 
 
+def narrow_by_columns(*sizes: int, dtype: torch.dtype) -> Comparison:
+    """`b` is stored [K, N]. The peer cannot take that, and gets it as [N, K]."""
+    m, n, k = capped(*sizes)
+    a, b = (normal(*shape, dtype=dtype, scale=8) for shape in ((m, k), (k, n)))
+    turned, one = b.T.contiguous().T, torch.ones(())
+    if dtype == fp8:
+        launch = kernels.matmul.prepare(a=a, b=b, out_dtype="bf16")
+        peers: dict[str, Work] = {"cuBLAS on [N, K]": lambda: torch._scaled_mm(a, turned, one, one, out_dtype=bf16)}
+    else:
+        launch, peers = kernels.matmul.prepare(a=a, b=b), {"cuBLAS on [N, K]": lambda: torch._int_mm(a, turned)}
+    return Comparison(launch, lambda: a.float() @ b.float(), peers)
+
+
 def fp8_by_blocks(*sizes: int) -> Comparison:
     m, n, k = capped(*sizes)
     x, w = normal(m, k, dtype=fp8), normal(n, k, dtype=fp8)
@@ -181,6 +194,8 @@ ROWS: Rows = {
     **shaped("tf32", dense, (4096, 4096, 4096), form="tf32"),
     **shaped("f32", dense, (4096, 4096, 4096), form="f32"),
     **shaped("FP8 by rows", fp8_by_rows, (16, 6144, 4096), (256, 14336, 4096), (4096, 4096, 14336)),
+    **shaped("FP8, b as [K, N],", narrow_by_columns, (4096, 4096, 4096), dtype=fp8),
+    **shaped("int8, b as [K, N],", narrow_by_columns, (4096, 4096, 4096), dtype=torch.int8),
     **shaped("FP8 by blocks", fp8_by_blocks, (64, 7168, 16384), (4096, 7168, 16384), (4096, 24576, 1536)),
     **{
         f"{kind} {rows}x14336x4096": partial(four_bit, kind, rows)

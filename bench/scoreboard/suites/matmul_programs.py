@@ -200,6 +200,7 @@ def tf32(b_trans: bool) -> Comparison:
 ROWS: Rows = {
     "flash_bwd": partial(flash_backward, False),
     "flash_bwd_atomic": partial(flash_backward, True),
+    "varlen_loop": partial(varlen, 0),
     "varlen_parallel_loop": partial(varlen, 1),
     "varlen_segments": partial(varlen, 2),
     "mla_decode": mla_decode,
