@@ -130,6 +130,16 @@ private:
       }
   }
 
+  /// The buffer that dies at the instruction that starts a life, if the new one may take its place; or null.
+  Buffer *overwrittenBy(const Life &life) const {
+    auto found = core.instructions.find(life.span.first);
+    Buffer *source = found == core.instructions.end() ? nullptr : found->second.overwritable;
+    return source && found->second.touches[0].buffer == life.buffer && source->bytes == life.buffer->bytes &&
+                   lives.find(source)->second.span.last == life.span.first
+               ? source
+               : nullptr;
+  }
+
   void formRings() {
     SmallVector<Handover> handovers;
     // Lives come in the order that they start, so one can only join the last handover of its kind.
@@ -182,10 +192,20 @@ private:
       for (const Handover &handover : ring.handovers)
         doubled.insert_range(handover.buffers);
     }
+    // A chain of buffers that overwrite each other is placed as one.
+    std::vector<Life> chains;
+    chains.reserve(lives.size());
+    DenseMap<Buffer *, Life *> chainOf;
     std::vector<const Life *> others, placed;
-    for (const auto &[buffer, life] : lives)
-      if (!doubled.contains(buffer))
-        others.push_back(&life);
+    for (const auto &[buffer, life] : lives) {
+      if (doubled.contains(buffer))
+        continue;
+      Life *chain = chainOf.lookup(overwrittenBy(life));
+      if (!chain)
+        others.push_back(chain = &chains.emplace_back(life));
+      chain->span.cover(life.span);
+      chainOf[buffer] = chain;
+    }
     llvm::sort(others, [](const Life *lhs, const Life *rhs) {
       return std::pair(rhs->buffer->bytes, lhs) < std::pair(lhs->buffer->bytes, rhs);
     });
@@ -202,6 +222,8 @@ private:
           life);
       result.bytes[buffer.space] = std::max(result.bytes[buffer.space], buffer.address + buffer.bytes);
     }
+    for (auto [buffer, chain] : chainOf)
+      buffer->address = chain->buffer->address;
     result.overflow = 0;
     for (size_t number = 0; number < kSpaces; ++number) {
       auto space = static_cast<Space>(number);

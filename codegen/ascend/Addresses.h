@@ -3,7 +3,8 @@
 // A buffer that one pipe fills and another finishes with is a **handover**, together with all of its kind that are live
 // beside it. Handovers that are never held at once share a **ring** of two slots. Each slot has a flag from the last
 // pipe back to the first, set at the start: so the first pipe runs a slot ahead, for any iteration counts and across
-// the ends of loops. Every other buffer shares addresses with those that are not live when it is.
+// the ends of loops. Every other buffer shares addresses with those that are not live when it is, and
+// an element-wise result may take the place of an operand that dies there.
 #pragma once
 
 #include "codegen/ascend/Core.h"

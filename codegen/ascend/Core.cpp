@@ -236,6 +236,14 @@ void Core::issue(Pipe pipe, StringRef name, ArrayRef<Argument> arguments) {
   });
 }
 
+void Core::elementwise(Buffer *source, function_ref<void()> body) {
+  bool standsAlone = !open;
+  group([&] {
+    body();
+    instructions[open].overwritable = standsAlone ? source : nullptr;
+  });
+}
+
 void Core::issue(const Text &text) {
   group([&] {
     instructions[open].isNeeded = true;

@@ -60,6 +60,8 @@ struct Instruction {
   SmallVector<Touch, 4> touches;
   /// It has an effect beyond its buffers.
   bool isNeeded = false;
+  /// A source that its result, which is its first touch, may lie exactly over; or null.
+  Buffer *overwritable = nullptr;
 };
 
 /// A line of C++ with scalars in it.
@@ -133,6 +135,8 @@ public:
   Value groupFor(Type result, function_ref<Value()> body);
   /// The first argument is the one that is written. `@0`, `@1` and so on in `name` stand for the arguments' types.
   void issue(Pipe pipe, StringRef name, ArrayRef<Argument> arguments);
+  /// Makes one instruction of `body`, which gives each element of its result from the one at that place in `source`.
+  void elementwise(Buffer *source, function_ref<void()> body);
   /// An instruction that is kept although it writes no buffer.
   void issue(const Text &text);
   void touch(Buffer *buffer, Pipe pipe, bool writes, bool isInOrder = false);

@@ -87,7 +87,7 @@ private:
       arguments.push_back(flatView(source, kind.name, count));
     if (scalar)
       arguments.push_back(scalar);
-    core.issue(Pipe::V, name.str(), arguments);
+    core.elementwise(sources.empty() ? nullptr : sources[0], [&] { core.issue(Pipe::V, name.str(), arguments); });
     return result;
   }
 
@@ -224,10 +224,12 @@ private:
       return issue("T" + name, kind, {word(lhs, isSigned), word(rhs, isSigned)});
     TileRef left{"UbTile", kind.name, count / rhs.columns, rhs.columns, word(lhs)}, result = left;
     result.buffer = allocateDense(core, count, kind.bytes);
-    core.issue(Pipe::V, ((rhs.lineIsColumn ? "TROWEXPAND" : "TCOLEXPAND") + name).str(),
-               {result, left,
-                rhs.lineIsColumn ? columnView(core, rhs.line, kind.name, kind.bytes, left.rows)
-                                 : TileRef{"UbTile", kind.name, 1, rhs.columns, rhs.line}});
+    core.elementwise(left.buffer, [&] {
+      core.issue(Pipe::V, ((rhs.lineIsColumn ? "TROWEXPAND" : "TCOLEXPAND") + name).str(),
+                 {result, left,
+                  rhs.lineIsColumn ? columnView(core, rhs.line, kind.name, kind.bytes, left.rows)
+                                   : TileRef{"UbTile", kind.name, 1, rhs.columns, rhs.line}});
+    });
     return result.buffer;
   }
 

@@ -21,7 +21,7 @@ template <typename Op> bool hasWeightsOf4Bits(Op op) {
 
 /// Other weights cost less to pass to the matrix unit, even through memory, than to multiply without it.
 bool suitsVectorCores(ScaledMatmulOp op) { return hasWeightsOf4Bits(op) && op.getScaleB(); }
-bool suitsVectorCores(MatmulOp op) { return hasWeightsOf4Bits(op) && elementOf(op.getB()).isF32(); }
+bool suitsVectorCores(MatmulOp op) { return hasWeightsOf4Bits(op) && storageBits(elementOf(op.getB())) >= 16; }
 
 /// How many rows go at a time, or 0 to leave the matmul to the matrix unit.
 template <typename Op> int64_t rowsAtOnce(Op op, const Target &target) {

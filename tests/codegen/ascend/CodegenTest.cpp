@@ -242,6 +242,19 @@ TEST_P(Codegen, AFewRowLayerDequantisesOnChip) {
   }
 }
 
+TEST_P(Codegen, AFewRowLayerWithOffsetsDequantisesOnChip) {
+  constexpr int64_t rows = 4, columns = 256, depth = 1024, block = 64;
+  Array scales = filled(f32, {columns, depth / block}, 2), offsets = integers(f32, scales.shape());
+  Array x = integers(bf16, {rows, depth}), w = integers(i4, {columns, depth}), out = blank(f32, {rows, columns});
+  auto counts =
+      launch(kernels::quant_linear, {{"x", x}, {"w", w}, {"w_scale", scales}, {"w_offset", offsets}, {"out", out}});
+  Matrix codes(w), zeros(offsets);
+  Matrix weights(depth, columns, [&](int64_t k, int64_t n) { return 2 * (codes(n, k) - zeros(n, k / block)); });
+  EXPECT_EQ(valuesOf(out), (Matrix(x) * weights).values);
+  int64_t operands = x.size() * 2 + w.size() / 2 + 2 * scales.size() * 4 + out.size() * 4;
+  EXPECT_LE(counts["gm_bytes_read"] + counts["gm_bytes_written"], operands * 6 / 5);
+}
+
 TEST_P(Codegen, FewRowsOfNarrowWeightsAreRightAtRaggedSizes) {
   constexpr int64_t columns = 150, depth = 352;
   for (auto [type, scaleType, block] : {std::tuple(f4e2m1, f8e8m0, 32), {i4, f32, 128}})
