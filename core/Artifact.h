@@ -22,11 +22,25 @@ struct TensorMap {
   bool spreadsNibbles = false;
   /// Elements are f32, and not unsigned integers. Only a store that adds can tell.
   bool isF32 = false;
+
+  bool operator==(const TensorMap &) const = default;
+};
+
+/// A number that the host gives to a launch: an expression's value, or what replaces a division by it.
+struct HostValue {
+  /// For `0 <= n < 2^63`, `n / value` is the high half of `2n * Reciprocal`, shifted down by `Shift`. `Reciprocal32` is
+  /// the same for numbers below 2^31, in 32 bits. Each is 0 if the value is.
+  enum Form : uint8_t { Plain, Reciprocal, Reciprocal32, Shift };
+  Expr expr;
+  Form form = Plain;
+
+  int64_t evaluate(std::span<const int64_t> frame) const;
+  bool operator==(const HostValue &) const = default;
 };
 
 /// One entry point, run by `cores` cores (thread blocks) at once. It is skipped when that evaluates to 0 or less.
 /// On the CPU it is `void entry(const int64_t *frame, int64_t core, void *scratch)`, where `scratch` is `sharedBytes`
-/// of the core's own. In PTX its parameters are the slots in `buffers` as one array, then each tensor map. In MSL they
+/// of the core's own. In PTX its parameters are `values` as one array, then each tensor map. In MSL they
 /// are the frame, with each tensor's offset in its buffer for an address, and then `buffers`.
 struct Launch {
   std::string entry;
@@ -37,8 +51,9 @@ struct Launch {
   std::vector<TensorMap> tensorMaps;
   /// It may be started before the launch ahead of it has ended, since it waits for that itself.
   bool startsEarly = false;
-  /// Slots: those that PTX reads; for MSL, of the tensors that are bound, with the first temporary for them all.
+  /// For MSL, the slots of the tensors that are bound, with the first temporary for them all.
   std::vector<int> buffers;
+  std::vector<HostValue> values;
   /// For people. Nothing that launches reads it.
   LaunchReport report;
 };

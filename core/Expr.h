@@ -44,6 +44,8 @@ public:
     return stack.back();
   }
 
+  bool operator==(const Expr &) const = default;
+
 private:
   std::pair<int64_t, bool> run(std::span<const int64_t> frame) const;
 
@@ -51,6 +53,7 @@ private:
     enum Kind : uint8_t { Constant, Slot, Operation } kind;
     IntegerOp op;
     int64_t value;
+    bool operator==(const Term &) const = default;
   };
   std::vector<Term> terms; ///< In postfix order.
 };

@@ -6,7 +6,7 @@
 namespace tile::core {
 
 /// Raise it with any change to what is written. CacheTest.cpp fails until then.
-constexpr uint32_t kArtifactFormat = 3;
+constexpr uint32_t kArtifactFormat = 4;
 
 class ByteWriter {
 public:

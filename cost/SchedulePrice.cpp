@@ -36,6 +36,10 @@ constexpr double kRoundsAtPowerLimit = 8;
 /// For a part to store its result and count itself.
 constexpr double kWaitsToJoin = 3;
 
+/// The blocks of a launch that starts early go to the first SMs that are free. If the blocks are few, they crowd into
+/// a few GPCs, and share those GPCs' way to memory. That shows in a long stream of weights.
+constexpr double kSlownessOfCrowding = 3, kFewRows = 16, kManyWeights = 1 << 24;
+
 constexpr double kBytesOfSum = 4, kBlockOfSums = 128;
 
 } // namespace
@@ -160,7 +164,8 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
     double steps = std::ceil(partDepth / step);
     item.vector += products * height * steps * step * weights.decodingWork *
                    (isLone || (!target.hasLoadRole && sharing == 1) ? kLoneDecoding : 1);
-    if (weights.depthOfScales && (schedule.depth < weights.depthOfScales || !hasAlignedScales()))
+    if (weights.depthOfScales &&
+        ((schedule.depth < weights.depthOfScales && !copiesNarrowScales(target)) || !hasAlignedScales()))
       item.waits += steps * kWaitsForScales / sharing;
   } else if (weights.encodedBits && !weights.isDecodedAhead) {
     item.vector += products * width * partDepth * kWorkOfStaging;
@@ -214,12 +219,15 @@ double SchedulePricer::roundsOf(double share) const {
   return (std::ceil(share * (1 - spread)) + std::ceil(share) + std::ceil(share * (1 + spread))) / 3;
 }
 
+/// A cluster lies along the axis that leaves the larger operand to share, if the host knows its length.
+bool SchedulePricer::clustersRows(const Schedule &schedule) const {
+  return (target.pairsCores || schedule.columns * workload.products >= schedule.rows) && !workload.groups;
+}
+
 double SchedulePricer::microsecondsOf(const Schedule &schedule) const {
   auto [down, across] = tilesOf(schedule);
   auto cluster = static_cast<double>(schedule.cluster);
-  // A cluster lies along the axis that leaves the larger operand to share, if the host knows its length.
-  bool sharesRight = target.pairsCores || schedule.columns * workload.products >= schedule.rows;
-  double &clustered = sharesRight && !workload.groups ? down : across;
+  double &clustered = clustersRows(schedule) ? down : across;
   clustered = std::ceil(clustered / cluster) * cluster;
   double parts = std::ceil(depth / partDepthOf(schedule));
   double share = repeats * busyGroups * down * across * parts / static_cast<double>(target.cores);
@@ -233,6 +241,8 @@ double SchedulePricer::microsecondsOf(const Schedule &schedule) const {
         {.exchanged = (joined + 1) * products * static_cast<double>(schedule.rows * schedule.columns) * kBytesOfSum,
          .waits = kWaitsToJoin + joined},
         1);
+  if (workload.follows && schedule.stream && target.hasLoadRole && rows.span <= kFewRows && rightRead >= kManyWeights)
+    work.busiest.fetched *= kSlownessOfCrowding;
   double time = priceOf(work, rates).total;
   if (schedule.cluster > 1)
     time += kMicrosecondsOfCluster - time * kShareSavedByCluster;
@@ -285,6 +295,9 @@ int64_t SchedulePricer::streamedOperand(const Schedule &schedule) const {
   auto [down, across] = tilesOf(schedule);
   if (schedule.swap)
     std::swap(down, across);
+  // A cluster reads the operand that it shares just once.
+  if (clustersRows(schedule))
+    down = std::ceil(down / static_cast<double>(schedule.cluster));
   return across == 1 ? 1 : down == 1 ? 2 : 0;
 }
 

@@ -52,6 +52,7 @@ private:
   double partDepthOf(const Schedule &schedule) const;
   bool decodesInRegisters(const Schedule &schedule) const;
   bool hasAlignedScales() const;
+  bool clustersRows(const Schedule &schedule) const;
   double blocksPerCoreOf(const Schedule &schedule) const;
   double groupsInBlockOf(const Schedule &schedule) const;
   tile::cost::CoreWork workOfItem(const Schedule &schedule) const;

@@ -270,6 +270,8 @@ std::optional<Workload> measure(Workload workload, MutableArrayRef<MatmulOp> pro
 
 Workloads workloadsOf(KernelOp kernel, Target target) {
   std::vector<Workload> facts = factsOfProgram(kernel, target);
+  for (Workload &later : llvm::drop_begin(facts, std::min<size_t>(facts.size(), 1)))
+    later.follows = true;
   Workloads workloads(facts.size());
   target.decodesAhead = false;
   if (failed(legalizeMatmuls(kernel, target)))

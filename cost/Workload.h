@@ -56,6 +56,8 @@ struct Workload {
   int64_t parts = 1;
   /// Whether a hint keeps K in one part.
   bool forbidsParts = false;
+  /// Whether another statement comes before it.
+  bool follows = false;
   /// The hardware tile that the program asks for, with 0 where it leaves the choice open.
   int64_t hintedRows = 0, hintedDepth = 0, hintedColumns = 0;
 

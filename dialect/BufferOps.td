@@ -125,10 +125,13 @@ def Tile_WriteOp : Tile_Op<"write"> {
 
 def Tile_FetchOp : Tile_Op<"fetch"> {
   let summary = "Reads a tile from a buffer";
-  let description = [{ Along an axis on which the tile is longer than the buffer, each element is repeated to fill it. }];
-  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer);
+  let description = [{
+    Along an axis on which the tile is longer than the buffer, each element is repeated to fill it. With `shift`, the
+    buffer is the start of lines of 16 bytes, and is moved along them by so many elements, a multiple of its length.
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer, Optional<I64>:$shift);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let assemblyFormat = "$buffer (`shift` $shift^)? attr-dict `:` qualified(type($buffer)) `->` type($result)";
   let hasVerifier = 1;
 }
 

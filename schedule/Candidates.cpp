@@ -2,6 +2,7 @@
 
 #include "cost/SchedulePrice.h"
 #include "passes/matmul/HoistOperands.h"
+#include "passes/matmul/SplitDepth.h"
 #include "passes/matmul/ThinMatmuls.h"
 
 #include <map>
@@ -77,7 +78,7 @@ private:
     schedule.depth = 512;
     if (pricer.stepsInBuffers(schedule) < 4 && workload.right.depthOfScales < schedule.depth)
       schedule.depth /= 2;
-    while (pricer.stepsInBuffers(schedule) < 2 && schedule.depth > step)
+    while (pricer.stepsInBuffers(schedule) < (copiesNarrowScales(target) ? 3 : 2) && schedule.depth > step)
       schedule.depth /= 2;
     // Warps that load for themselves need three slots for each of two groups, in each of two blocks.
     while (!target.hasLoadRole && pricer.stepsInBuffers(schedule) < 12 && schedule.depth > 2 * step)

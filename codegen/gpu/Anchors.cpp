@@ -56,7 +56,9 @@ std::optional<Layout> Anchors::findAnchor(Value tile, DenseSet<Value> &seen) {
   if (std::optional<Layout> wanted = rules.ofTile(tile))
     return wanted;
   Operation *op = tile.getDefiningOp();
-  if (isa_and_nonnull<MultiplyOp, CollectOp>(op))
+  if (auto product = dyn_cast_or_null<MultiplyOp>(op))
+    return rules.ofProduct(product);
+  if (isa_and_nonnull<CollectOp>(op))
     return rules.ofAccumulator(shapeOf(tile)[0], shapeOf(tile)[1]);
   if (auto join = dyn_cast_or_null<JoinOp>(op)) {
     Value first = join.getParts()[0];

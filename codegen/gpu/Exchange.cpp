@@ -38,7 +38,7 @@ Fragment collectFromLanes(Machine &machine, ArrayRef<Value> fragment, const Lane
 } // namespace
 
 Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
-                  Number writer, ArrayRef<Number> reads) {
+                  Number writer, ArrayRef<Number> reads, int64_t run) {
   ImplicitLocOpBuilder &b = machine.b;
   int64_t bytes = std::max(storageBits(element) / 8, 1), window = machine.scratchLimit / bytes;
   Number scratch = machine.scratch(std::min(size, window) * bytes);
@@ -52,14 +52,14 @@ Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> 
       machine.storeShared(addressOf(place), 8 * bytes, pack(b, value, element), writer & inWindow(place));
     machine.barrier();
     Fragment result;
-    for (auto [number, place] : llvm::enumerate(reads)) {
-      Value value = unpack(b, machine.loadShared(addressOf(place), 8 * bytes), element, 1)[0];
-      result.push_back(earlier.empty() ? value : Number(b, earlier[number]).unless(inWindow(place), value));
-    }
+    for (Number place : reads)
+      for (Value value : unpack(b, machine.loadShared(addressOf(place), 8 * bytes * run), element, run))
+        result.push_back(earlier.empty() ? value : Number(b, earlier[result.size()]).unless(inWindow(place), value));
     return result;
   };
-  Fragment result = size <= window ? pass(machine.i32(0), {})
-                                   : emitLoop(b, machine.i32(0), size, window, Fragment(reads.size(), values[0]), pass);
+  Fragment result = size <= window
+                        ? pass(machine.i32(0), {})
+                        : emitLoop(b, machine.i32(0), size, window, Fragment(reads.size() * run, values[0]), pass);
   machine.doneWithScratch();
   return result;
 }
@@ -154,15 +154,21 @@ Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, co
 
   Number part = machine.i32(0);
   int64_t parts = 1, partBits = 0, copyBits = 0;
+  SmallVector<int64_t> laneBits;
+  auto combineLanes = [&](int64_t bit) {
+    for (Value &value : result)
+      value = combine({value, shuffle(machine, value, bit)});
+  };
+  auto numberBy = [&](int64_t bit) { return (machine.thread() & bit).differs(0).resize(32, false); };
   for (int64_t bit = 1; bit < machine.threads; bit *= 2) {
     Layout::Point move = layout.ofThread(bit);
     if (move[op.getAxis()] != 0 && bit >= Layout::kWarpSize) {
-      part = part + (machine.thread() & bit).differs(0).resize(32, false) * parts;
+      part = part + numberBy(bit) * parts;
       parts *= 2;
       partBits |= bit;
     } else if (move[op.getAxis()] != 0) {
-      for (Value &value : result)
-        value = combine({value, shuffle(machine, value, bit)});
+      combineLanes(bit);
+      laneBits.push_back(bit);
     }
     if (collapsed.ofThread(bit) == collapsed.ofThread(0))
       copyBits |= bit;
@@ -170,17 +176,27 @@ Fragment emitReduction(Machine &machine, ReduceOp op, ArrayRef<Value> source, co
   if (parts == 1)
     return result;
 
-  int64_t size = op.getType().getNumElements();
+  // Where each thread would read many parts, the lanes that want the same result share them, and shuffle once more.
+  constexpr int64_t manyReads = 32;
+  laneBits.truncate(std::ssize(result) * parts < manyReads ? 0
+                                                           : std::min<size_t>(laneBits.size(), llvm::Log2_64(parts)));
+  int64_t ownParts = parts >> laneBits.size();
+  Number firstPart = machine.i32(0);
+  for (auto [digit, bit] : llvm::enumerate(laneBits))
+    firstPart = firstPart + numberBy(bit) * (ownParts << digit);
+  // The parts of one result lie side by side, so that a load takes several.
+  int64_t run = storageBits(element) < 32 ? 1 : std::min<int64_t>(ownParts, 128 / storageBits(element));
   SmallVector<Number> writes, reads;
   for (Number place : placesOf(machine, collapsed, shape)) {
-    writes.push_back(place + part * size);
-    for (int64_t each = 0; each < parts; ++each)
-      reads.push_back(place + each * size);
+    writes.push_back(place * parts + part);
+    for (int64_t each = 0; each < ownParts; each += run)
+      reads.push_back(place * parts + firstPart + each);
   }
-  Fragment all = exchange(machine, element, size * parts, result, writes,
-                          (machine.thread() & (copyBits & ~partBits)).equals(0), reads);
+  Fragment all = exchange(machine, element, op.getType().getNumElements() * parts, result, writes,
+                          (machine.thread() & (copyBits & ~partBits)).equals(0), reads, run);
   for (auto [number, value] : llvm::enumerate(result))
-    value = combine(Fragment(ArrayRef(all).slice(number * parts, parts)));
+    value = combine(Fragment(ArrayRef(all).slice(number * ownParts, ownParts)));
+  llvm::for_each(laneBits, combineLanes);
   return result;
 }
 

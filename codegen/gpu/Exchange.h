@@ -6,9 +6,9 @@
 namespace tilec {
 
 /// Writes values to an array of `size` elements on chip, and reads others back. An array that is larger than the
-/// scratch memory passes through it a window at a time.
+/// scratch memory passes through it a window at a time. Each read is of `run` neighbours.
 Fragment exchange(Machine &machine, Type element, int64_t size, ArrayRef<Value> values, ArrayRef<Number> writes,
-                  Number writer, ArrayRef<Number> reads);
+                  Number writer, ArrayRef<Number> reads, int64_t run = 1);
 /// The value of the thread whose lane differs from this one's in the bits of `mask`.
 Value shuffle(Machine &machine, Value value, int64_t mask);
 

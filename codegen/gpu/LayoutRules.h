@@ -14,6 +14,7 @@ public:
 
   /// Where a multiply leaves its result.
   virtual Layout ofAccumulator(int64_t rows, int64_t columns) const = 0;
+  virtual Layout ofProduct(MultiplyOp op) const { return ofAccumulator(shapeOf(op)[0], shapeOf(op)[1]); }
   /// Where it takes a left operand that is in registers.
   virtual Layout ofLeftOperand(MultiplyOp op) const = 0;
   /// That in which a tile goes to a buffer, given the one that it would best have otherwise.

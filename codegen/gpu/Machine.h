@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/common/Number.h"
-#include "dialect/Layout.h"
+#include "dialect/Dialect.h"
 
 namespace tilec {
 
@@ -25,6 +25,7 @@ public:
 
   /// This thread's number in its role, an `i32`.
   virtual Number thread() = 0;
+  virtual bool hasF64() const { return false; }
   virtual Value readSlot(int slot) = 0;
   virtual void barrier() = 0;
   /// The word of the thread whose lane differs from this one's in the bits of `mask`.
@@ -57,6 +58,8 @@ public:
 
   /// A pointwise op's result by the machine's own instructions, or nothing to leave it to the shared rules.
   virtual Fragment nativePointwise(Operation *op, ArrayRef<Fragment> operands) = 0;
+  /// The same for a division of indices.
+  virtual Value nativeDivision(DivideOp, Number, Number) { return nullptr; }
 };
 
 /// `elements` make up 4, 8, 16, 32, 64 or 128 bits.

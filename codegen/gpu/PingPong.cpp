@@ -4,6 +4,7 @@
 #include "codegen/gpu/Passes.h"
 #include "codegen/gpu/Roles.h"
 #include "cost/PlanCount.h"
+#include "passes/analysis/Instructions.h"
 
 namespace tilec {
 namespace {
@@ -42,16 +43,62 @@ Stretch stretchFrom(AwaitOp await) {
   return {};
 }
 
+/// Where the turn is taken. A softmax's search for its peaks leaves the special function unit idle, so it may run
+/// beside the other warpgroup's exponentials.
+Operation *startOfTurn(const Stretch &stretch) {
+  for (Operation *op = stretch.first; op != stretch.last; op = op->getNextNode())
+    if (auto peaks = dyn_cast<ReduceOp>(op); peaks && peaks.getKind() == ReduceKind::Max) {
+      double rest = 0;
+      for (Operation *later = op->getNextNode(); later != stretch.last; later = later->getNextNode())
+        rest += instructionsOf(later);
+      return 2 * rest > stretch.work ? op->getNextNode() : stretch.first;
+    }
+  return stretch.first;
+}
+
+/// Where the multiplies have a role of their own, nothing keeps the warpgroups from sharing the special function unit
+/// and then leaving it idle together. So they take turns at the exponentials that follow a search for peaks.
+void takeTurnsAtExponentials(ReduceOp peaks) {
+  Operation *last = nullptr;
+  for (Operation *op = peaks->getNextNode(); op && isPure(op) && !op->getNumRegions(); op = op->getNextNode())
+    if (isa<UnaryOp>(op) && instructionsOf(op) >= kLeastWork)
+      last = op;
+  if (!last)
+    return;
+  ImplicitLocOpBuilder b(peaks.getLoc(), peaks->getNextNode());
+  TakeTurnOp::create(b);
+  b.setInsertionPointAfter(last);
+  PassTurnOp::create(b);
+}
+
+/// Where each iteration dequantises, multiplies, and then needs the product, the stretch runs round the loop's end. So
+/// it is the multiplies that are done in turn.
+void takeTurnsAtMultiplies(scf::ForOp loop) {
+  auto starts = llvm::to_vector(loop.getOps<StartMultiplyOp>());
+  if (starts.empty() || !isTile(starts.front().getA()) || comesFromProduct(starts.front().getA()))
+    return;
+  auto isPlain = [](Operation &op) { return !isa<WaitOp>(op) && !op.getNumRegions(); };
+  auto awaits = llvm::to_vector(loop.getOps<AwaitOp>());
+  if (awaits.empty() || awaits.back().getToken() != starts.back().getToken() ||
+      llvm::all_of(awaits.back()->getUsers(), llvm::IsaPred<scf::YieldOp>) ||
+      !llvm::all_of(llvm::make_range(starts.front()->getIterator(), starts.back()->getIterator()), isPlain))
+    return;
+  ImplicitLocOpBuilder b(loop.getLoc(), starts.front());
+  TakeTurnOp::create(b);
+  b.setInsertionPointAfter(starts.back());
+  PassTurnOp::create(b);
+}
+
 /// A warpgroup that waits for its turn keeps its slots, so the other must never be waiting for one of those.
-bool hasSpareSlot(const Stretch &stretch) {
+bool hasSpareSlot(const Stretch &stretch, Operation *turn) {
   auto wait = dyn_cast<WaitOp>(stretch.last);
   if (!wait)
     return true;
   int64_t held = 0;
-  for (Operation &op : llvm::make_range(wait->getBlock()->begin(), stretch.first->getIterator()))
+  for (Operation &op : llvm::make_range(wait->getBlock()->begin(), turn->getIterator()))
     held += isa<WaitOp>(op) && op.getOperand(0) == wait.getRing();
   // Those of the iteration before are released on a condition.
-  for (Operation &op : llvm::make_range(stretch.first->getIterator(), wait->getIterator()))
+  for (Operation &op : llvm::make_range(turn->getIterator(), wait->getIterator()))
     if (auto release = dyn_cast<ReleaseOp>(op))
       held += release.getCondition() && release.getRing() == wait.getRing();
   return held < depthOfRing(wait.getRing());
@@ -61,6 +108,12 @@ bool hasSpareSlot(const Stretch &stretch) {
 
 LogicalResult pingPong(KernelOp kernel, const Target &target) {
   for (RoleOp role : rolesOf(kernel, Engine::Compute)) {
+    if (holds<CollectOp>(role) && role.getThreads() == 2 * target.rowMultiple)
+      role.walk([](ReduceOp op) {
+        auto loop = op->getParentOfType<scf::ForOp>();
+        if (op.getKind() == ReduceKind::Max && loop && !loop->hasAttr(kParallelAttr) && !synchronizesRole(loop))
+          takeTurnsAtExponentials(op);
+      });
     if (static_cast<int64_t>(role.getThreads()) != 4 * target.rowMultiple || role.getGroups() > 1)
       continue;
     role.walk([&](scf::ForOp loop) {
@@ -68,10 +121,12 @@ LogicalResult pingPong(KernelOp kernel, const Target &target) {
       for (AwaitOp await : loop.getOps<AwaitOp>())
         if (Stretch stretch = stretchFrom(await); stretch.work > longest.work)
           longest = stretch;
+      if (longest.work < kLeastWork && !synchronizesRole(loop))
+        takeTurnsAtMultiplies(loop);
       // A barrier of both would put them back in step at each iteration.
-      if (longest.work < kLeastWork || synchronizesRole(loop) || !hasSpareSlot(longest))
+      if (longest.work < kLeastWork || synchronizesRole(loop) || !hasSpareSlot(longest, startOfTurn(longest)))
         return;
-      ImplicitLocOpBuilder b(longest.first.getLoc(), longest.first);
+      ImplicitLocOpBuilder b(longest.first.getLoc(), startOfTurn(longest));
       TakeTurnOp::create(b);
       b.setInsertionPointAfter(longest.last);
       PassTurnOp::create(b);

@@ -50,6 +50,16 @@ bool followsMultiply(MaskOp op) {
   return llvm::any_of(sources, llvm::IsaPred<StartMultiplyOp>);
 }
 
+bool emitNativeDivision(Machine &machine, Operation *op, IRMapping &scalars) {
+  auto divide = dyn_cast<DivideOp>(op);
+  Value result = divide ? machine.nativeDivision(divide, {machine.b, scalars.lookup(divide.getLhs())},
+                                                 {machine.b, scalars.lookup(divide.getRhs())})
+                        : Value();
+  if (result)
+    scalars.map(divide.getResult(), result);
+  return result != nullptr;
+}
+
 /// The product that an op is marked to fuse, unless something has come between the two; or null.
 BinaryOp fusedProductOf(BinaryOp op) {
   auto number = op->getAttrOfType<IntegerAttr>(kFusesAttr);
@@ -61,6 +71,8 @@ BinaryOp fusedProductOf(BinaryOp op) {
 
 bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool readOnly) {
   ImplicitLocOpBuilder &b = machine.b;
+  if (emitNativeDivision(machine, op, scalars))
+    return true;
   Value result;
   if (isa<arith::ArithDialect>(op->getDialect())) {
     result = b.clone(*op, scalars)->getResult(0);
@@ -88,7 +100,8 @@ RoleEmitter::RoleEmitter(Machine &machine, RoleOp role, IRMapping scalars)
 void RoleEmitter::emitBlock(Block &block) {
   for (Operation &op : block.without_terminator()) {
     b.setLoc(op.getLoc());
-    if (narrowIndices && narrowIndices->emit(b, &op, scalars))
+    startOp(&op);
+    if (emitNativeDivision(machine, &op, scalars) || (narrowIndices && narrowIndices->emit(b, &op, scalars)))
       continue;
     auto read = dyn_cast<ReadOp>(op);
     if (emitScalarOp(machine, &op, scalars, read && isReadOnly(read.getSource())) || emitTargetOp(&op))
@@ -267,7 +280,7 @@ Fragment RoleEmitter::computePointwise(Operation *op, const Layout &layout) {
       llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) { return broadcastOf(operand, layout); });
   Fragment result = machine.nativePointwise(op, operands);
   if (auto binary = dyn_cast<BinaryOp>(op); binary && result.empty())
-    result = emitUniformDivision(b, binary, operands[0], operands[1]);
+    result = emitUniformDivision(b, binary, operands[0], operands[1], machine.hasF64());
   if (auto binary = dyn_cast<BinaryOp>(op); binary && result.empty())
     result = emitOnAlignedRuns(b, binary, operands[0], operands[1]);
   // Broadcasts and block scales put one value in many registers.

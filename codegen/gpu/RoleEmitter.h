@@ -18,6 +18,7 @@ public:
 protected:
   /// Returns whether it wrote the op. It is asked of every op but those on indices.
   virtual bool emitTargetOp(Operation *op) = 0;
+  virtual void startOp(Operation *) {}
   /// Called at the top of each loop's body.
   virtual void startIteration(scf::ForOp) {}
 

@@ -64,6 +64,28 @@ void await(ImplicitLocOpBuilder &b, Value token, ArrayRef<Value> results) {
     result.replaceAllUsesExcept(ready, op);
 }
 
+/// Whether a product is at most scaled before it is reduced. Work on the way to that would be started by the assembler
+/// while an earlier multiply still holds its operand's registers, and it serialises the multiplies if those run out.
+bool isSoonReduced(AwaitOp await) {
+  int64_t steps = 0;
+  Operation *op = await->getNextNode();
+  for (; op && !isa<ReduceOp>(op); op = op->getNextNode())
+    steps += llvm::count_if(op->getResults(), [&](Value result) {
+      return await->getNumResults() > 0 && result.getType() == await->getResult(0).getType();
+    });
+  return op && steps <= 1;
+}
+
+/// Whether large tiles that a loop does not carry are live across it.
+bool keepsOtherTiles(RoleOp role, scf::ForOp loop) {
+  constexpr int64_t fewRegisters = 16;
+  int64_t live = 0;
+  registerPressure().measure(*role.getBody(), [&](Operation *op, int64_t used) {
+    live = op == loop.getBody()->getTerminator() ? used : live;
+  });
+  return live > llvm::sum_of(llvm::map_range(loop.getResults(), registersOf), fewRegisters);
+}
+
 class BlockScheduler {
 public:
   BlockScheduler(RoleOp role, Block &block) : role(role), block(&block) {}
@@ -226,27 +248,36 @@ private:
       return nullptr;
     SmallVector<BlockArgument> carried = carriedResults();
     DenseMap<Value, int64_t> taken;
-    Operation *afterStart = nullptr;
+    Operation *lastStart = nullptr;
     auto isRead = [](Value result) {
       return llvm::any_of(result.getUsers(), [&](Operation *user) { return needsReady(user, result); });
     };
-    // The assembler serialises a multiply whose result is read in the next iteration, while others are running.
-    if (llvm::any_of(carried, isRead))
-      return nullptr;
-    // So it does if two sums and their operands are still in use when a third multiply starts.
+    // The assembler serialises the multiplies if two sums and their operands are still in use when a third multiply
+    // starts.
     if (carried.size() > 1 && llvm::any_of(running, [](StartMultiplyOp start) { return isTile(start.getA()); }) &&
         llvm::sum_of(llvm::map_range(carried, registersOf), int64_t{0}) >= kManyCarriedRegisters)
       return nullptr;
+    // So it does if a result is read in the next iteration while others are running. That is awaited along with them.
+    bool awaitsAll = llvm::any_of(carried, isRead);
+    if (awaitsAll && keepsOtherTiles(role, cast<scf::ForOp>(block->getParentOp())))
+      return nullptr;
     for (Operation &op : block->without_terminator()) {
+      if (awaitsAll && lastStart && isa<AwaitOp>(op))
+        return cast<AwaitOp>(op).getToken().getDefiningOp() == lastStart && isSoonReduced(cast<AwaitOp>(op))
+                   ? op.getNextNode()
+                   : nullptr;
+      if (awaitsAll &&
+          llvm::any_of(carried, [&](Value result) { return llvm::is_contained(op.getOperands(), result); }))
+        return nullptr;
       Value ring = isa<WaitOp, ReleaseOp>(op) ? op.getOperand(0) : Value();
       bool needsSlot =
           ring && deferredOn(ring) > 0 && (isa<ReleaseOp>(op) || deferredOn(ring) + taken[ring]++ >= depthOfRing(ring));
       if (isa<AwaitOp>(op) || needsAllDone(&op) || needsSlot || !hasRoomForRunning(&op))
         break;
       if (isa<StartMultiplyOp>(op))
-        afterStart = op.getNextNode();
+        lastStart = &op;
     }
-    return afterStart;
+    return lastStart && !awaitsAll ? lastStart->getNextNode() : nullptr;
   }
 
   void awaitInNextIteration(Operation *place) {

@@ -44,8 +44,8 @@ struct Piece {
     Operation *op = tile.getDefiningOp();
     Value piece;
     if (auto fetch = dyn_cast_or_null<FetchOp>(op);
-        fetch && fetch.getBuffer().getType().getSize(axis) == shapeOf(tile)[axis]) {
-      piece = FetchOp::create(b, op->getLoc(), typeIn(tile), ofBuffer(b, fetch.getBuffer()));
+        fetch && !fetch.getShift() && fetch.getBuffer().getType().getSize(axis) == shapeOf(tile)[axis]) {
+      piece = FetchOp::create(b, op->getLoc(), typeIn(tile), ofBuffer(b, fetch.getBuffer()), nullptr);
     } else if (op && op->hasTrait<Pointwise>() && op->getBlock() == b.getBlock()) {
       auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) { return recomputed(b, each, known); });
       Operation *copy = b.clone(*op);

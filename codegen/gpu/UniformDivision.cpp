@@ -50,9 +50,19 @@ Fragment divideIntegers(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> di
   return results;
 }
 
+/// Exact for any operands, with no branch for each, over which the assembler is slow. A remainder that is NaN comes
+/// from an infinity or a zero, for which the product is right already.
+Fragment divideInF64(ImplicitLocOpBuilder &b, ArrayRef<Value> dividends, Number divisor) {
+  Number by = divisor.toF64(), reciprocal = by.like(1.0) / by;
+  return llvm::map_to_vector<6>(dividends, [&](Value dividend) -> Value {
+    Number x = Number(b, dividend).toF64(), estimate = x * reciprocal, rest = (-estimate).fma(by, x);
+    return estimate.unless(rest.abs() > 0.0, rest.fma(reciprocal, estimate)).toF32();
+  });
+}
+
 /// The product with a rounded reciprocal, corrected once by its exact remainder, is the correctly rounded quotient.
 /// That holds while nothing overflows or underflows, and keeps the sign of a zero if the divisor is positive.
-Fragment divideFloats(ImplicitLocOpBuilder &b, ArrayRef<Value> dividends, Number divisor) {
+Fragment divideFloats(ImplicitLocOpBuilder &b, ArrayRef<Value> dividends, Number divisor, bool usesF64) {
   auto codeOfPower = [](int64_t exponent) { return (127 + exponent) << 24; };
   // Without its sign, a code is ordered as the magnitude is. Taking 1 from it sends that of a zero to the top.
   Number least = divisor.bits().like(-1), greatest = least.like(0);
@@ -73,15 +83,15 @@ Fragment divideFloats(ImplicitLocOpBuilder &b, ArrayRef<Value> dividends, Number
                          return (-estimate.fma(divisor, -Number(b, dividend))).fma(reciprocal, estimate);
                        }));
   b.setInsertionPointToEnd(branch.elseBlock());
-  scf::YieldOp::create(
-      b, llvm::map_to_vector(dividends, [&](Value dividend) -> Value { return Number(b, dividend) / divisor; }));
+  auto divide = [&](Value dividend) -> Value { return Number(b, dividend) / divisor; };
+  scf::YieldOp::create(b, usesF64 ? divideInF64(b, dividends, divisor) : llvm::map_to_vector<6>(dividends, divide));
   return Fragment(branch.getResults());
 }
 
 } // namespace
 
-Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends,
-                             ArrayRef<Value> divisors) {
+Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends, ArrayRef<Value> divisors,
+                             bool hasF64) {
   if (isIntegerDivision(op) && storageBits(elementOf(op)) >= 32 && op.getRhs().getType().getNumElements() == 1)
     return divideIntegers(b, op, dividends, divisors[0]);
   if (op.getKind() != BinaryKind::Div || !elementOf(op).isF32())
@@ -99,7 +109,8 @@ Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Valu
     for (size_t first = 0; first < all.size(); first += mostAtOnce) {
       ArrayRef<size_t> numbers = ArrayRef(all).drop_front(first).take_front(mostAtOnce);
       Fragment own = llvm::map_to_vector<6>(numbers, [&](size_t number) { return dividends[number]; });
-      for (auto [number, quotient] : llvm::zip(numbers, divideFloats(b, own, {b, divisor})))
+      for (auto [number, quotient] :
+           llvm::zip(numbers, divideFloats(b, own, {b, divisor}, hasF64 && comesFromProduct(op.getLhs()))))
         results[number] = quotient;
     }
   return results;

@@ -8,6 +8,7 @@ namespace tilec {
 
 /// The result of a `tile.binary` that divides or gives remainders, from its operands' elements. Nothing for any other
 /// op, or if too few elements have the same divisor.
-Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends, ArrayRef<Value> divisors);
+Fragment emitUniformDivision(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> dividends, ArrayRef<Value> divisors,
+                             bool hasF64);
 
 } // namespace tilec

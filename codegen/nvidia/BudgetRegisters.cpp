@@ -40,7 +40,7 @@ int64_t operandRegistersOf(RoleOp consumer) {
       operand = std::max(operand, registersOf(op.getA()));
   });
   // A sum that is added to another comes out of tensor memory in parts, of which the largest needs twice this.
-  consumer.walk([&](CollectOp op) { operand = std::max<int64_t>(operand, op.getAddend() ? 16 : 0); });
+  consumer.walk([&](CollectOp op) { operand = std::max<int64_t>(operand, op.getAddend() ? 20 : 0); });
   return operand;
 }
 

@@ -24,12 +24,14 @@ Consumer::Consumer(PtxMachine &machine, RoleOp role, IRMapping scalars)
     dealtAhead = gpu.variable(gpu.group());
   // The second warpgroup gives the first its first turn, and so the first has one left over at the end.
   if (takesTurns)
-    emitIf(b, gpu.warpgroup().equals(1), [&] { exchangeTurn(/*passes=*/true); });
+    emitIf(b, gpu.warpgroup().equals(1), [&] { passTurn(); });
 }
 
 void Consumer::finish() {
+  // The next launch waits only for this one, so this must not end before the last.
+  earlierLaunch.await();
   if (takesTurns)
-    emitIf(b, gpu.warpgroup().equals(0), [&] { exchangeTurn(/*passes=*/false); });
+    emitIf(b, gpu.warpgroup().equals(0), [&] { takeTurn(/*isAmidArithmetic=*/false); });
   if (engine)
     engine->finish();
   // Shared memory must outlive the copies that read it.
@@ -75,7 +77,8 @@ bool Consumer::emitTargetOp(Operation *op) {
                     await.getResults());
       })
       .Case([&](PinOp pin) { passThrough("", pin.getSource(), pin.getResult()); })
-      .Case<TakeTurnOp, PassTurnOp>([&](auto) { exchangeTurn(isa<PassTurnOp>(op)); })
+      .Case([&](TakeTurnOp) { takeTurn(/*isAmidArithmetic=*/!isa<AwaitOp, StartMultiplyOp>(op->getNextNode())); })
+      .Case([&](PassTurnOp) { passTurn(); })
       .Case([&](GroupOp group) { scalars.map(group.getResult(), gpu.group().resize(64, false).get()); })
       .Case([&](DealOp iterations) { deal(iterations); })
       .Case([&](SumGroupsOp sum) { sumGroups(sum); })
@@ -138,9 +141,15 @@ void Consumer::release(ReleaseOp op) {
 void Consumer::fetch(FetchOp op) {
   BufferType type = op.getBuffer().getType();
   BufferPart part(op.getBuffer());
+  SharedMatrix matrix(part.whole.getType());
+  // Lines of 16 bytes are not swizzled.
+  Number address = addressOf(op.getBuffer());
+  if (op.getShift())
+    address = address + scalar(op.getShift()).resize(32) * (matrix.bits / 8);
+  int64_t longestRead = op.getShift() ? type.getSize(matrix.contiguousAxis) : matrix.pieceElements();
   define(op,
-         readShared(gpu, SharedMatrix(part.whole.getType()), addressOf(op.getBuffer()), type.getElementType(),
-                    layoutOf(op), {shapeOf(op)[0] / type.getRows(), shapeOf(op)[1] / type.getColumns()}, part.offsets));
+         readShared(gpu, matrix, address, type.getElementType(), layoutOf(op),
+                    {shapeOf(op)[0] / type.getRows(), shapeOf(op)[1] / type.getColumns()}, part.offsets, longestRead));
 }
 
 void Consumer::write(WriteOp op) {

@@ -52,8 +52,6 @@ public:
       initializeBarriers(all);
     if (chip.launchesEarly && !isLast)
       NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
-    if (entry.plan.startsEarly)
-      NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
     if (runsAhead())
       emitIf(b, all.warp() < block.consumerThreads() / Layout::kWarpSize, [&] { compute(); }, [&] { runAhead(all); });
     else
@@ -63,6 +61,7 @@ public:
       freeTensorMemory(all, launch, [&] { meet(all); });
     else if (entry.plan.clusterSize > 1 && block.producer)
       meet(all);
+    prefetchTensorMaps(all);
     close();
     entry.plan.report.memories = {{"shared", entry.plan.sharedBytes}};
     if (chip.hasTensorMemory())
@@ -211,18 +210,30 @@ private:
     gpu.execute("cp.async.wait_all;");
   }
 
+  /// The first copy through a map would otherwise have to wait for that to come from memory.
+  void prefetchTensorMaps(PtxMachine &all) {
+    if (entry.plan.tensorMaps.empty())
+      return;
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfterValue(entry.thread);
+    emitIf(b, Number(b, entry.thread).equals(block.threads() - 1), [&] {
+      for (Value map : entry.function.front().getArguments().drop_front())
+        all.execute("prefetch.tensormap [$0];", LLVM::PtrToIntOp::create(b, b.getI64Type(), map).getResult());
+    });
+  }
+
   void close() {
     LLVM::ReturnOp::create(b, ValueRange());
-    if (entry.plan.buffers.empty()) // A parameter cannot be empty.
-      entry.plan.buffers.push_back(0);
+    if (entry.plan.values.empty()) // A parameter cannot be empty.
+      entry.plan.values.emplace_back();
     // Before PTX 8.1, parameters had 4 KiB. A tensor map may need padding to its alignment.
-    if (8 * entry.plan.buffers.size() + 128 * entry.plan.tensorMaps.size() + 64 > 4096)
+    if (8 * entry.plan.values.size() + 128 * entry.plan.tensorMaps.size() + 64 > 4096)
       entry.ptxVersion = std::max(entry.ptxVersion, 81);
     LLVM::LLVMFuncOp function = entry.function;
     function.setFunctionType(LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
                                                          SmallVector<Type>(function.front().getArgumentTypes())));
     for (unsigned i = 0; i < function.getNumArguments(); ++i) {
-      Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), i == 0 ? 8 * entry.plan.buffers.size() : 128);
+      Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), i == 0 ? 8 * entry.plan.values.size() : 128);
       function.setArgAttr(i, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes));
       function.setArgAttr(i, LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(i == 0 ? 8 : 64));
       function.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr());

@@ -4,13 +4,20 @@
 namespace tilec::ptx {
 
 /// Each warpgroup has a named barrier, at which it waits and the other arrives.
-void Consumer::exchangeTurn(bool passes) {
-  constexpr int firstBarrier = 12;
-  Value barrier = gpu.warpgroup() ^ (firstBarrier + passes), threads = gpu.i32(gpu.threads);
-  if (passes)
-    NVVM::BarrierArriveOp::create(b, barrier, threads);
+constexpr int kFirstTurnBarrier = 12;
+
+void Consumer::takeTurn(bool isAmidArithmetic) {
+  Value barrier = gpu.warpgroup() ^ kFirstTurnBarrier, threads = gpu.i32(gpu.threads);
+  // The assembler moves arithmetic across a barrier, but not across a loop, even one that never repeats.
+  if (isAmidArithmetic)
+    gpu.execute("{\n.reg .pred again;\nretry:\nbar.sync $0, $1;\nsetp.eq.u32 again, $0, 0;\n@again bra retry;\n}",
+                {barrier, threads});
   else
     NVVM::BarrierOp::create(b, Type(), barrier, threads, nullptr, nullptr);
+}
+
+void Consumer::passTurn() {
+  NVVM::BarrierArriveOp::create(b, gpu.warpgroup() ^ (kFirstTurnBarrier + 1), gpu.i32(gpu.threads));
 }
 
 void Consumer::deal(DealOp op) {

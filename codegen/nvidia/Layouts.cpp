@@ -24,6 +24,25 @@ std::pair<int64_t, int64_t> plainRunOf(CopyOp op) {
   return {fast, std::clamp<int64_t>(vectorRunOf(access, true), matrix.bits == 4 ? 2 : 1, 8)};
 }
 
+/// Whether the left operand is made of bytes that lie in their buffer with its rows side by side.
+bool transposesBytes(MultiplyOp op) {
+  Operation *source = isTile(op.getA()) ? op.getA().getDefiningOp() : nullptr;
+  while (isa_and_present<CastOp, MaskOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  auto fetch = dyn_cast_or_null<FetchOp>(source);
+  return fetch && !fetch.getShift() && storageBits(elementOf(fetch)) == 8 &&
+         fetch.getBuffer().getType().getContiguousAxis() == op.getATrans();
+}
+
+/// A multiply does not care which row is which. If a thread's two are neighbours, and not 8 apart, `ldmatrix` can
+/// transpose them as one element of 16 bits.
+Layout withRowsPaired(const Layout &layout) {
+  std::vector<Layout::Digit> registers = layout.registerDigits(), threads = layout.threadDigits();
+  registers[1].stride = 1;
+  threads[1].stride = 2;
+  return {2, registers, threads};
+}
+
 } // namespace
 
 PtxLayouts::PtxLayouts(RoleOp role, const Target &target)
@@ -73,11 +92,18 @@ Layout PtxLayouts::ofAccumulator(int64_t rows, int64_t columns) const {
           {{4, 1, 2}, {8, 0, 1}, {across, 1, side}, {down, 0, side}}};
 }
 
+Layout PtxLayouts::ofProduct(MultiplyOp op) const {
+  Layout layout = ofAccumulator(shapeOf(op)[0], shapeOf(op)[1]);
+  return !multipliesByWarps && transposesBytes(op) ? withRowsPaired(layout) : layout;
+}
+
 /// An accumulator's layout is also that of a left operand of 16 bits.
 Layout PtxLayouts::ofLeftOperand(MultiplyOp op) const {
   int64_t depthAxis = op.getATrans() ? 0 : 1;
   int64_t depth = shapeOf(op.getA())[depthAxis];
   Layout layout = byWholeRows(shapeOf(op)[0], depth, false);
+  if (!multipliesByWarps && transposesBytes(op))
+    layout = withRowsPaired(layout);
   if (multipliesByWarps && !comesFromProduct(op.getA()) && depth % (4 * kLongRun) == 0 &&
       op.getB().getType().getContiguousAxis() == op.getBTrans()) {
     std::vector<Layout::Digit> lanes = layout.threadDigits();

@@ -18,6 +18,7 @@ public:
   PtxLayouts(RoleOp role, const Target &target);
 
   Layout ofAccumulator(int64_t rows, int64_t columns) const override;
+  Layout ofProduct(MultiplyOp op) const override;
   Layout ofLeftOperand(MultiplyOp op) const override;
   Layout ofWrite(WriteOp op, const Layout &natural, bool isAnchored) const override;
   bool spreadsLoad(LoadOp op, const Layout &wanted) const override;

@@ -102,6 +102,21 @@ Value PtxMachine::decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool i
   return applyToPair("mul", to, codes, twice(to.isF16() ? 0x7400 : 0x7E80));
 }
 
+/// The code stays where it is in its word, under an exponent at which its last bit counts 1.
+Value PtxMachine::widenNibble(Value code, bool isBiased) {
+  constexpr int64_t mantissaBits = 23, highestPlace = 16;
+  auto [origin, place] = originOf(code);
+  Number word = Number(b, origin).resize(32, /*isSigned=*/false);
+  if (place > highestPlace) {
+    word = word >> highestPlace;
+    place -= highestPlace;
+  }
+  int64_t zero = (127 + mantissaBits - place) << mantissaBits, eight = zero | 8 << place;
+  Value biased = evaluate(fmt::format("lop3.b32 $0, $1, {0}, $2, 0x6A;", 15 << place),
+                          {word, i32(isBiased ? zero : eight)}, b.getI32Type())[0]; // a & b ^ c
+  return Number(b, biased).asF32() - i32(eight).asF32();
+}
+
 Fragment PtxMachine::nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Value> rhs) {
   Type element = elementOf(op);
   if (storageBits(element) != 16 || lhs.size() % 2 != 0 ||
@@ -139,9 +154,12 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
       result.append(unpack(b, decodeNibbles(pair, from, to), to, 2));
     } else if (std::array codes{biasedNibbleOf(pair[0]), biasedNibbleOf(pair[1])};
                from.isSignlessInteger(8) && isWideFloat(to) && codes[0] && codes[1]) {
-      Type half = to.isF16() ? to : b.getBF16Type();
-      for (Value value : unpack(b, decodeNibbles(codes, b.getI4Type(), half, /*isBiased=*/true), half, 2))
-        result.push_back(emitCast(b, value, half, to));
+      if (to.isF32())
+        result.append({widenNibble(codes[0], /*isBiased=*/true), widenNibble(codes[1], /*isBiased=*/true)});
+      else
+        result.append(unpack(b, decodeNibbles(codes, b.getI4Type(), to, /*isBiased=*/true), to, 2));
+    } else if (from.isSignlessInteger(4) && to.isF32()) {
+      result.append({widenNibble(pair[0], /*isBiased=*/false), widenNibble(pair[1], /*isBiased=*/false)});
     } else if (nameOf(from) && isWideFloat(to)) {
       auto halves =
           evaluate(fmt::format("cvt.rn.f16x2.{0} $0, $1;", nameOf(from)), pack(b, pair, from), b.getI32Type());

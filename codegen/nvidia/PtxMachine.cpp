@@ -84,8 +84,12 @@ std::string operandList(size_t first, size_t count) {
 }
 
 Value Entry::addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map) {
-  plan.tensorMaps.push_back(std::move(map));
-  Value parameter = function.front().addArgument(LLVM::LLVMPointerType::get(b.getContext()), b.getLoc());
+  size_t number = llvm::find(plan.tensorMaps, map) - plan.tensorMaps.begin();
+  if (number == plan.tensorMaps.size()) {
+    plan.tensorMaps.push_back(std::move(map));
+    function.front().addArgument(LLVM::LLVMPointerType::get(b.getContext()), b.getLoc());
+  }
+  Value parameter = function.front().getArgument(1 + number);
   return LLVM::PtrToIntOp::create(b, b.getI64Type(), parameter);
 }
 
@@ -168,15 +172,19 @@ void PtxMachine::awaitStoresRead(int pending) { NVVM::CpAsyncBulkWaitGroupOp::cr
 
 Value PtxMachine::readSlot(int slot) {
   Value &value = entry.slots[slot];
-  if (!value) {
+  return value = value ? value : fromHost({tile::core::Expr::slot(slot)}).get();
+}
+
+Number PtxMachine::fromHost(const tile::core::HostValue &value) {
+  auto place = static_cast<int32_t>(llvm::find(entry.plan.values, value) - entry.plan.values.begin());
+  if (place == std::ssize(entry.plan.values)) {
+    entry.plan.values.push_back(value);
     auto top = ImplicitLocOpBuilder::atBlockBegin(entry.function.getLoc(), &entry.function.front());
-    Value frame = entry.function.front().getArgument(0);
-    auto place = static_cast<int32_t>(entry.plan.buffers.size());
-    entry.plan.buffers.push_back(slot);
-    Value address = LLVM::GEPOp::create(top, frame.getType(), b.getI64Type(), frame, ArrayRef<LLVM::GEPArg>{place});
-    value = LLVM::LoadOp::create(top, b.getI64Type(), address, 8);
+    Value all = entry.function.front().getArgument(0);
+    Value address = LLVM::GEPOp::create(top, all.getType(), b.getI64Type(), all, ArrayRef<LLVM::GEPArg>{place});
+    entry.values.push_back(LLVM::LoadOp::create(top, b.getI64Type(), address, 8));
   }
-  return value;
+  return {b, entry.values[place]};
 }
 
 Value PtxMachine::ownBarrier() { return groups == 1 ? i32(barrierId) : group() + kFirstGroupBarrier; }

@@ -16,6 +16,8 @@ struct Entry {
   /// Values at the top of the function.
   Value thread, shared, clusterRank, tensorMemory;
   DenseMap<int, Value> slots;
+  /// Those of the plan.
+  SmallVector<Value> values;
   /// The most that has been asked for.
   int64_t scratchBytes = 0;
   /// Whether a TMA store may still be reading the scratch memory.
@@ -23,7 +25,7 @@ struct Entry {
   /// The least version of PTX that has its instructions, where that may be above the target's; 81 for 8.1.
   int ptxVersion = 0;
 
-  /// Adds a parameter, and gives its address.
+  /// Gives the address of the parameter that holds it.
   Value addTensorMap(ImplicitLocOpBuilder &b, tile::core::TensorMap map);
 };
 
@@ -82,7 +84,9 @@ public:
   }
 
   Number thread() override { return {b, ownThread}; }
+  bool hasF64() const override { return true; }
   Value readSlot(int slot) override;
+  Value nativeDivision(DivideOp op, Number lhs, Number rhs) override;
   void barrier() override;
   Value shuffleXor(Value word, int64_t mask) override;
   Value shuffleFrom(Value word, Value lane) override;
@@ -112,6 +116,10 @@ private:
   /// From two 4-bit codes.
   Value decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool isBiased = false);
 
+  /// f32, from an `i4`.
+  Value widenNibble(Value code, bool isBiased);
+
+  Number fromHost(const tile::core::HostValue &value);
   Value ownBarrier();
 
   static constexpr int kFirstGroupBarrier = 8;

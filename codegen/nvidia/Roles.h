@@ -3,6 +3,7 @@
 
 #include "codegen/gpu/RoleEmitter.h"
 #include "codegen/nvidia/Copies.h"
+#include "codegen/nvidia/EarlierLaunch.h"
 #include "codegen/nvidia/SharedMatrix.h"
 #include "codegen/nvidia/Tcgen05.h"
 #include "dialect/Target.h"
@@ -13,10 +14,11 @@ namespace tilec::ptx {
 class PtxRole : public RoleEmitter {
 protected:
   PtxRole(PtxMachine &machine, RoleOp role, IRMapping scalars)
-      : RoleEmitter(machine, role, std::move(scalars)), gpu(machine) {
+      : RoleEmitter(machine, role, std::move(scalars)), gpu(machine), earlierLaunch(machine, role) {
     narrowIndices.emplace();
   }
 
+  void startOp(Operation *op) override { earlierLaunch.awaitBefore(op); }
   void startIteration(scf::ForOp loop) override {
     // LLVM would carry a 64-bit counter for each multiple of the index, which Blackwell's roles have no room for.
     if (Value index = loop.getInductionVar(); gpu.entry.tensorMemory)
@@ -25,6 +27,7 @@ protected:
   LaunchOp launch() { return cast<LaunchOp>(role->getParentOp()); }
 
   PtxMachine &gpu;
+  EarlierLaunch earlierLaunch;
 };
 
 /// A role that fills rings from tensors.
@@ -78,14 +81,17 @@ class MatrixRole final : public RoleEmitter {
 public:
   MatrixRole(PtxMachine &machine, RoleOp role, IRMapping scalars)
       : RoleEmitter(machine, role, std::move(scalars)),
-        engine(machine, cast<LaunchOp>(role->getParentOp()), this->scalars, /*hasOwnThread=*/true) {}
+        engine(machine, cast<LaunchOp>(role->getParentOp()), this->scalars, /*hasOwnThread=*/true),
+        earlierLaunch(machine, role) {}
 
   void finish() { engine.finish(); }
 
 private:
+  void startOp(Operation *op) override { earlierLaunch.awaitBefore(op); }
   bool emitTargetOp(Operation *op) override { return engine.emit(op); }
 
   MatrixEngine engine;
+  EarlierLaunch earlierLaunch;
 };
 
 /// It is its own producer where the launch has no other.
@@ -110,7 +116,8 @@ private:
   bool emitOnOwnRing(Operation *op);
   void startDelayed();
   // Groups.cpp
-  void exchangeTurn(bool passes);
+  void takeTurn(bool isAmidArithmetic);
+  void passTurn();
   void deal(DealOp op);
   void sumGroups(SumGroupsOp op);
   void arrive(ArriveOp op);

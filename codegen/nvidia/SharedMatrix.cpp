@@ -71,14 +71,43 @@ void writeScales(Machine &machine, BufferType type, Number address, const Layout
   }
 }
 
-Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
-                    ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets) {
+/// By `ldmatrix`, if each thread wants two bytes from each of two lines, as that gives them. Otherwise nothing.
+static Fragment readTransposedBytes(PtxMachine &gpu, const SharedMatrix &matrix, Number address, Type element,
+                                    const Layout &layout, ArrayRef<int64_t> offsets) {
+  using Digit = Layout::Digit;
+  constexpr int64_t matrices = 4, ofLoad = 4 * matrices;
+  int64_t along = matrix.contiguousAxis, down = 1 - along;
+  ArrayRef<Digit> registers = layout.registerDigits(), threads = layout.threadDigits();
+  if (matrix.paddedBits != 8 || matrix.isPadded() || registers.size() != 3 || threads.size() < 2 ||
+      registers.take_front(2) != ArrayRef{Digit{2, down, 1}, Digit{2, along, 1}} ||
+      threads.take_front(2) != ArrayRef{Digit{4, down, 2}, Digit{8, along, 2}} ||
+      registers[2] != Digit{registers[2].size / matrices * matrices, down, 8})
+    return {};
+  std::vector<Digit> byLines{{Layout::kWarpSize, down, 1}};
+  llvm::append_range(byLines, threads.drop_front(2));
+  SmallVector<Number> origin = threadCoordinates(gpu, Layout(2, {}, byLines));
+  Fragment fragment;
+  for (int64_t first = 0; first < layout.registerCount(); first += ofLoad) {
+    Layout::Point point = layout.ofRegister(first);
+    Number at =
+        addressIn(matrix, address, origin, {point[0] + offsets[0], point[1] + offsets[1]}, matrix.slabElements());
+    for (Value word : gpu.loadMatrices(at, /*transposes=*/true))
+      fragment.append(unpack(gpu.b, gpu.evaluate("prmt.b32 $0, $1, 0, 0x3120;", word, word.getType()), element, 4));
+  }
+  return fragment;
+}
+
+Fragment readShared(PtxMachine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
+                    ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets, int64_t longestRead) {
+  if (repeats[0] * repeats[1] == 1)
+    if (Fragment bytes = readTransposedBytes(machine, matrix, address, element, layout, offsets); !bytes.empty())
+      return bytes;
   SmallVector<Number> thread = threadCoordinates(machine, layout);
   Layout::Point last = layout.ofThread(machine.threads - 1);
   int64_t along = matrix.contiguousAxis;
-  int64_t run = repeats[along] > 1 ? 1 : std::min(layout.runAlong(along), 128 / matrix.bits);
+  int64_t run = repeats[along] > 1 ? 1 : std::min(layout.runAlong(along), longestRead);
   // Where all threads want the same place in their lines, as with block scales, one load serves many places.
-  int64_t piece = repeats[along] > last[along] && repeats[along] > 1 ? 128 / matrix.bits : 1;
+  int64_t piece = repeats[along] > last[along] && repeats[along] > 1 ? longestRead : 1;
   std::map<std::pair<Layout::Point, Layout::Point>, Fragment> loaded;
   Fragment fragment;
   while (std::ssize(fragment) < layout.registerCount()) {

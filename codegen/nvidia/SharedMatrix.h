@@ -47,8 +47,8 @@ void writeShared(Machine &machine, const SharedMatrix &matrix, Number address, T
 void writeScales(Machine &machine, BufferType type, Number address, const Layout &layout, ArrayRef<Value> fragment);
 
 /// Reads a thread's elements. Each element of the matrix stands for `repeats` of the tile along an axis, and
-/// the tile starts at `offsets` in the matrix.
-Fragment readShared(Machine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
-                    ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets);
+/// the tile starts at `offsets` in the matrix. `longestRead` is in elements.
+Fragment readShared(PtxMachine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
+                    ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets, int64_t longestRead);
 
 } // namespace tilec::ptx

@@ -30,6 +30,8 @@ void addMargins(Idle &idle, Value extent, int64_t size) {
   if (auto least = extent.getDefiningOp<arith::MinSIOp>()) {
     for (Value operand : least->getOperands())
       addMargins(idle, operand, size);
+  } else if (auto most = extent.getDefiningOp<arith::MaxSIOp>(); most && isZeroInteger(most.getRhs())) {
+    addMargins(idle, most.getLhs(), size);
   } else if (getConstantIntValue(extent).value_or(0) < size) {
     idle.margins.push_back(exactFormOf(extent) - size);
   }
@@ -122,8 +124,9 @@ class Splitter {
 public:
   Splitter(KernelOp kernel, scf::ForOp loop) : indices(kernel), loop(loop), index(loop.getInductionVar()) {}
 
-  /// Gives the loop that goes without them, which may be the same one.
-  scf::ForOp run(std::vector<Idle> idle) {
+  /// Gives the loop that goes without them, which may be the same one. With `sharesEnds`, one copy of the loop serves
+  /// both before and after that.
+  scf::ForOp run(std::vector<Idle> idle, bool sharesEnds = false) {
     llvm::erase_if(idle, [&](const Idle &each) {
       return !llvm::all_of(each.margins, [&](const Linear &margin) { return canCount(margin); });
     });
@@ -154,10 +157,15 @@ public:
       loop.getInitArgsMutable().assign(earlier.getResults());
     };
     IRMapping leading, quick;
-    if (from != zero)
-      splitOffUpTo(indices.min(from, to), leading);
-    if (!runsToTheEnd)
-      splitOffUpTo(to, quick);
+    if (sharesEnds && from != zero && !runsToTheEnd) {
+      auto at = [&](Value iterations) { return indices.add(first, indices.mul(iterations, step)); };
+      runInTwoRounds(at(indices.min(from, to)), at(to), quick);
+    } else {
+      if (from != zero)
+        splitOffUpTo(indices.min(from, to), leading);
+      if (!runsToTheEnd)
+        splitOffUpTo(to, quick);
+    }
     for (const Idle &each : llvm::reverse(idle)) {
       Value tile = quick.lookupOrDefault(each.op->getResult(0));
       if (each.axis >= 0)
@@ -169,6 +177,26 @@ public:
   }
 
 private:
+  /// The first round runs up to `from` with masks, and on to `to` without. The second runs the rest with masks.
+  void runInTwoRounds(Value from, Value to, IRMapping &quick) {
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    Value one = indices.constant(1);
+    auto rounds = scf::ForOp::create(b, indices.constant(0), indices.constant(2), one, loop.getInitArgs());
+    rounds->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
+    loop->replaceAllUsesWith(rounds.getResults());
+    loop->moveBefore(rounds.getBody(), rounds.getBody()->end());
+    b.setInsertionPointAfter(loop);
+    auto middle = cast<scf::ForOp>(b.clone(*loop, quick));
+    scf::YieldOp::create(b, middle.getResults());
+    Value isFirst = indices.less(rounds.getInductionVar(), one);
+    loop.getInitArgsMutable().assign(rounds.getRegionIterArgs());
+    loop.setLowerBound(indices.select(isFirst, loop.getLowerBound(), to));
+    loop.setUpperBound(indices.select(isFirst, from, loop.getUpperBound()));
+    middle.getInitArgsMutable().assign(loop.getResults());
+    middle.setLowerBound(from);
+    middle.setUpperBound(indices.select(isFirst, to, from));
+  }
+
   bool canCount(const Linear &margin) {
     auto isSmall = [](Wide value) { return value > -(1LL << 31) && value < (1LL << 31); };
     Linear atFirst = margin.substitute(index, exactFormOf(loop.getLowerBound()));
@@ -212,6 +240,10 @@ private:
   scf::ForOp loop;
   Value index;
 };
+
+bool chainsMatmuls(scf::ForOp loop) {
+  return llvm::any_of(loop.getOps<MatmulOp>(), [](MatmulOp op) { return comesFromProduct(op.getA()); });
+}
 
 bool canSplit(scf::ForOp loop) {
   // Counting iterations multiplies by the step, which must not wrap.
@@ -265,13 +297,13 @@ LogicalResult splitMaskedLoops(KernelOp kernel, const Target &target) {
   else
     kernel.walk([&](scf::ForOp loop) {
       // A skewed loop would drain at each cut, so its masks are skipped by a branch instead.
-      bool isSkewed = target.sumBytes &&
-                      llvm::any_of(loop.getOps<MatmulOp>(), [](MatmulOp op) { return comesFromProduct(op.getA()); });
+      bool isSkewed = target.sumBytes && chainsMatmuls(loop);
       if (canSplit(loop) && !loop.getOps<MatmulOp>().empty() && loop.getOps<scf::ForOp>().empty() && !isSkewed)
         loops.push_back(loop);
     });
+  // A GPU's assembler takes a good part of a second over each copy of such a loop.
   for (scf::ForOp loop : loops)
-    Splitter(kernel, loop).run(largeMasksOf(loop));
+    Splitter(kernel, loop).run(largeMasksOf(loop), /*sharesEnds=*/target.tilesInRegisters && chainsMatmuls(loop));
   removeUnused(kernel.getRegion());
   return success();
 }

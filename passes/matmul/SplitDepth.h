@@ -2,6 +2,7 @@
 
 #include "core/Schedule.h"
 #include "dialect/Dialect.h"
+#include "dialect/Target.h"
 
 namespace tilec {
 
@@ -21,5 +22,9 @@ int64_t granuleOfDepth(const tile::core::Schedule &schedule);
 inline int64_t groupsForSlots(int64_t slots, int64_t weightBits) {
   return slots == 3 && weightBits < 8 ? 3 : std::max<int64_t>(slots / 2, 1);
 }
+
+/// Whether scales go through the ring even if a step has less than 16 bytes of them for each row. That reads each
+/// several times from the cache, and has been found to pay only beside wgmma.
+inline bool copiesNarrowScales(const Target &target) { return target.hasLoadRole && target.maxClusterSize > 1; }
 
 } // namespace tilec

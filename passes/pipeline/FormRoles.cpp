@@ -25,13 +25,44 @@ void moveAhead(Value value, Operation *op) {
   source->moveBefore(op);
 }
 
-Value unrepeated(OpBuilder &builder, const Operand &operand) {
+/// Moves the ops before `op` that use a tile to after it.
+void sinkUsers(Value tile, Operation *op) {
+  for (Operation *user : llvm::to_vector(tile.getUsers()))
+    if (user->isBeforeInBlock(op)) {
+      sinkUsers(user->getResult(0), op);
+      user->moveAfter(op);
+    }
+}
+
+/// The load that fills the buffer of a fetched operand, and how far along its lines the operand starts, if not at 0.
+std::pair<Value, Value> storedFormOf(ImplicitLocOpBuilder &b, const Operand &operand) {
   auto load = operand.tile.getDefiningOp<LoadOp>();
   Access access(load);
   access.repeats = {1, 1};
-  LoadOp copy = access.load(builder, load.getLoc(), {operand.type.getRows(), operand.type.getColumns()});
+  Value shift;
+  if (operand.narrowLine) {
+    int64_t fast = fastAxisOf(access.tensor);
+    Value line = arith::ConstantIntOp::create(b, operand.type.getSize(operand.type.getContiguousAxis()), 64);
+    Value first = arith::MulIOp::create(b, DivideOp::create(b, Division::Floor, access.offsets[fast], line), line);
+    shift = arith::SubIOp::create(b, access.offsets[fast], first);
+    access.offsets[fast] = first;
+    access.extents[fast] = arith::SubIOp::create(b, sizesOf(access.tensor)[fast], first);
+  }
+  LoadOp copy = access.load(b, load.getLoc(), {operand.type.getRows(), operand.type.getColumns()});
   copy->setDiscardableAttrs(load->getDiscardableAttrDictionary());
-  return copy;
+  return {copy, shift};
+}
+
+FetchOp fetchOf(OpBuilder &builder, const Operand &operand, Value buffer, Value shift) {
+  Location loc = operand.tile.getLoc();
+  if (BufferType whole = operand.type; shift) {
+    std::array sizes{whole.getRows(), whole.getColumns()};
+    sizes[whole.getContiguousAxis()] = operand.narrowLine;
+    auto part =
+        BufferType::get(loc.getContext(), sizes[0], sizes[1], whole.getElementType(), whole.getContiguousAxis());
+    buffer = SubviewOp::create(builder, loc, part, buffer, ArrayRef<int64_t>{0, 0});
+  }
+  return FetchOp::create(builder, loc, operand.tile.getType(), buffer, shift);
 }
 
 Value decodeAgain(OpBuilder &builder, Value tile, Operation *user, IRMapping &fetched) {
@@ -113,7 +144,7 @@ private:
       moveAhead(operand.tile, handover.first);
     ImplicitLocOpBuilder b(handover.first->getLoc(), handover.first);
     auto types = llvm::map_to_vector(handover.operands, [](const Operand &operand) -> Type { return operand.type; });
-    SmallVector<Value> buffers;
+    SmallVector<Value> buffers, shifts;
     if (ring) {
       buffers = AcquireOp::create(b, types, ring).getResults();
     } else {
@@ -123,11 +154,14 @@ private:
     }
     for (auto [operand, buffer] : llvm::zip(handover.operands, buffers)) {
       unsigned number = operand.uses[0]->getOperandNumber();
-      Value source = operand.isFetched            ? unrepeated(b, operand)
-                     : plan.paired && number == 1 ? halfOf(b, operand)
-                                                  : operand.tile;
+      Value source = operand.tile;
+      if (Value &shift = shifts.emplace_back(); operand.isFetched)
+        std::tie(source, shift) = storedFormOf(b, operand);
+      else if (plan.paired && number == 1)
+        source = halfOf(b, operand);
       auto write = WriteOp::create(b, operand.tile.getLoc(), source, buffer);
-      if (plan.schedule.stream == number + 1)
+      // Later steps want the rest of a narrow operand's cache lines.
+      if (plan.schedule.stream == number + 1 && !operand.narrowLine)
         write->setAttr(kStreamedAttr, b.getUnitAttr());
       if (number > 1)
         write->setAttr(kScalesAttr, b.getUnitAttr());
@@ -143,14 +177,20 @@ private:
       ReleaseOp::create(b, ring);
     }
     llvm::MapVector<OpOperand *, IRMapping> fetched;
-    for (auto [operand, buffer] : llvm::zip(handover.operands, buffers))
+    for (auto [operand, buffer, shift] : llvm::zip(handover.operands, buffers, shifts))
       for (OpOperand *use : operand.uses) {
         if (!operand.isFetched) {
           use->set(partOf(b, buffer, use->get().getDefiningOp<SliceOp>()));
           continue;
         }
         OpBuilder beside(use->getOwner());
-        fetched[use].map(operand.tile, FetchOp::create(beside, operand.tile.getLoc(), operand.tile.getType(), buffer));
+        FetchOp fetch = fetchOf(beside, operand, buffer, shift);
+        if (!operand.isFactor) {
+          fetched[use].map(operand.tile, fetch.getResult());
+          continue;
+        }
+        Value(operand.tile).replaceAllUsesWith(fetch);
+        sinkUsers(fetch, use->getOwner());
       }
     for (auto &[use, sources] : fetched) {
       OpBuilder beside(use->getOwner());

@@ -1,8 +1,10 @@
 #include "passes/pipeline/RingPlan.h"
 
+#include "passes/analysis/IndexAnalysis.h"
 #include "passes/analysis/Instructions.h"
 #include "passes/analysis/Memory.h"
 #include "passes/analysis/Schedules.h"
+#include "passes/matmul/SplitDepth.h"
 
 namespace tilec {
 namespace {
@@ -23,6 +25,26 @@ bool isPlainLoadFrom(Value tile, Operation *op) {
   auto load = tile.getDefiningOp<LoadOp>();
   return load && !load.getIndices() &&
          llvm::all_of(load->getOperands(), [&](Value index) { return canPrecede(index, op); });
+}
+
+/// Whether all that is done with a tile is to multiply a matmul's result by it, perhaps after widening it or
+/// multiplying it by another scale.
+bool scalesProductOf(Value tile, MatmulOp op) {
+  auto isProduct = [&](Value value) {
+    while (Operation *source = value.getDefiningOp()) {
+      auto scaled = dyn_cast<BinaryOp>(source);
+      if (source == op || !(isa<TransposeOp, CastOp>(source) || (scaled && scaled.getKind() == BinaryKind::Mul)))
+        return source == op;
+      value = source->getOperands().back();
+    }
+    return false;
+  };
+  Operation *user = tile.hasOneUse() ? *tile.user_begin() : nullptr;
+  auto product = dyn_cast_or_null<BinaryOp>(user);
+  if (!user || user->getBlock() != op->getBlock() ||
+      !(isa<CastOp>(user) || (product && product.getKind() == BinaryKind::Mul)))
+    return false;
+  return llvm::any_of(user->getOperands(), isProduct) || scalesProductOf(user->getResult(0), op);
 }
 
 bool isPlainLeftOperand(const Operand &operand) {
@@ -122,6 +144,42 @@ bool RingPlan::gathersWholeLines(LoadOp load) const {
          loadsAhead(load);
 }
 
+/// A thread that loads its own scales waits for them behind all the bulk copies that are under way. So they go with
+/// those, where a copy can take the 16 bytes of each row that hold them.
+bool RingPlan::addNarrow(std::vector<Operand> &operands, OpOperand &use, LoadOp load) const {
+  constexpr int64_t bulkBits = 128, mostLines = 256;
+  auto argument = load.getTensor().getDefiningOp<ArgumentOp>();
+  Access access(load);
+  int64_t fast = fastAxisOf(load.getTensor()), along = access.tileAxisOf(fast), bits = storageBits(elementOf(load));
+  if (!copiesNarrowScales(target) || !argument || !argument.getAligned() || argument.getStorage() != Storage::Plain ||
+      written.contains(argument) || access.indices || access.hasStarts() || along < 0 || bits < 8 || bits > 32 ||
+      access.axes[1 - along] < 0 || access.repeats[1 - along] != 1 || shapeOf(load)[along] % access.repeats[along] != 0)
+    return false;
+  int64_t length = shapeOf(load)[along] / access.repeats[along], lines = shapeOf(load)[1 - along];
+  Value offset = access.offsets[fast];
+  if (length * bits >= bulkBits || knownDivisor(offset) % length != 0 || lines % 8 != 0 || lines > mostLines ||
+      !rangeOf(offset).isWithin(Wide(1) << 62) ||
+      (access.isZeroed(fast) &&
+       !provablyLeastAtMost(length, Linear(sizesOf(argument)[fast]) - offset, access.extents[fast])))
+    return false;
+  auto type = BufferType::get(load.getContext(), along ? lines : bulkBits / bits, along ? bulkBits / bits : lines,
+                              elementOf(load), along);
+  operands.push_back({load, type, Engine::Compute, {&use}, /*isFetched=*/true, length});
+  return true;
+}
+
+/// Adds the scales by which a loop multiplies each of its products.
+void RingPlan::addFactors(std::vector<Operand> &operands, MatmulOp op) const {
+  if (!target.fetchesTiles || keepsSum(op) || !canLoadAhead() || holdNothing || !isa<scf::ForOp>(op->getParentOp()) ||
+      op->getParentOp()->hasAttr(kParallelAttr) || !loadsAhead(op.getB()) ||
+      op.getB().getParentBlock() != op->getBlock())
+    return;
+  for (LoadOp load : op->getBlock()->getOps<LoadOp>())
+    if (shapeOf(load).size() == 2 && load.getRepeats().empty() && load->isBeforeInBlock(op) &&
+        scalesProductOf(load, op) && addNarrow(operands, op.getBMutable(), load))
+      operands.back().isFactor = true;
+}
+
 /// Adds the loads that a left operand in registers is decoded from.
 void RingPlan::addSources(std::vector<Operand> &operands, OpOperand &use, Value tile) {
   if (decodesFor(tile, use.getOwner())) {
@@ -135,6 +193,8 @@ void RingPlan::addSources(std::vector<Operand> &operands, OpOperand &use, Value 
       storageBits(elementOf(tile)) > 32 || elementOf(tile).isInteger(1) ||
       llvm::any_of(operands,
                    [&](const Operand &each) { return each.isFetched && each.tile == tile && each.uses[0] == &use; }))
+    return;
+  if (addNarrow(operands, use, load))
     return;
   Access access(load);
   int64_t contiguous = access.tileAxisOf(fastAxisOf(load.getTensor())) == 0 ? 0 : 1;
@@ -211,6 +271,7 @@ void RingPlan::findHandovers(bool sharesSlots) {
   launch.walk([&](MatmulOp op) {
     addOperand(operands, op, op.getAMutable(), MatmulAxes(op).aDepth);
     addOperand(operands, op, op.getBMutable(), MatmulAxes(op).bDepth);
+    addFactors(operands, op);
     addTerms(operands, op);
     for (OpOperand &use : op->getOpOperands().take_back(op.getScaleA() ? 2 : 0))
       addBuffer(

@@ -20,6 +20,10 @@ struct Operand {
   SmallVector<OpOperand *, 2> uses;
   /// The matmul takes not this tile but one that is decoded from it, in registers.
   bool isFetched = false;
+  /// For a few scales of each row, which are less than a copy can move: how many. The buffer has the 16 bytes around.
+  int64_t narrowLine = 0;
+  /// It is not decoded but multiplies the product, and its one use stands only for the matmul.
+  bool isFactor = false;
 };
 
 struct Route {
@@ -94,6 +98,8 @@ private:
   bool staysInRegisters(MatmulOp op) const;
   bool canPair() const;
   void addSources(std::vector<Operand> &operands, OpOperand &use, Value tile);
+  bool addNarrow(std::vector<Operand> &operands, OpOperand &use, LoadOp load) const;
+  void addFactors(std::vector<Operand> &operands, MatmulOp op) const;
   void addTerms(std::vector<Operand> &operands, MatmulOp op);
   void addOperand(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, int64_t depthAxis);
   void addBuffer(std::vector<Operand> &operands, MatmulOp op, OpOperand &use, Value tile, BufferType type) const;

@@ -13,17 +13,24 @@ namespace tile::runtime::cuda {
 namespace {
 
 constexpr size_t kMaxMapRank = 5;
+/// From CUDA 13, the driver can assemble several entries at once.
+constexpr int kFirstToSplitCompile = 13000;
+constexpr uintptr_t kCompilingThreads = 8;
 
 class Module {
 public:
   Module(Handle context, const core::Artifact &artifact) : context(context) {
     std::string log(16384, '\0');
-    std::array options{kErrorLogBuffer, kErrorLogBufferBytes};
-    std::array<void *, 2> values{log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    std::array options{kErrorLogBuffer, kErrorLogBufferBytes, kSplitCompile};
+    std::array<void *, 3> values{log.data(), reinterpret_cast<void *>(log.size() - 1),
+                                 reinterpret_cast<void *>(kCompilingThreads)};
+    int version = 0;
+    driver().getVersion(&version);
+    size_t count = options.size() - (version < kFirstToSplitCompile || artifact.launches.size() < 2);
     ContextScope scope(context);
     BesideCaptures beside;
     const auto &load = driver().moduleLoad;
-    if (Status status = load.unchecked(&handle, artifact.code.c_str(), options.size(), options.data(), values.data()))
+    if (Status status = load.unchecked(&handle, artifact.code.c_str(), count, options.data(), values.data()))
       throw Error(
           fmt::format("{}: {}\n{}", artifact.signature.kernel, describeFailure(load.symbol, status), log.c_str()));
   }
@@ -149,8 +156,9 @@ private:
     blocks = core::apply(core::IntegerOp::CeilDiv, blocks, plan.clusterSize) * plan.clusterSize;
 
     // The driver has copied each parameter by the time it returns.
-    slots.resize(plan.buffers.size());
-    std::ranges::transform(plan.buffers, slots.begin(), [&](int slot) { return frame[slot]; });
+    slots.resize(plan.values.size());
+    std::ranges::transform(plan.values, slots.begin(),
+                           [&](const core::HostValue &value) { return value.evaluate(frame); });
     parameters.assign(1, slots.data());
     for (size_t i = 0; i < entry.maps.size(); ++i)
       parameters.push_back(entry.maps[i].update(plan.tensorMaps[i], frame, module));

@@ -17,7 +17,7 @@ using Address = uint64_t;
 constexpr int kMultiprocessorCount = 16, kL2CacheSize = 38, kCapabilityMajor = 75, kCapabilityMinor = 76;
 constexpr int kMostSharedBytesOfBlock = 97;
 constexpr int kMaxDynamicSharedBytes = 8;
-constexpr int kErrorLogBuffer = 5, kErrorLogBufferBytes = 6;
+constexpr int kErrorLogBuffer = 5, kErrorLogBufferBytes = 6, kSplitCompile = 34;
 constexpr unsigned kNonBlockingStream = 1, kEventWithoutTiming = 2;
 constexpr int kRelaxedCapture = 2;
 constexpr Status kNotInitialized = 3;

@@ -66,8 +66,9 @@ std::vector<std::byte> packArguments(const Program &program, const core::Launch 
     arguments.resize(parameter.offset);
     arguments.insert(arguments.end(), bytes.begin(), bytes.end());
   };
-  std::vector<int64_t> slots(launch.buffers.size());
-  std::ranges::transform(launch.buffers, slots.begin(), [&](int slot) { return frame[slot]; });
+  std::vector<int64_t> slots(launch.values.size());
+  std::ranges::transform(launch.values, slots.begin(),
+                         [&](const core::HostValue &value) { return value.evaluate(frame); });
   append(parameters[0], std::as_bytes(std::span(slots)));
   for (size_t i = 0; i < launch.tensorMaps.size(); ++i)
     append(parameters[1 + i], encode(launch.tensorMaps[i], frame));
@@ -89,6 +90,7 @@ public:
   void run(std::span<const int64_t> frame, runtime::StreamHandle) override {
     uint64_t seed = seedFromEnvironment();
     std::lock_guard lock(machine->mutex);
+    WrittenBytes written;
     for (const core::Launch &launch : launches) {
       int64_t blocks = launch.cores.evaluate(frame);
       if (blocks <= 0)
@@ -99,7 +101,9 @@ public:
                           .dynamicSharedBytes = uint32_t(launch.sharedBytes),
                           .cores = kCores,
                           .seed = seed,
-                          .timeline = machine->timeline ? &*machine->timeline : nullptr};
+                          .timeline = machine->timeline ? &*machine->timeline : nullptr,
+                          .written = launches.back().startsEarly ? &written : nullptr,
+                          .startsEarly = launch.startsEarly};
       try {
         program.launch(launch.entry, config, packArguments(program, launch, frame), machine->memory, machine->counters);
       } catch (const Report &report) {

@@ -130,6 +130,8 @@ void Program::launch(std::string_view entry, const LaunchConfig &config, std::sp
   if (config.timeline)
     launch.timeline.emplace(kernel, launch.config);
   runGrid(launch);
+  if (config.startsEarly && !launch.hasAwaitedLaunches)
+    throw Report(Fault::GlobalRace, "the launch may end before the one ahead of it, since no warp waits for that");
   if (config.timeline)
     counters.cycles += std::move(*launch.timeline).appendTo(*config.timeline);
 }

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 namespace tile::sim {
@@ -41,6 +42,9 @@ struct Dim3 {
   bool operator==(const Dim3 &) const = default;
 };
 
+/// For each 64 bytes of memory, by their number, those that have been written.
+using WrittenBytes = std::unordered_map<uint64_t, uint64_t>;
+
 struct LaunchConfig {
   Dim3 grid, block;
   /// Left at one block, the entry's .reqnctapercluster applies.
@@ -55,6 +59,10 @@ struct LaunchConfig {
   bool needsTensorFences = true;
   /// If set, the launch is drawn at its end.
   Timeline *timeline = nullptr;
+  /// If set, what earlier launches wrote, to which this one's writes are added.
+  WrittenBytes *written = nullptr;
+  /// Those launches may still be running, until a warp has waited for them with griddepcontrol.
+  bool startsEarly = false;
 };
 
 struct Counters {

@@ -211,7 +211,11 @@ TEST(ArtifactBytes, SurviveARoundTripAndKeepToTheirFormat) {
       .variant = {{{64, 16}}, {{-1, true, false, true}}},
       .code = std::string("a\0b", 3),
       .temporaries = {{INT64_MIN, true}},
-      .launches = {{.entry = "e", .cores = size, .threads = 384, .tensorMaps = {{size, 2, {5}, {6}, {7}, 128}}}}};
+      .launches = {{.entry = "e",
+                    .cores = size,
+                    .threads = 384,
+                    .tensorMaps = {{size, 2, {5}, {6}, {7}, 128}},
+                    .values = {{size, core::HostValue::Shift}}}}};
   core::ByteWriter first, second;
   first.artifact(artifact);
   core::Artifact read = core::ByteReader(first.bytes).artifact();
@@ -221,7 +225,7 @@ TEST(ArtifactBytes, SurviveARoundTripAndKeepToTheirFormat) {
   EXPECT_EQ(read.code, artifact.code);
   for (size_t length = 0; length < first.bytes.size(); ++length)
     EXPECT_TRUE(refused([&] { core::ByteReader(first.bytes.substr(0, length)).artifact(); }, {"ends inside"}));
-  EXPECT_EQ(std::pair(core::kArtifactFormat, first.bytes.size()), std::pair(3U, size_t{159}))
+  EXPECT_EQ(std::pair(core::kArtifactFormat, first.bytes.size()), std::pair(4U, size_t{177}))
       << "a field has come or gone: once the old format has been released, raise kArtifactFormat";
 }
 

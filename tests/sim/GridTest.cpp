@@ -214,5 +214,22 @@ TEST(Grid, ABlockReadsAndWritesAPeersSharedMemory) {
       reports([&] { runGrid(replaced(sum, "barrier.cluster.arrive; barrier.cluster.wait;", ""), pair); }, Fault::Race));
 }
 
+TEST(EarlyLaunches, MustWaitBeforeTheyWriteOrReadResults) {
+  auto launch = [](const char *statements, bool wasWritten) {
+    Bench bench;
+    std::span<uint64_t> out = bench.allocate<uint64_t>(1);
+    WrittenBytes written{{std::bit_cast<uint64_t>(out.data()) / 64, wasWritten ? 0x80 : 0x100}};
+    bench.config = {.written = &written, .startsEarly = true};
+    bench.pass(out.data());
+    bench.run(kernelOf(statements));
+  };
+  constexpr const char *readsFirst = "ld.global.u64 %d0, [out]; griddepcontrol.wait;";
+  EXPECT_NO_THROW(launch(readsFirst, false));
+  EXPECT_NO_THROW(launch("griddepcontrol.wait; ld.global.u64 %d0, [out];", true));
+  EXPECT_TRUE(reports([&] { launch(readsFirst, true); }, Fault::GlobalRace, {"griddepcontrol.wait", "load"}));
+  EXPECT_TRUE(reports([&] { launch("", false); }, Fault::GlobalRace, {"griddepcontrol.wait", "store"}));
+  EXPECT_TRUE(reports([&] { launch("exit;", false); }, Fault::GlobalRace, {"no warp waits"}));
+}
+
 } // namespace
 } // namespace tile::sim::testing

@@ -44,10 +44,13 @@ Action decodeSleep(Decoder &d) {
   return [](Warp &warp, LaneMask) { warp.poll(); };
 }
 
-/// Each launch ends before the next one starts, so there is nothing to wait for.
+/// Each launch ends before the next one starts. GlobalHistory reports what would have gone wrong otherwise.
 Action decodeGridDependency(Decoder &d) {
-  d.requireOneOf({"wait", "launch_dependents"});
-  return [](Warp &, LaneMask) {};
+  bool waits = d.requireOneOf({"wait", "launch_dependents"}) == 0;
+  return [waits](Warp &warp, LaneMask) {
+    warp.hasAwaitedLaunches |= waits;
+    warp.launch.hasAwaitedLaunches |= waits;
+  };
 }
 
 Action decodeSetRegisterCount(Decoder &d) {

@@ -22,6 +22,7 @@ struct Launch {
   uint32_t registersPerThread = 0;
   /// Counts the events that could end another warp's polling.
   uint64_t progress = 0;
+  bool hasAwaitedLaunches = false;
   /// Most accesses fall in the same allocation as the one before.
   GlobalMemory::Range recentRange;
   GlobalHistory globalHistory;

@@ -19,6 +19,25 @@ bool conflicts(GlobalHistory::Kind earlier, const GlobalHistory::Use &use) {
   return first == Load ? second != Load && second != StrongLoad : first == Store && second != Store;
 }
 
+/// Until it has waited, a warp of a launch that starts early may only read what the launches before it do not write.
+void followLaunches(const Warp &warp, GlobalHistory::Kind kind, uint64_t address, uint64_t bytes) {
+  constexpr uint64_t granule = 64;
+  const LaunchConfig &config = warp.launch.config;
+  bool writes = kind != Load && kind != StrongLoad, isEarly = config.startsEarly && !warp.hasAwaitedLaunches;
+  for (uint64_t end = address + bytes; config.written && (writes || isEarly) && address < end;) {
+    uint64_t piece = std::min(end - address, granule - address % granule);
+    uint64_t mask = ~uint64_t(0) >> (granule - piece) << address % granule;
+    auto known = config.written->find(address / granule);
+    if (isEarly && (writes || (known != config.written->end() && (known->second & mask))))
+      warp.fail(Fault::GlobalRace,
+                fmt::format("no griddepcontrol.wait orders this {} at {:#x} after the earlier launches", kNames[kind],
+                            address));
+    if (writes)
+      (*config.written)[address / granule] |= mask;
+    address += piece;
+  }
+}
+
 } // namespace
 
 bool GlobalHistory::knows(const Warp &warp, const Record &record) {
@@ -34,6 +53,7 @@ GlobalHistory::Allocation &GlobalHistory::allocationAt(const Warp &warp, uint64_
 }
 
 void GlobalHistory::touch(const Warp &warp, const Use &use, const std::byte *start, uint64_t bytes, bool isRecorded) {
+  followLaunches(warp, use.kind, std::bit_cast<uint64_t>(start), bytes);
   serial += use.kind >= StrongLoad;
   for (uint64_t address = std::bit_cast<uint64_t>(start), end = address + bytes; address < end;) {
     Allocation &allocation = allocationAt(warp, address);

@@ -180,6 +180,7 @@ public:
   std::optional<uint64_t> clusterArrival;
   /// What setmaxnreg has left each thread with.
   uint32_t registerBudget = 0;
+  bool hasAwaitedLaunches = false;
   /// Lane after lane.
   std::vector<std::byte> local;
 

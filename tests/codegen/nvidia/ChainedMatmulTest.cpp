@@ -51,6 +51,31 @@ TEST_P(ChainedMatmuls, AttentionWithoutASoftmax) {
         int64_t{2} * 2 * 256 * 384 * 128);
 }
 
+TEST_P(ChainedMatmuls, AProductIsDividedExactlyByAnyNumber) {
+  Kernel divide("divide", [] {
+    Tile product = matmul(input("a", bf16, {128, 64}), input("b", bf16, {64, 128}), f32);
+    Tile scaled = product * input("scales", f32, {1, 128});
+    assemble(scaled / input("divisors", f32, {128, 1}), output("out", f32, {128, 128}));
+  });
+  const Values divisors{3, -7, 6, 0, -0.0, kInf, kNan, 0x1p-149, 0x1.8p126, 0x1.fffffep127, 1e-30, 10, 0x1.8p-100};
+  const Values scales{1, 0x1p-149, 0x1.8p-148, 0x1p120, -0.0, kInf, 1.1, 0x1.234568p-127, -1e-20};
+  Array a = small({128, 64}), b = small({64, 128}), out = blank(f32, {128, 128});
+  auto cycle = [](const Values &values, int64_t i) { return static_cast<float>(values[i % std::ssize(values)]); };
+  divide({{"a", a},
+          {"b", b},
+          {"scales", array(f32, Matrix(1, 128, [&](int64_t, int64_t j) { return cycle(scales, j); }))},
+          {"divisors", array(f32, Matrix(128, 1, [&](int64_t i, int64_t) { return cycle(divisors, i); }))},
+          {"out", out}});
+  Matrix product = Matrix(a) * Matrix(b);
+  Matrix expected(128, 128, [&](int64_t i, int64_t j) {
+    return static_cast<float>(product(i, j)) * cycle(scales, j) / cycle(divisors, i);
+  });
+  EXPECT_TRUE(near(valuesOf(out), expected.values));
+  EXPECT_TRUE(std::ranges::equal(valuesOf(out), expected.values, [](double found, double wanted) {
+    return std::isnan(wanted) || std::signbit(found) == std::signbit(wanted);
+  }));
+}
+
 TEST(ChainedMatmulCode, WarpgroupsPingPongWithoutASoftmax) {
   Array tall = describe_array(bf16, {65536, 128});
   std::string code = reluAttention.emit("gpu", "sm_90a", {{"q", tall}, {"k", tall}, {"v", tall}});

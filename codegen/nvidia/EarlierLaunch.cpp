@@ -1,0 +1,42 @@
+#include "codegen/nvidia/EarlierLaunch.h"
+
+#include "passes/analysis/Memory.h"
+
+namespace tilec::ptx {
+
+EarlierLaunch::EarlierLaunch(PtxMachine &gpu, RoleOp role) : gpu(gpu) {
+  if (!gpu.entry.plan.startsEarly)
+    return;
+  hasWaited = gpu.variable(gpu.i32(0));
+  llvm::SmallSetVector<Value, 4> written = Footprint(role->getParentOfType<KernelOp>()).writes;
+  auto dependsOnLaunch = [&](Operation *op) {
+    Footprint own(op);
+    return !own.writes.empty() || llvm::any_of(own.reads, [&](Value tensor) { return written.contains(tensor); });
+  };
+  findFirstOps(*role.getBody(), dependsOnLaunch, /*entersLoops=*/role.getEngine() == Engine::Load);
+}
+
+/// A loop or a branch may not run, so what follows one still has to wait. A consumer's inner loops are kept clear.
+void EarlierLaunch::findFirstOps(Block &block, function_ref<bool(Operation *)> dependsOnLaunch, bool entersLoops) {
+  for (Operation &op : block) {
+    if (!dependsOnLaunch(&op))
+      continue;
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (op.getNumRegions() == 0 || (loop && !entersLoops && !loop->hasAttr(kParallelAttr))) {
+      firstOps.insert(&op);
+      return;
+    }
+    for (Region &region : op.getRegions())
+      for (Block &inner : region)
+        findFirstOps(inner, dependsOnLaunch, entersLoops);
+  }
+}
+
+void EarlierLaunch::await() {
+  if (!hasWaited)
+    return;
+  gpu.execute("@$0 griddepcontrol.wait;", gpu.valueOf(hasWaited).equals(0).get());
+  gpu.assign(hasWaited, gpu.i32(1));
+}
+
+} // namespace tilec::ptx

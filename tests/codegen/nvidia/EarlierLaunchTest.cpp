@@ -1,0 +1,43 @@
+// Where a launch that starts early waits for the one before it.
+#include "tests/support/OnDevice.h"
+#include "tile/estimate.h"
+
+namespace tile::test {
+namespace {
+
+TEST(EarlierLaunch, InputsAreReadBeforeTheWaitAndResultsAfterIt) {
+  Kernel pick("pick", [] {
+    Tensor x = input("x", f32, {"M", 64}), rows = input("rows", i32, {1}), doubled = temporary(f32, {"M", 64});
+    assemble(x * 2, doubled);
+    assemble(view(doubled, {1, 64}, {read_index(rows, {0}), 0}), output("out", f32, {1, 64}));
+  });
+  std::string code =
+      pick.emit("asm", "sm_90a", {{"x", describe_array(f32, {4096, 64})}, {"rows", describe_array(i32, {1})}});
+  code = code.substr(code.rfind(".entry"));
+  size_t wait = code.find("griddepcontrol.wait");
+  ASSERT_NE(wait, std::string::npos);
+  EXPECT_LT(code.find("ld.global.nc"), wait);
+  EXPECT_LT(wait, code.rfind("ld.global"));
+}
+
+class EarlyStarts : public OnDevice {};
+INSTANTIATE_TEST_SUITE_P(, EarlyStarts, testing::Values("sim:sm_90a", "sim:sm_100a", "cuda"), deviceTestName);
+
+TEST_P(EarlyStarts, EveryRoleWaitsForBoundsThatAnEarlierLaunchWrites) {
+  Kernel experts("experts", [] {
+    Tensor sizes = temporary(i32, {3});
+    assemble(input("halves", i32, {3}) * 2, sizes);
+    call_kernel(kernels::grouped_matmul, {{"x", input("x", bf16, {"M", "K"})},
+                                          {"w", input("w", bf16, {3, "N", "K"})},
+                                          {"group_sizes", sizes},
+                                          {"out", output("out", f32, {"M", "N"})}});
+  });
+  EXPECT_TRUE(agreesWithRef(experts, {{"halves", array(i32, {3}, {100, 0, 156})},
+                                      {"x", integers(bf16, {512, 128})},
+                                      {"w", integers(bf16, {3, 256, 128})},
+                                      {"out", blank(f32, {512, 256})},
+                                      {"schedule", "rows=128"}}));
+}
+
+} // namespace
+} // namespace tile::test
