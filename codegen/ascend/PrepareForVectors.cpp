@@ -9,6 +9,26 @@
 namespace tilec::ascend {
 namespace {
 
+bool isRepeatedLoad(Value tile) {
+  while (auto cast = tile.getDefiningOp<CastOp>())
+    tile = cast.getSource();
+  auto load = tile.getDefiningOp<LoadOp>();
+  return load && !load.getRepeats().empty();
+}
+
+/// Floats of 16 bits are computed in `f32`. With casts that say so, their scales are widened before they are repeated.
+void widenBesideScales(BinaryOp op) {
+  if (!isa<Float16Type, BFloat16Type>(elementOf(op)) || llvm::none_of(op->getOperands(), isRepeatedLoad) ||
+      !llvm::is_contained({BinaryKind::Add, BinaryKind::Sub, BinaryKind::Mul}, op.getKind()))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto widen = [&](Value tile) -> Value { return CastOp::create(b, tileType(tile).clone(b.getF32Type()), tile); };
+  Value lhs = widen(op.getLhs()), rhs = widen(op.getRhs());
+  Value wide = BinaryOp::create(b, op.getType().clone(b.getF32Type()), op.getKind(), lhs, rhs);
+  op.replaceAllUsesWith(CastOp::create(b, op.getType(), wide).getResult());
+  op.erase();
+}
+
 /// Loads and converts each scale once, and only then repeats it.
 void repeatLast(LoadOp load) {
   Access access(load);
@@ -131,6 +151,7 @@ void shortenExp2(UnaryOp op) {
 } // namespace
 
 void prepareForVectors(LaunchOp program, bool isShortOfRoom) {
+  program.walk(widenBesideScales);
   program.walk(repeatLast);
   program.walk(shortenExp2);
   program.walk(moveAsStored<LoadOp>);

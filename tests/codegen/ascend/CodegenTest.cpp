@@ -243,16 +243,21 @@ TEST_P(Codegen, AFewRowLayerDequantisesOnChip) {
 }
 
 TEST_P(Codegen, AFewRowLayerWithOffsetsDequantisesOnChip) {
-  constexpr int64_t rows = 4, columns = 256, depth = 1024, block = 64;
-  Array scales = filled(f32, {columns, depth / block}, 2), offsets = integers(f32, scales.shape());
-  Array x = integers(bf16, {rows, depth}), w = integers(i4, {columns, depth}), out = blank(f32, {rows, columns});
-  auto counts =
-      launch(kernels::quant_linear, {{"x", x}, {"w", w}, {"w_scale", scales}, {"w_offset", offsets}, {"out", out}});
-  Matrix codes(w), zeros(offsets);
-  Matrix weights(depth, columns, [&](int64_t k, int64_t n) { return 2 * (codes(n, k) - zeros(n, k / block)); });
-  EXPECT_EQ(valuesOf(out), (Matrix(x) * weights).values);
-  int64_t operands = x.size() * 2 + w.size() / 2 + 2 * scales.size() * 4 + out.size() * 4;
-  EXPECT_LE(counts["gm_bytes_read"] + counts["gm_bytes_written"], operands * 6 / 5);
+  constexpr int64_t rows = 4, columns = 256, depth = 1024;
+  for (auto [type, scaleType, offsetType, block] :
+       {std::tuple(bf16, f32, f32, 64), {f16, f16, i8, 128}, {f16, f16, f16, 32}, {bf16, bf16, bf16, 32}}) {
+    SCOPED_TRACE(testing::Message() << bit_width(scaleType) << "-bit scales for blocks of " << block);
+    Array scales = filled(scaleType, {columns, depth / block}, 2), offsets = integers(offsetType, scales.shape());
+    Array x = integers(type, {rows, depth}), w = integers(i4, {columns, depth}), out = blank(f32, {rows, columns});
+    auto counts =
+        launch(kernels::quant_linear, {{"x", x}, {"w", w}, {"w_scale", scales}, {"w_offset", offsets}, {"out", out}});
+    Matrix codes(w), zeros(offsets);
+    Matrix weights(depth, columns, [&](int64_t k, int64_t n) { return 2 * (codes(n, k) - zeros(n, k / block)); });
+    EXPECT_EQ(valuesOf(out), (Matrix(x) * weights).values);
+    int64_t operands = x.size() * 2 + w.size() / 2 +
+                       scales.size() * (bit_width(scaleType) + bit_width(offsetType)) / 8 + out.size() * 4;
+    EXPECT_LE(counts["gm_bytes_read"] + counts["gm_bytes_written"], operands * 6 / 5);
+  }
 }
 
 TEST_P(Codegen, FewRowsOfNarrowWeightsAreRightAtRaggedSizes) {
