@@ -20,6 +20,15 @@ protected:
 
   void startOp(Operation *op) override { earlierLaunch.awaitBefore(op); }
   void startIteration(scf::ForOp loop) override {
+    // The assembler would write out a short loop along K, whose addresses then push what an outer loop carries out of
+    // the registers.
+    if (auto outer = loop->getParentOfType<scf::ForOp>();
+        gpu.chip.multipliesByWarps() && outer && outer.getNumResults() > 0 && !loop.getOps<MultiplyOp>().empty())
+      b.getInsertionBlock()->getParentOp()->setAttr(
+          "loop_annotation", LLVM::LoopAnnotationAttr::get(
+                                 b.getContext(), {}, {}, {},
+                                 LLVM::LoopUnrollAttr::get(b.getContext(), b.getBoolAttr(true), {}, {}, {}, {}, {}, {}),
+                                 {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
     // LLVM would carry a 64-bit counter for each multiple of the index, which Blackwell's roles have no room for.
     if (Value index = loop.getInductionVar(); gpu.entry.tensorMemory)
       scalars.map(index, gpu.evaluate("mov.b64 $0, $1;", scalars.lookup(index), index.getType())[0]);
