@@ -13,7 +13,7 @@ using Kind = Step::Kind;
 
 constexpr int64_t kUnknown = INT32_MAX;
 /// The most shares and iterations that are looked at, in a launch and in one run of a loop.
-constexpr int64_t kShareSamples = 160, kTripSamples = 32, kInnermostSamples = 4, kMostCarriedTrips = 4096;
+constexpr int64_t kShareSamples = 320, kTripSamples = 32, kInnermostSamples = 4, kMostCarriedTrips = 4096;
 constexpr int64_t kRoughShareSamples = 16, kRoughTripSamples = 8;
 
 /// Visits at most `most` of so many positions, with how many each stands for. The ends stand only for themselves.

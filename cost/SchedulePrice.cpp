@@ -1,5 +1,6 @@
 #include "cost/SchedulePrice.h"
 
+#include "passes/analysis/Instructions.h"
 #include "passes/matmul/SplitDepth.h"
 
 namespace tilec {
@@ -35,6 +36,9 @@ constexpr double kSpareTiles = 0.38, kSpareItems = 0.3, kSpreadOfItems = 0.1;
 constexpr double kRoundsAtPowerLimit = 8;
 /// For a part to store its result and count itself.
 constexpr double kWaitsToJoin = 3;
+
+/// These two were set later, from 4-bit layers of 14336x4096.
+constexpr double kShareOfDecodingByWarps = 0.75, kShareOfOverlappedDecoding = 0.6;
 
 /// The blocks of a launch that starts early go to the first SMs that are free. If the blocks are few, they crowd into
 /// a few GPCs, and share those GPCs' way to memory. That shows in a long stream of weights.
@@ -101,6 +105,11 @@ bool SchedulePricer::decodesInRegisters(const Schedule &schedule) const {
   return schedule.swap && workload.right.encodedBits;
 }
 
+bool SchedulePricer::hasFewColumns(const Schedule &schedule) const {
+  return decodesInRegisters(schedule) && schedule.columns == kFewColumns && workload.right.encodedBits == 4 &&
+         target.hasLoadRole && !workload.columnsAreContiguous;
+}
+
 int64_t SchedulePricer::stepsInBuffers(const Schedule &schedule) const {
   constexpr int64_t bulkBytes = 16;
   const ProductOperand &weights = workload.right;
@@ -129,6 +138,15 @@ double SchedulePricer::groupsInBlockOf(const Schedule &schedule) const {
   int64_t most = std::clamp<int64_t>(128 / (schedule.columns * workload.products), 1, 4);
   return static_cast<double>(
       std::clamp<int64_t>(groupsForSlots(stepsInBuffers(schedule), workload.right.encodedBits), 1, most));
+}
+
+/// How much of the time that dequantising in registers would take is spent, and not hidden.
+double SchedulePricer::shareOfDecoding(const Schedule &schedule) const {
+  if (hasFewColumns(schedule))
+    return kShareOfDecodingByWarps;
+  return schedule.columns == target.maxColumns && target.hasLoadRole && workload.right.encodedBits == 4
+             ? kShareOfOverlappedDecoding
+             : 1;
 }
 
 CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
@@ -162,7 +180,7 @@ CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {
   if (decodesInRegisters(schedule)) {
     double step = workload.factorsOfSums ? kBlockOfSums : static_cast<double>(schedule.depth);
     double steps = std::ceil(partDepth / step);
-    item.vector += products * height * steps * step * weights.decodingWork *
+    item.vector += products * height * steps * step * weights.decodingWork * shareOfDecoding(schedule) *
                    (isLone || (!target.hasLoadRole && sharing == 1) ? kLoneDecoding : 1);
     if (weights.depthOfScales &&
         ((schedule.depth < weights.depthOfScales && !copiesNarrowScales(target)) || !hasAlignedScales()))

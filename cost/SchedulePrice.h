@@ -33,6 +33,8 @@ public:
   int64_t streamedOperand(const Schedule &schedule) const;
   /// How many steps along K of a swapped product the buffers hold.
   int64_t stepsInBuffers(const Schedule &schedule) const;
+  /// See passes/analysis/Instructions.h.
+  bool hasFewColumns(const Schedule &schedule) const;
   bool dividesDepth(int64_t step) const { return std::fmod(depth, static_cast<double>(step)) == 0; }
   /// Those of one product, or of a group that has any.
   double typicalRows() const { return rows.span; }
@@ -54,6 +56,7 @@ private:
   bool hasAlignedScales() const;
   bool clustersRows(const Schedule &schedule) const;
   double blocksPerCoreOf(const Schedule &schedule) const;
+  double shareOfDecoding(const Schedule &schedule) const;
   double groupsInBlockOf(const Schedule &schedule) const;
   tile::cost::CoreWork workOfItem(const Schedule &schedule) const;
   double memoryBytesOf(const Schedule &schedule) const;

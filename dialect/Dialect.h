@@ -48,6 +48,8 @@ constexpr llvm::StringLiteral kOnChipAttr = "tile.on_chip";
 
 /// On an addition or a subtraction: the number of an operand that is a product, which need not be rounded.
 constexpr llvm::StringLiteral kFusesAttr = "tile.fuses";
+/// On a multiplication: a matmul that takes it may round it otherwise than the program does; see tile::Rounding.
+constexpr llvm::StringLiteral kApproximateAttr = "tile.approximate";
 
 Type typeOf(MLIRContext *context, tile::DType type);
 /// Nothing, for a type that is no element type.

@@ -219,6 +219,15 @@ Tile round(const Operand &x) { return rounded(UnaryKind::Round, x); }
 Tile cast(const Operand &x, DType type, Rounding rounding) {
   Statement s(x);
   Value source = tileOf(s, x);
+  if (rounding == Rounding::approximate) {
+    rounding = Rounding::nearest_even;
+    // The product's other users have not allowed it.
+    if (auto product = source.getDefiningOp<BinaryOp>(); product && product.getKind() == BinaryKind::Mul) {
+      product = s.create<BinaryOp>(product.getType(), BinaryKind::Mul, product.getLhs(), product.getRhs());
+      product->setAttr(kApproximateAttr, UnitAttr::get(product.getContext()));
+      source = product;
+    }
+  }
   if (DType from = dtypeOfValue(source); isComputedAsSigned(from) || isComputedAsSigned(type))
     return from == type ? s.tile(source) : castOfUnsigned(s.tile(source), type, rounding);
   return s.tile(s.fold<CastOp>(tileType(source).clone(s.type(type)), source, static_cast<tilec::Rounding>(rounding)));

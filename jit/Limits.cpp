@@ -73,6 +73,7 @@ LogicalResult checkAttributes(Operation *op) {
   for (NamedAttribute attribute : op->getDiscardableAttrs()) {
     StringRef name = attribute.getName();
     bool isKnown = isa<scf::ForOp>(op) ? name == kParallelAttr || name == kLoopNameAttr
+                   : isa<BinaryOp>(op) ? name == kApproximateAttr
                                        : isa<ArgumentOp>(op) && name == kNotesAttr;
     if (!isKnown)
       return emitError(op->getLoc()) << "in a program, " << op->getName() << " takes no attribute "

@@ -71,7 +71,9 @@ public:
       return {q, {}, cast(scale->ofRows(rows), f32), offset ? std::optional(offset->ofRows(rows)) : std::nullopt};
     if (!offset && block.columns == scale_block(scale->dtype()) && !isWideFloat(scale->dtype()))
       return {q, scale->ofBlocks(rows, scale->dtype())};
-    if (!offset && block.columns == scale_block(f32) && scale->dtype() != f8e4m3)
+    // Integers with 16-bit scales stand for weights of that width, so rounding them loses nothing that was meant.
+    bool mayRound = dtype() == i4 && bit_width(scale->dtype()) == 16 && bit_width(other.dtype()) == 16;
+    if (!offset && block.columns == scale_block(f32) && scale->dtype() != f8e4m3 && !mayRound)
       return {q, scale->ofBlocks(rows, f32)};
     return {dequantize(q, rows, other.dtype())};
   }
@@ -86,7 +88,7 @@ private:
     Tile steps = cast(q, working), factors = cast(scale->ofElements(rows), working);
     if (offset)
       steps -= cast(offset->ofElements(rows), working);
-    return cast(steps * (scale->dtype() == f8e4m3 ? abs(factors) : factors), type);
+    return cast(steps * (scale->dtype() == f8e4m3 ? abs(factors) : factors), type, Rounding::approximate);
   }
 
   Index scaleRowsOfGroup() const {

@@ -105,7 +105,8 @@ std::vector<int> divisorsOf(KernelOp kernel) {
     int64_t greatest = least;
     for (auto divide : llvm::map_range(size->getUsers(), llvm::DynCastTo<DivideOp>))
       if (int64_t divisor = divide ? getConstantIntValue(divide.getRhs()).value_or(0) : 0;
-          divisor > 0 && llvm::isPowerOf2_64(divisor) && divisor <= most && divide.getKind() != Division::Ceil)
+          divisor > 0 && llvm::isPowerOf2_64(divisor) && divisor <= most &&
+          (divide.getKind() != Division::Ceil || llvm::any_of(divide->getUsers(), llvm::IsaPred<ArgumentOp>)))
         greatest = std::max(greatest, divisor);
     divisors.push_back(greatest == least && isSideOfImage(size) ? 4 : static_cast<int>(greatest));
   }

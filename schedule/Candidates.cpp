@@ -12,6 +12,8 @@ using tile::core::Schedule;
 
 namespace {
 
+constexpr int64_t kDepthOfFewColumns = 256;
+
 class Ranking {
 public:
   Ranking(const Workload &workload, const Target &target, const SchedulePricer &pricer)
@@ -74,6 +76,12 @@ private:
     if (!workload.instruction.leftInRegisters || !target.fetchesTiles ||
         target.rowMultiple * columns * workload.products * sumBytes + bytesToDecode > target.groupRegisterBytes)
       return;
+    if (pricer.hasFewColumns(schedule)) {
+      // More slots would only delay the first, since memory serves them all together.
+      schedule.depth = kDepthOfFewColumns;
+      schedule.stages = (workload.factorsOfSums ? 6 : 4) * target.maxRows / rows;
+      return consider(schedule);
+    }
     // A long step has fewer handovers, and may be needed for the scales to be copied in bulk.
     schedule.depth = 512;
     if (pricer.stepsInBuffers(schedule) < 4 && workload.right.depthOfScales < schedule.depth)
@@ -84,6 +92,11 @@ private:
     while (!target.hasLoadRole && pricer.stepsInBuffers(schedule) < 12 && schedule.depth > 2 * step)
       schedule.depth /= 2;
     consider(schedule);
+    if (workload.canCluster && target.maxClusterSize > 1 && rows == target.maxRows && columns == target.maxColumns) {
+      schedule.cluster = 2;
+      consider(schedule);
+      schedule.cluster = 1;
+    }
     // A step that does not divide K wastes the rest of the last one.
     if (schedule.depth == 512 && !workload.factorsOfSums && !pricer.dividesDepth(schedule.depth)) {
       schedule.depth /= 2;

@@ -44,4 +44,7 @@ LogicalResult scheduleLoops(KernelOp kernel, const Target &target);
 /// Has two groups of warps take turns at a long stretch of vector work, so that one multiplies meanwhile.
 LogicalResult pingPong(KernelOp kernel, const Target &target);
 
+/// Has warps multiply only the first half of a narrow tile, where no more is stored.
+LogicalResult skipUnusedColumns(KernelOp kernel, const Target &target);
+
 } // namespace tilec

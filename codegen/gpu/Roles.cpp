@@ -23,6 +23,20 @@ SmallVector<RoleOp> rolesOf(KernelOp kernel, Engine engine) {
   return roles;
 }
 
+SmallVector<FetchOp> fetchesOf(Value tile) {
+  llvm::SetVector<Value> sources;
+  sources.insert(tile);
+  SmallVector<FetchOp> fetches;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (auto fetch = dyn_cast_or_null<FetchOp>(op))
+      fetches.push_back(fetch);
+    else if (op && (op->hasTrait<Pointwise>() || isa<MaskOp, SliceOp>(op)))
+      sources.insert_range(llvm::make_filter_range(op->getOperands(), isTile));
+  }
+  return fetches;
+}
+
 int64_t threadsForLargestTile(RoleOp role, int64_t most) {
   constexpr int64_t longRow = 2048, run = 8;
   int64_t elements = 1;

@@ -24,6 +24,18 @@ inline int64_t pendingAt(WaitOp wait) {
   return count ? count.getInt() : 0;
 }
 
+/// An attribute of tile.role: its multiplies have so few columns that dequantising bounds them. Each warp makes its
+/// own, and so is free to take K in the order that is cheapest to dequantise.
+constexpr llvm::StringLiteral kFewColumnsAttr = "tile.few_columns";
+/// An attribute of tile.multiply: only so many of its first columns are needed.
+constexpr llvm::StringLiteral kNeededColumnsAttr = "tile.needed_columns";
+
+/// From so many columns, a step's last multiply is long enough to hide the start of the next step's dequantising.
+constexpr int64_t kColumnsToOverlapSteps = 128;
+
+/// The fetches that a tile is computed from, element by element.
+SmallVector<FetchOp> fetchesOf(Value tile);
+
 inline int64_t depthOfRing(Value ring) { return static_cast<int64_t>(ring.getDefiningOp<RingOp>().getDepth()); }
 
 /// The 32-bit registers that a thread needs for a tile that has a layout; 0 for any other value.

@@ -167,10 +167,22 @@ private:
       }
     while (!running.empty() && !hasRoomForRunning(op))
       awaitUpTo(running.front(), op);
-    if (auto start = dyn_cast<StartMultiplyOp>(op))
+    if (auto start = dyn_cast<StartMultiplyOp>(op)) {
       running.push_back(start);
-    else if (isa<FetchOp>(op))
+      if (running.size() > 1 && overlapsSteps(start))
+        awaitUpTo(running.end()[-2], op->getNextNode());
+    } else if (isa<FetchOp>(op)) {
       makeRoomForOperand(op);
+    }
+  }
+
+  /// Whether a multiply is one of a chain of wide pieces that a loop dequantises. Just one is kept running, round the
+  /// loop's end too, so the operand of the next can always be computed.
+  bool overlapsSteps(StartMultiplyOp start) const {
+    return isa<scf::ForOp>(block->getParentOp()) && isTile(start.getA()) && !comesFromProduct(start.getA()) &&
+           shapeOf(start.getResult())[1] >= kColumnsToOverlapSteps && start.getAccumulator() &&
+           start.getAccumulator().getDefiningOp<StartMultiplyOp>() && start.getResult().hasOneUse() &&
+           isa<StartMultiplyOp, scf::YieldOp>(*start.getResult().user_begin());
   }
 
   /// A left operand in registers holds them until its multiply is awaited. A chain of multiplies into one accumulator
@@ -242,7 +254,8 @@ private:
     auto mayRunOn = [&](StartMultiplyOp start) {
       Operation *left = isTile(start.getA()) ? start.getA().getDefiningOp() : nullptr;
       return start.getResult().hasOneUse() && !isa<BlockArgument>(start.getA()) && keepsAccumulator(start) &&
-             (!left || left->getBlock() != block || llvm::any_of(sourcesOf(left), llvm::IsaPred<AwaitOp>));
+             (!left || left->getBlock() != block || overlapsSteps(start) ||
+              llvm::any_of(sourcesOf(left), llvm::IsaPred<AwaitOp>));
     };
     if (!isa<scf::ForOp>(block->getParentOp()) || !llvm::all_of(running, mayRunOn))
       return nullptr;
@@ -276,6 +289,8 @@ private:
         break;
       if (isa<StartMultiplyOp>(op))
         lastStart = &op;
+      if (lastStart && overlapsSteps(running.back()))
+        break;
     }
     return lastStart && !awaitsAll ? lastStart->getNextNode() : nullptr;
   }
@@ -336,7 +351,7 @@ LogicalResult scheduleLoops(KernelOp kernel, const Target &target) {
   for (RoleOp role : rolesOf(kernel, Engine::Compute)) {
     llvm::SetVector<Block *> blocks;
     role.walk([&](MultiplyOp op) {
-      if (!instructionOf(op, target))
+      if (!instructionOf(op, target) || role->hasAttr(kFewColumnsAttr))
         return;
       ImplicitLocOpBuilder b(op.getLoc(), op);
       op.replaceAllUsesWith(StartMultiplyOp::create(b, op.getType(), b.getType<TokenType>(), op.getA(), op.getB(),

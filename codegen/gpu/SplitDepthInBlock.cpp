@@ -19,6 +19,8 @@ namespace {
 /// The parts of all groups should pass through scratch memory of this size at once.
 constexpr int64_t kScratchBytes = 32 * 1024, kMostGroups = 4;
 constexpr int64_t kSlotsOfSelfLoadingGroup = 3;
+/// Two warps for each scheduler keep it busy with few columns. More only wait longer for their first slots.
+constexpr int64_t kThreadsOfSm = 256;
 
 /// Each goes on with the sums of the one before it, as those that were split at a mask do.
 using Loops = SmallVector<scf::ForOp, 2>;
@@ -45,7 +47,7 @@ bool follows(Operation *op, scf::ForOp loop) {
 
 /// The loops that have all of a role's multiplies and take one slot of each ring in an iteration, if they can be
 /// shared.
-Loops sharedLoopsOf(RoleOp role, const Target &target) {
+Loops sharedLoopsOf(RoleOp role) {
   llvm::SetVector<Operation *> fetching;
   role.walk([&](FetchOp fetch) { fetching.insert(fetch->getParentOp()); });
   Loops loops;
@@ -72,8 +74,7 @@ Loops sharedLoopsOf(RoleOp role, const Target &target) {
   auto allows = [&](Operation *op) {
     if (isa<WaitOp, ReleaseOp, MultiplyOp>(op))
       return fetching.contains(op->getParentOp()) &&
-             (!isa<WaitOp>(op) || taken.insert({op->getParentOp(), op->getOperand(0)}).second) &&
-             (!isa<MultiplyOp>(op) || shapeOf(op->getResult(0))[0] == target.rowMultiple);
+             (!isa<WaitOp>(op) || taken.insert({op->getParentOp(), op->getOperand(0)}).second);
     // Only the first group touches what is written, so no barrier has to span them all.
     bool touchesWritten = llvm::any_of(op->getOperands(), [&](Value each) { return written.contains(rootOf(each)); });
     return !isa<WriteOp>(op) && (follows(op, loops.back()) || (!isa<BarrierOp>(op) && !touchesWritten));
@@ -142,11 +143,18 @@ LogicalResult splitDepthInBlock(KernelOp kernel, const Target &target) {
     auto needsThreads = [](CopyOp copy) {
       return copy.getKind() == CopyKind::Tma ? WalkResult::advance() : WalkResult::interrupt();
     };
-    if (launch.getCluster() > 1 || (target.hasLoadRole && launch.walk(needsThreads).wasInterrupted()) ||
-        static_cast<int64_t>(role.getThreads()) > 2 * target.rowMultiple)
+    if (launch.getCluster() > 1 || (target.hasLoadRole && launch.walk(needsThreads).wasInterrupted()))
       continue;
-    Loops loops = sharedLoopsOf(role, target);
-    if (int64_t groups = loops.empty() ? 1 : groupsFor(loops.back(), target); groups > 1)
+    Loops loops = sharedLoopsOf(role);
+    int64_t groups = loops.empty() ? 1 : groupsFor(loops.back(), target);
+    auto threads = static_cast<int64_t>(role.getThreads());
+    // A warp with twice the rows reads the right operand half as often.
+    if (int64_t wanted = 2 * kThreadsOfSm / threads / blocksPerCoreOf(*launch.getBody(), target);
+        role->hasAttr(kFewColumnsAttr) && target.hasLoadRole && groups >= wanted) {
+      role.setThreads(threads /= 2);
+      groups = wanted;
+    }
+    if (groups > 1 && threads <= 2 * target.rowMultiple)
       share(role, loops, groups);
   }
   return success();

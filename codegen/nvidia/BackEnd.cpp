@@ -29,6 +29,7 @@ constexpr std::array kGpuSteps{
     Step{"tile-prefetch-loads", prefetchLoads},
     Step{"tile-schedule-loops", scheduleWgmma},
     Step{"tile-ping-pong", pingPong},
+    Step{"tile-skip-unused-columns", skipUnusedColumns},
 };
 
 } // namespace

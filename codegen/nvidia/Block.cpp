@@ -7,6 +7,24 @@
 
 namespace tilec::ptx {
 
+bool hasFewColumns(RoleOp role, const Target &target) {
+  auto isOfNibbles = [](FetchOp fetch) {
+    return storageBits(elementOf(fetch)) == 4 && fetch.getBuffer().getType().getContiguousAxis() == 1;
+  };
+  auto suits = [&](MultiplyOp op) {
+    return tilec::instructionOf(op, target) && tilec::hasFewColumns(op) && !op.getATrans() &&
+           shapeOf(op.getA())[1] % (4 * kLongRun) == 0 && op.getB().getType().getContiguousAxis() == op.getBTrans() &&
+           llvm::any_of(fetchesOf(op.getA()), isOfNibbles);
+  };
+  return holds<MultiplyOp>(role) &&
+         !role.walk([&](MultiplyOp op) { return suits(op) ? WalkResult::advance() : WalkResult::interrupt(); })
+              .wasInterrupted();
+}
+
+bool multipliesByWarps(RoleOp role, const Chip &chip) {
+  return chip.multipliesByWarps() || role->hasAttr(kFewColumnsAttr);
+}
+
 ThreadBlock::ThreadBlock(LaunchOp launch, const Target &target) : chip(chipOf(target)) {
   for (RoleOp role : launch.getOps<RoleOp>())
     (role.getEngine() == Engine::Load ? producer : role.getEngine() == Engine::Matrix ? multiplier : consumer) = role;
@@ -36,6 +54,8 @@ LogicalResult assignWarps(KernelOp kernel, const Target &target) {
     int64_t groups = matrixGroupsOf(*block.consumer.getBody(), target);
     block.consumer.setThreads(groups ? groups * target.rowMultiple / kWarpgroupRows * kWarpgroup
                                      : threadsForLargestTile(block.consumer, 2 * kWarpgroup));
+    if (hasFewColumns(block.consumer, target))
+      block.consumer->setAttr(kFewColumnsAttr, UnitAttr::get(kernel.getContext()));
     if (block.producer)
       block.producer.setThreads(block.multiplier ? kWarpgroup / 2 : kWarpgroup);
     if (block.multiplier)

@@ -11,6 +11,11 @@ namespace tilec::ptx {
 
 constexpr int64_t kRegistersOfSm = 64 * 1024;
 
+/// Whether a role should have kFewColumnsAttr.
+bool hasFewColumns(RoleOp role, const Target &target);
+/// Whether every multiply of a role is an `mma.sync`.
+bool multipliesByWarps(RoleOp role, const Chip &chip);
+
 struct ThreadBlock {
   ThreadBlock(LaunchOp launch, const Target &target);
 

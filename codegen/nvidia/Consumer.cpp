@@ -16,7 +16,9 @@ bool holdsSums(Value ring) { return ring.getDefiningOp<RingOp>().getProducer() =
 Consumer::Consumer(PtxMachine &machine, RoleOp role, IRMapping scalars)
     : Producer(machine, role, std::move(scalars)), waitCursors(makeCursors(machine, launch())),
       releaseCursors(makeCursors(machine, launch())),
-      needsProxyFence(machine.chip.hasWgmma && copiesAsynchronously(launch())), takesTurns(holds<TakeTurnOp>(role)) {
+      needsProxyFence(machine.chip.hasWgmma && !multipliesByWarps(role, machine.chip) &&
+                      copiesAsynchronously(launch())),
+      takesTurns(holds<TakeTurnOp>(role)) {
   if (holds<AccumulateOp>(role))
     engine.emplace(machine, launch(), this->scalars, /*hasOwnThread=*/false);
   role.walk([&](StoreOp op) { gpu.entry.storesByTma |= op->hasAttr(kByTmaAttr); });

@@ -3,6 +3,7 @@
 #include "codegen/gpu/Roles.h"
 #include "codegen/nvidia/Reorder.h"
 #include "codegen/nvidia/Roles.h"
+#include "passes/analysis/Instructions.h"
 #include "passes/analysis/Signature.h"
 #include "passes/launch/PrivateMemory.h"
 
@@ -27,6 +28,16 @@ bool writesAsMuchAsItReads(RoleOp role) {
 }
 
 constexpr int64_t kRegistersToHoist = 48;
+
+/// Whether a role makes its own copies or dequantises its operands, so that its arithmetic on addresses shows.
+bool hasShortIterations(RoleOp role) {
+  auto dequantizes = [](Operation *op) {
+    return isa<MultiplyOp, StartMultiplyOp>(op) && isTile(op->getOperand(0)) && !comesFromProduct(op->getOperand(0))
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return holds<CopyOp>(role) || role.walk(dequantizes).wasInterrupted();
+}
 
 class EntryEmitter {
 public:
@@ -150,7 +161,7 @@ private:
     Consumer role(gpu, block.consumer, scalarsFor(gpu));
     role.run();
     role.finish();
-    if ((holds<CopyOp>(block.consumer) && spareRegistersOf(block.consumer) >= kRegistersToHoist))
+    if (hasShortIterations(block.consumer) && spareRegistersOf(block.consumer) >= kRegistersToHoist)
       hoistFromInnermostLoops(*b.getBlock());
     if (tensorColumns)
       interleaveSpecialFunctions(*b.getBlock());

@@ -3,7 +3,7 @@
 #include "codegen/gpu/Roles.h"
 #include "codegen/gpu/SpreadOverLanes.h"
 #include "codegen/gpu/TensorAccess.h"
-#include "codegen/nvidia/Chip.h"
+#include "codegen/nvidia/Block.h"
 #include "codegen/nvidia/Passes.h"
 #include "codegen/nvidia/SharedMatrix.h"
 #include "codegen/nvidia/Tcgen05.h"
@@ -46,7 +46,8 @@ Layout withRowsPaired(const Layout &layout) {
 } // namespace
 
 PtxLayouts::PtxLayouts(RoleOp role, const Target &target)
-    : LayoutRules(role), sumsInTensorMemory(target.sumBytes > 0), multipliesByWarps(chipOf(target).multipliesByWarps()),
+    : LayoutRules(role), sumsInTensorMemory(target.sumBytes > 0),
+      multipliesByWarps(ptx::multipliesByWarps(role, chipOf(target))), hasFewColumns(role->hasAttr(kFewColumnsAttr)),
       keepsRowsWhole(holds<CollectOp>(role)) {
   // A reduction after the loop over K is not worth slowing that loop for.
   role.walk([&](MultiplyOp op) {
@@ -59,6 +60,10 @@ Layout PtxLayouts::byWholeRows(int64_t rows, int64_t columns, bool sharesColumns
   // A warp reaches only the quarter of tensor memory that its place in its warpgroup gives, so two share each quarter.
   if (sumsInTensorMemory)
     return {2, {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}}, {{4, 1, 2}, {8, 0, 1}, {4, 0, 32}, {2, 0, 16}}};
+  if (int64_t ofAllWarps = threads / 2; ofAllWarps < rows)
+    return {2,
+            {{2, 1, 1}, {2, 0, 8}, {columns / 8, 1, 8}, {rows / ofAllWarps, 0, ofAllWarps}},
+            {{4, 1, 2}, {8, 0, 1}, {threads / Layout::kWarpSize, 0, 16}}};
   int64_t down = rows / kWarpgroupRows, across = threads / kWarpgroup / down, width = columns / across;
   // A warpgroup's columns must start a slab of the right operand, or lie within one; see SharedMatrix.h.
   sharesColumns &= width % 64 == 0 || width == 32 || width == 16;
@@ -107,8 +112,17 @@ Layout PtxLayouts::ofLeftOperand(MultiplyOp op) const {
   if (multipliesByWarps && !comesFromProduct(op.getA()) && depth % (4 * kLongRun) == 0 &&
       op.getB().getType().getContiguousAxis() == op.getBTrans()) {
     std::vector<Layout::Digit> lanes = layout.threadDigits();
-    lanes[0].stride = kLongRun;
-    layout = {2, {{kLongRun, 1, 1}, {2, 0, 8}, {depth / 4 / kLongRun, 1, 4 * kLongRun}}, lanes};
+    int64_t run = hasFewColumns && depth % (8 * kLongRun) == 0 ? 2 * kLongRun : kLongRun;
+    lanes[0].stride = run;
+    std::vector<Layout::Digit> registers{{run, 1, 1}};
+    // Codes that are half a word apart go to the two halves of a register at once. The right operand then has to be
+    // put in that order, which costs little only if it is narrow.
+    if (hasFewColumns)
+      registers = {{2, 1, 4}, {4, 1, 1}, {run / 8, 1, 8}};
+    int64_t ofAllWarps = std::min(threads / 2, shapeOf(op)[0]);
+    registers.insert(registers.end(),
+                     {{2, 0, 8}, {shapeOf(op)[0] / ofAllWarps, 0, ofAllWarps}, {depth / 4 / run, 1, 4 * run}});
+    layout = {2, registers, lanes};
   }
   return layout.rearranged(std::array{1 - depthAxis, depthAxis});
 }
@@ -134,7 +148,8 @@ bool PtxLayouts::spreadsLoad(LoadOp op, const Layout &wanted) const {
   if (carried >= kManyCarriedRegisters * threads && !multipliesByWarps && !sumsInTensorMemory &&
       wanted.registerCount() >= leastColumns && spreadOverLanes(wanted) != wanted && storageBits(elementOf(op)) == 32)
     return true;
-  return multipliesByWarps && !holds<CopyOp>(op->getParentOfType<RoleOp>()) && wanted.registerCount() == 2 && loop &&
+  return multipliesByWarps && !holds<CopyOp>(op->getParentOfType<RoleOp>()) &&
+         (wanted.registerCount() == 2 || (hasFewColumns && wanted.registerCount() == 4)) && loop &&
          !loop.getOps<FetchOp>().empty();
 }
 

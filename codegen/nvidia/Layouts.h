@@ -24,11 +24,12 @@ public:
   bool spreadsLoad(LoadOp op, const Layout &wanted) const override;
   std::optional<Layout> ofCopy(CopyOp op) const override;
 
-  /// Each warp has 16 rows. Warpgroups that have none of their own share the columns, or else repeat the work.
+  /// Each warp has 16 rows, or several times that if the warps are too few. Warpgroups that have none of their own
+  /// share the columns, or else repeat the work.
   Layout byWholeRows(int64_t rows, int64_t columns, bool sharesColumns) const;
 
 private:
-  bool sumsInTensorMemory, multipliesByWarps, keepsRowsWhole;
+  bool sumsInTensorMemory, multipliesByWarps, hasFewColumns, keepsRowsWhole;
 };
 
 /// The part of a buffer that a `plain` copy moves at a time.

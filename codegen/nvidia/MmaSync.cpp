@@ -29,16 +29,22 @@ bool isScaled(MultiplyOp op, const Chip &chip) {
 
 int64_t blockOf(MultiplyOp op) { return op.getScaleA() ? scaleBlockOf(elementOfOperand(op.getScaleA())) : 32; }
 
-bool takesLongRuns(MultiplyOp op) {
-  return isTile(op.getA()) && layoutOf(op.getA()).runAlong(!op.getATrans()) == kLongRun;
-}
+/// How many neighbours along K a thread has of a left operand in registers.
+int64_t runOf(MultiplyOp op) { return layoutOf(op.getA()).ofThread(1)[!op.getATrans()]; }
 
-/// The four words that a step takes of a left operand in registers.
-Words wordsOfStep(MultiplyOp op, const Words &all, int64_t step) {
+bool takesLongRuns(MultiplyOp op) { return isTile(op.getA()) && runOf(op) >= kLongRun; }
+
+/// The four words for each 16 of a warp's rows that a step takes of a left operand in registers.
+Words wordsOfStep(MultiplyOp op, const Words &all, int64_t step, int64_t rowBlocks) {
   if (!takesLongRuns(op))
     return Words(ArrayRef(all).slice(4 * step, 4));
-  int64_t upper = step / 4 * kLongRun + step % 4 * 2, lower = upper + kLongRun / 2;
-  return {all[upper], all[lower], all[upper + 1], all[lower + 1]};
+  Words words;
+  int64_t run = runOf(op), steps = run / 4;
+  for (int64_t block = 0; block < rowBlocks; ++block) {
+    int64_t upper = (step / steps * rowBlocks + block) * run + step % steps * 2, lower = upper + run / 2;
+    words.append({all[upper], all[lower], all[upper + 1], all[lower + 1]});
+  }
+  return words;
 }
 
 /// The left (0) or the right (1) operand, in a buffer.
@@ -49,8 +55,10 @@ public:
       : gpu(gpu), part(op->getOperand(side)), matrix(part.whole.getType()), address(address),
         depthAxis(side ? op.getBTrans() : !op.getATrans()), origin(2, first) {
     if (takesLongRuns(op)) {
+      for (int64_t number = 0; number < runOf(op); ++number)
+        orderOfRun.push_back(layoutOf(op.getA()).ofRegister(number)[!op.getATrans()]);
       origin[1 - depthAxis] = first + (gpu.lane() >> 2);
-      origin[depthAxis] = (gpu.lane() & 3) * kLongRun;
+      origin[depthAxis] = (gpu.lane() & 3) * runOf(op);
       return;
     }
     // Of the four matrices, the left operand takes its two halves of the rows first, and the right its halves of K.
@@ -65,15 +73,18 @@ public:
     return gpu.loadMatrices(addressOf(position, k), /*transposes=*/matrix.contiguousAxis != depthAxis);
   }
 
-  /// The same for a right operand in long runs, of which each step takes four elements.
-  Words loadFromRun(int64_t position, int64_t k) {
+  /// The same for a right operand in long runs, of which each step takes four elements, and for so many columns.
+  Words loadFromRun(int64_t position, int64_t k, int64_t columns) {
     Words words;
-    int64_t taken = k % (4 * kLongRun) / 4, piece = k - 4 * taken + taken / 8 * 8;
-    for (int64_t column : {position, position + 8}) {
-      Words &loaded = pieces[{column, piece}];
+    Type element = cast<BufferType>(part.whole.getType()).getElementType();
+    int64_t within = k % (4 * std::ssize(orderOfRun));
+    ArrayRef<int64_t> taken = ArrayRef(orderOfRun).slice(within / 4, 4);
+    int64_t piece = k - within + taken[0] / 8 * 8;
+    for (int64_t column = position; column < position + columns; column += 8) {
+      Fragment &loaded = pieces[{column, piece}];
       if (loaded.empty())
-        loaded = gpu.loadShared(addressOf(column, piece), 128);
-      llvm::append_range(words, ArrayRef(loaded).slice(taken % 8 / 2, 2));
+        loaded = unpack(gpu.b, gpu.loadShared(addressOf(column, piece), 128), element, 8);
+      words.append(pack(gpu.b, llvm::map_to_vector(taken, [&](int64_t at) { return loaded[at % 8]; }), element));
     }
     return words;
   }
@@ -92,7 +103,9 @@ private:
   Number address;
   int64_t depthAxis;
   SmallVector<Number, 2> origin;
-  std::map<std::pair<int64_t, int64_t>, Words> pieces;
+  /// Where the left operand's registers lie in a long run.
+  SmallVector<int64_t> orderOfRun;
+  std::map<std::pair<int64_t, int64_t>, Fragment> pieces;
 };
 
 /// An operand's scales. A word has those of four blocks of one row, which is how the instruction takes them.
@@ -135,7 +148,7 @@ public:
     }
   }
 
-  /// Adds the products of one step of K to 16 columns. `left` has four words for each 16 rows.
+  /// Adds the products of one step of K. `left` has four words for each 16 rows, and `right` two for each 8 columns.
   void add(ArrayRef<Value> left, int64_t column, ArrayRef<Value> right, MutableArrayRef<Scales> scales = {},
            int64_t block = 0) {
     std::string text =
@@ -144,7 +157,7 @@ public:
       return scales.empty() ? gpu.i32(0x7F7F7F7F).get() : scales[side].word(position, block);
     };
     for (auto [number, row] : llvm::enumerate(rows))
-      for (int64_t half : {0, 1}) {
+      for (int64_t half = 0; half < std::ssize(right) / 2; ++half) {
         MutableArrayRef<Value> own = MutableArrayRef(sum).slice(registerAt.at({row, column + 8 * half}), 4);
         SmallVector<Value> operands(own);
         llvm::append_range(operands, left.slice(4 * number, 4));
@@ -245,6 +258,7 @@ void Consumer::multiplyByWarps(MultiplyOp op) {
     scales.emplace_back(gpu, op.getScaleB().getType(), scalar(op.getScaleB()), firstColumn + quad);
   }
 
+  auto needed = op->getAttrOfType<IntegerAttr>(kNeededColumnsAttr);
   SmallVector<Value> lastStep = lastSteps.lookup(op);
   if (!lastStep.empty())
     accumulator.add(lastStep);
@@ -252,10 +266,14 @@ void Consumer::multiplyByWarps(MultiplyOp op) {
   for (int64_t k = 0; k < depth; k += step) {
     bool isLeftOver = !lastStep.empty() && k + step == depth;
     Words words;
-    for (int64_t row : accumulator.rows)
-      words.append(left ? left->load(row, k) : wordsOfStep(op, leftWords, k / step));
+    if (left)
+      for (int64_t row : accumulator.rows)
+        words.append(left->load(row, k));
+    else
+      words = wordsOfStep(op, leftWords, k / step, std::ssize(accumulator.rows));
     for (int64_t column : accumulator.columns) {
-      Words ofColumns = takesLongRuns(op) ? right.loadFromRun(column, k) : right.load(column, k);
+      Words ofColumns =
+          takesLongRuns(op) ? right.loadFromRun(column, k, needed ? needed.getInt() : kSide) : right.load(column, k);
       if (isLeftOver)
         words.append(ofColumns);
       else

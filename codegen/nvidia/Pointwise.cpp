@@ -1,5 +1,6 @@
 // The operations on elements that PTX has quicker instructions for than the shared rules would find.
 #include "codegen/common/Arithmetic.h"
+#include "codegen/gpu/ScaleWeights.h"
 #include "codegen/nvidia/PtxMachine.h"
 #include "codegen/nvidia/Reorder.h"
 
@@ -62,6 +63,12 @@ Value PtxMachine::decodeScales(Value codes) {
 }
 
 Value PtxMachine::applyToPair(StringRef name, Type element, Value lhs, Value rhs) {
+  Value result = emitOnPair(name, element, lhs, rhs);
+  pairOperands[result] = {lhs, rhs};
+  return result;
+}
+
+Value PtxMachine::emitOnPair(StringRef name, Type element, Value lhs, Value rhs) {
   if (element.isBF16() && !chip.addsBf16) {
     // Adding -0 changes nothing, not even the sign of a zero.
     auto twice = [&](uint32_t half) -> Value { return i32(static_cast<int32_t>(half * 0x10001)); };
@@ -79,26 +86,40 @@ Value PtxMachine::decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool i
   auto times = [&](Value value, int64_t factor) {
     return Number(b, evaluate(fmt::format("mul.lo.u32 $0, $1, {0};", factor), value, b.getI32Type())[0]);
   };
-  // A copy of the byte goes 12 bits up, so that each half starts with a code. `dp2a` also takes the byte from a word.
+  // Each half of `spread` has a code, from this bit.
+  int64_t place = 0;
   auto [word, first] = originOf(pair[0]);
-  bool isInWord = word.getType().isInteger(32) && first % 8 == 0 && originOf(pair[1]) == std::pair(word, first + 4);
-  Number spread = isInWord ? Number(b, evaluate(fmt::format("dp2a.{}.u32.u32 $0, $1, $2, 0;", first < 16 ? "lo" : "hi"),
-                                                {i32(0x1001 << first % 16 * 2), word}, b.getI32Type())[0])
-                           : times(Number(b, pack(b, pair, from)[0]).resize(32, false), 0x1001);
-  Number codes = spread & twice(15);
+  auto isFollowedAt = [&](int64_t distance) {
+    return word.getType().isInteger(32) && originOf(pair[1]) == std::pair(word, first + distance);
+  };
+  Value spread;
+  if (isFollowedAt(16)) {
+    // Two neighbours can share a shift, if a product is to move them anyway.
+    place = isa<IntegerType>(from) ? 0 : first % 8;
+    spread = Number(b, word) >> (first - place);
+  } else if (first % 8 == 0 && isFollowedAt(4)) {
+    // A copy of the byte goes 12 bits up. `dp2a` also takes the byte from its word.
+    spread = evaluate(fmt::format("dp2a.{}.u32.u32 $0, $1, $2, 0;", first < 16 ? "lo" : "hi"),
+                      {i32(0x1001 << first % 16 * 2), word}, b.getI32Type())[0];
+  } else {
+    spread = times(Number(b, pack(b, pair, from)[0]).resize(32, false), 0x1001);
+  }
+  Number codes = Number(b, spread) & twice(15 << place);
   if (isa<IntegerType>(from)) {
     // Under this exponent the last bit counts 1. Flipping the sign bit adds 8.
     Number offset = twice(to.isF16() ? 0x6408 : 0x4308);
-    Value biased = evaluate("lop3.b32 $0, $1, 0x000F000F, $2, 0x6A;", {spread, isBiased ? offset ^ twice(8) : offset},
-                            b.getI32Type())[0]; // a & b ^ c
+    Value biased =
+        evaluate("lop3.b32 $0, $1, 0x000F000F, $2, 0x6A;", {spread, (isBiased ? offset ^ twice(8) : offset).get()},
+                 b.getI32Type())[0]; // a & b ^ c
     return applyToPair("sub", to, biased, offset);
   }
   // With its sign and its magnitude where the wider type has them, a code is only off by the difference in bias.
   int64_t shift = to.isF16() ? 9 : 6;
   if (to.isF16())
-    codes = (times(codes, 1 << shift) & twice(7 << shift)) | (times(codes, 1 << 12) & twice(0x8000));
+    codes =
+        (times(codes, 1 << (shift - place)) & twice(7 << shift)) | (times(codes, 1 << (12 - place)) & twice(0x8000));
   else
-    codes = times(codes, (1 << shift) + (1 << 12)) & twice(0x8000 | 7 << shift);
+    codes = times(codes, ((1 << shift) + (1 << 12)) >> place) & twice(0x8000 | 7 << shift);
   return applyToPair("mul", to, codes, twice(to.isF16() ? 0x7400 : 0x7E80));
 }
 
@@ -122,9 +143,22 @@ Fragment PtxMachine::nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Val
   if (storageBits(element) != 16 || lhs.size() % 2 != 0 ||
       !llvm::is_contained({BinaryKind::Add, BinaryKind::Sub, BinaryKind::Mul}, op.getKind()))
     return {};
+  // Such a code was decoded by taking a constant from it, to which the other can be added exactly.
+  bool isOfNibbles = op->hasAttr(kOfCodesAttr);
+  auto product = op.getLhs().getDefiningOp<BinaryOp>();
+  bool fuses =
+      op.getKind() == BinaryKind::Add && op->hasAttr(kFusesAttr) && product && product.getKind() == BinaryKind::Mul;
   SmallVector<Value> words;
-  for (auto [left, right] : llvm::zip(pack(b, lhs, element), pack(b, rhs, element)))
-    words.push_back(applyToPair(stringifyBinaryKind(op.getKind()), element, left, right));
+  for (auto [left, right] : llvm::zip(pack(b, lhs, element), pack(b, rhs, element))) {
+    auto [first, second] = pairOperands.lookup(left);
+    if (first && isOfNibbles)
+      words.push_back(emitOnPair("sub", element, first, emitOnPair("add", element, second, right)));
+    else if (first && fuses)
+      words.push_back(evaluate(fmt::format("fma.rn.{}x2 $0, $1, $2, $3;", element.isF16() ? "f16" : "bf16"),
+                               {first, second, right}, b.getI32Type())[0]);
+    else
+      words.push_back(applyToPair(stringifyBinaryKind(op.getKind()), element, left, right));
+  }
   return unpack(b, words, element, std::ssize(lhs));
 }
 

@@ -110,6 +110,8 @@ private:
   Fragment approximate(Operation *op, ArrayRef<Fragment> operands);
   Fragment nativeBinary(BinaryOp op, ArrayRef<Value> lhs, ArrayRef<Value> rhs);
   /// Each takes and gives two 16-bit floats in a word.
+  Value emitOnPair(StringRef name, Type element, Value lhs, Value rhs);
+  /// The same, which is also noted in `pairOperands`.
   Value applyToPair(StringRef name, Type element, Value lhs, Value rhs);
   /// bf16, from two E8M0 codes.
   Value decodeScales(Value codes);
@@ -125,6 +127,7 @@ private:
   static constexpr int kFirstGroupBarrier = 8;
   int barrierId;
   Value ownThread, ownWarp, ownGroup;
+  DenseMap<Value, std::pair<Value, Value>> pairOperands;
 };
 
 /// "{$first, ..., $(first + count - 1)}"

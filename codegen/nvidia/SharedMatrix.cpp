@@ -97,6 +97,16 @@ static Fragment readTransposedBytes(PtxMachine &gpu, const SharedMatrix &matrix,
   return fragment;
 }
 
+/// The longest aligned run along an axis that a thread has all of, in whatever order of its registers.
+static int64_t heldRunOf(const Layout &layout, int64_t axis) {
+  int64_t run = 1;
+  while (llvm::any_of(layout.registerDigits(), [&](const Layout::Digit &digit) {
+    return digit.axis == axis && digit.stride <= run && digit.stride * digit.size % (2 * run) == 0;
+  }))
+    run *= 2;
+  return run;
+}
+
 Fragment readShared(PtxMachine &machine, const SharedMatrix &matrix, Number address, Type element, const Layout &layout,
                     ArrayRef<int64_t> repeats, ArrayRef<int64_t> offsets, int64_t longestRead) {
   if (repeats[0] * repeats[1] == 1)
@@ -105,9 +115,14 @@ Fragment readShared(PtxMachine &machine, const SharedMatrix &matrix, Number addr
   SmallVector<Number> thread = threadCoordinates(machine, layout);
   Layout::Point last = layout.ofThread(machine.threads - 1);
   int64_t along = matrix.contiguousAxis;
-  int64_t run = repeats[along] > 1 ? 1 : std::min(layout.runAlong(along), longestRead);
+  int64_t run = repeats[along] > 1 ? 1 : std::min(heldRunOf(layout, along), longestRead);
   // Where all threads want the same place in their lines, as with block scales, one load serves many places.
   int64_t piece = repeats[along] > last[along] && repeats[along] > 1 ? longestRead : 1;
+  // The threads' places within a repeated element are multiples of these.
+  Layout::Point grains(repeats.begin(), repeats.end());
+  for (const Layout::Digit &digit : layout.threadDigits())
+    if (digit.axis != Layout::kNoAxis)
+      grains[digit.axis] = std::gcd(grains[digit.axis], digit.stride);
   std::map<std::pair<Layout::Point, Layout::Point>, Fragment> loaded;
   Fragment fragment;
   while (std::ssize(fragment) < layout.registerCount()) {
@@ -115,7 +130,7 @@ Fragment readShared(PtxMachine &machine, const SharedMatrix &matrix, Number addr
     for (int64_t axis : {0, 1}) {
       // What is left over matters only if it can take some thread into the next element.
       if (int64_t rest = point[axis] % repeats[axis]; rest + last[axis] >= repeats[axis])
-        carried[axis] = rest;
+        carried[axis] = rest - rest % grains[axis];
       point[axis] = point[axis] / repeats[axis] + offsets[axis];
     }
     int64_t count = carried[along] == 0 ? std::max(run, piece) : run, within = point[along] % count;
@@ -131,7 +146,7 @@ Fragment readShared(PtxMachine &machine, const SharedMatrix &matrix, Number addr
         words[0] = Number(machine.b, words[0]) >> (((origin[along] + point[along]).resize(16) & 1) << 2);
       elements = unpack(machine.b, words, element, count);
     }
-    llvm::append_range(fragment, ArrayRef(elements).slice(within, run));
+    fragment.push_back(elements[within]);
   }
   return fragment;
 }

@@ -44,7 +44,9 @@ std::string instructionOf(MultiplyOp op, const Target &target) {
   if (!tilec::instructionOf(op, target))
     return "fma.rn.f32";
   const Chip &chip = chipOf(target);
-  return chip.hasWgmma ? "wgmma.mma_async." + typesOf(op.getB().getType().getElementType()) : mmaSyncOf(op, chip);
+  return chip.hasWgmma && !hasFewColumns(op->getParentOfType<RoleOp>(), target)
+             ? "wgmma.mma_async." + typesOf(op.getB().getType().getElementType())
+             : mmaSyncOf(op, chip);
 }
 
 /// From the fence to the commit is one piece of PTX, so that LLVM can put nothing inside it.

@@ -91,7 +91,9 @@ Tile rint(const Operand &x);
 /// To the nearest integer, ties away from zero.
 Tile round(const Operand &x);
 
-enum class Rounding { nearest_even, toward_zero, up, down };
+/// `approximate` is `nearest_even`, unless a product of dequantised weights and their scales goes on to a matmul. It
+/// may then be computed in the narrow type, with up to three roundings, or the scales may be applied to the sums.
+enum class Rounding { nearest_even, toward_zero, up, down, approximate };
 
 /// Converts with one rounding. Casts to integers, FP8 and FP4 saturate.
 Tile cast(const Operand &x, DType type, Rounding rounding = Rounding::nearest_even);

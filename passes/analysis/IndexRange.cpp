@@ -159,7 +159,13 @@ Interval IndexRanges::ofOp(OpResult result) {
       .Case([&](GuardOp) { return Interval{0, kUnlimited}; })
       .Case([&](arith::ExtUIOp) { return Interval{0, 1}; })
       .Case([&](arith::AddIOp) { return operand(0) + operand(1); })
-      .Case([&](arith::SubIOp) { return operand(0) - operand(1); })
+      .Case([&](arith::SubIOp difference) {
+        // This is how the span of a loop is found, whose start may be far less bounded than its end.
+        auto end = difference.getLhs().getDefiningOp<arith::MaxSIOp>();
+        return end && end.getRhs() == difference.getRhs()
+                   ? ofBinary(BinaryKind::Max, of(end.getLhs()) - operand(1), {0, 0})
+                   : operand(0) - operand(1);
+      })
       .Case([&](arith::MulIOp) { return operand(0) * operand(1); })
       .Case([&](arith::SelectOp) { return operand(1) | operand(2); })
       .Case([&](arith::MinSIOp) { return ofBinary(BinaryKind::Min, operand(0), operand(1)); })

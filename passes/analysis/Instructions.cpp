@@ -1,6 +1,7 @@
 #include "passes/analysis/Instructions.h"
 
 #include "passes/analysis/Liveness.h"
+#include "passes/analysis/Slices.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -72,12 +73,24 @@ int64_t matrixGroupsOf(Block &body, const Target &target) {
   return bytes.peakIn(body) > groups * target.groupRegisterBytes ? most : groups;
 }
 
+bool hasFewColumns(Operation *multiply) {
+  Value left = multiply->getOperand(0);
+  auto isOfNibbles = [](Operation *source) { return storageBits(elementOf(source->getResult(0))) == 4; };
+  return isTile(left) && storageBits(elementOf(left)) == 16 && !comesFromProduct(left) &&
+         shapeOf(multiply->getResult(0)).back() == kFewColumns && llvm::any_of(tileSourcesOf(multiply), isOfNibbles);
+}
+
 int64_t blocksPerCoreOf(Block &body, const Target &target) {
-  bool isChained = false;
+  bool isChained = false, isFew = false, readsBounds = false;
   body.walk([&](Operation *op) {
-    isChained |= isa<MatmulOp, MultiplyOp, StartMultiplyOp>(op) && isTile(op->getOperand(0)) &&
-                 comesFromProduct(op->getOperand(0));
+    readsBounds |= isa<ReadOp>(op);
+    if (isa<MatmulOp, MultiplyOp, StartMultiplyOp>(op)) {
+      isChained |= isTile(op->getOperand(0)) && comesFromProduct(op->getOperand(0));
+      isFew |= hasFewColumns(op);
+    }
   });
+  if (isFew && readsBounds && !isChained && target.hasLoadRole && target.fetchesTiles)
+    return 2;
   return (!target.hasLoadRole || (isChained && !target.sumBytes && target.groupRegisterBytes)) &&
                  matrixGroupsOf(body, target) == 1
              ? 2

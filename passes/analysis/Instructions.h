@@ -29,8 +29,13 @@ bool comesFromProduct(Value tile);
 /// How many groups of threads share the multiplies of a launch or a role; see Target::groupRegisterBytes.
 int64_t matrixGroupsOf(Block &body, const Target &target);
 
+constexpr int64_t kFewColumns = 16;
+/// Whether a matmul or a multiply dequantises 4-bit weights for so few columns that little else takes time.
+bool hasFewColumns(Operation *multiply);
+
 /// How many blocks should share a core. One group of threads that loads for itself is too few to hide its own waits,
-/// and one that has a softmax between its multiplies leaves the matrix unit idle meanwhile.
+/// and one that has a softmax between its multiplies leaves the matrix unit idle meanwhile. So does one that
+/// has few columns, while it finds its next work item from data.
 int64_t blocksPerCoreOf(Block &body, const Target &target);
 
 /// The scale of the left (0) or right (1) operand, be it a tile or by now a buffer; or null.

@@ -184,6 +184,60 @@ LoadOp uncast(Value tile) {
   return (cast ? cast.getSource() : tile).getDefiningOp<LoadOp>();
 }
 
+/// The scales of the blocks that a mask leaves any of, and zeros for the rest.
+std::optional<Access> blocksWithin(IndexBuilder &indices, LoadOp scales, MaskOp mask) {
+  Access blocks(scales);
+  for (auto [along, repeats, extent] : llvm::zip(blocks.axes, blocks.repeats, mask.getExtents())) {
+    if (extent == indices.unlimited())
+      continue;
+    if (along < 0)
+      return std::nullopt;
+    blocks.extents[along] =
+        indices.min(blocks.extents[along], indices.divide(Division::Ceil, extent, indices.constant(repeats)));
+    if (!blocks.isZeroed(along))
+      blocks.zeroedAxes.push_back(along);
+  }
+  return blocks;
+}
+
+/// Small integers, less their offsets, are finite whatever their bits. So where a mask cuts between two blocks, zeros
+/// for the offsets and the scales do its work.
+bool foldIntoScales(IndexBuilder &indices, MaskOp mask) {
+  auto narrowed = mask.getSource().getDefiningOp<CastOp>();
+  auto product = (narrowed ? narrowed.getSource() : mask.getSource()).getDefiningOp<BinaryOp>();
+  LoadOp scales = product && product.getKind() == BinaryKind::Mul ? uncast(product.getRhs()) : nullptr;
+  auto isOfBlocks = [&](LoadOp load) {
+    return !load.getRepeats().empty() && !isa<Float8E8M0FNUType>(elementOf(load)) &&
+           blocksWithin(indices, load, mask) &&
+           llvm::all_of(llvm::zip(load.getRepeats(), mask.getExtents()), [&](auto each) {
+             auto [repeats, extent] = each;
+             return extent == indices.unlimited() || knownDivisor(extent) % repeats == 0;
+           });
+  };
+  auto staysFinite = [&](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    auto binary = dyn_cast<BinaryOp>(op);
+    Type element = elementOf(op->getResult(0));
+    if (load)
+      return shapeOf(load) == shapeOf(mask) && !load.getIndices() && !isWrittenBetween(load.getTensor(), load, mask) &&
+             (isOfBlocks(load) || (isa<IntegerType>(element) && storageBits(element) <= 8));
+    return op == product || (isa<CastOp>(op) && (isa<IntegerType>(element) || storageBits(element) >= 16)) ||
+           (binary && (binary.getKind() == BinaryKind::Xor ||
+                       (binary.getKind() == BinaryKind::Sub && isa<FloatType>(element) &&
+                        !shapeOf(binary.getRhs()).empty() && !shapeOf(binary.getLhs()).empty())));
+  };
+  if (!scales || !isOfBlocks(scales) || !isZero(mask.getValue()) || !mask.getStarts().empty() ||
+      !llvm::all_of(mask->getUsers(), llvm::IsaPred<MatmulOp>) ||
+      !llvm::all_of(pointwiseSourcesOf(mask.getSource()), staysFinite))
+    return false;
+  OpBuilder builder(mask);
+  mask.replaceAllUsesWith(computeSlice(builder, mask.getSource(), [&](LoadOp load) -> Value {
+    return isOfBlocks(load) ? blocksWithin(indices, load, mask)->load(builder, load.getLoc(), shapeOf(load)) : load;
+  }));
+  mask.erase();
+  return true;
+}
+
 /// Has an operand that is decoded for a matmul load zeros past the end of K, so that it needs no mask. A block that
 /// straddles the end keeps its scale: if that is NaN, so are the block's valid elements, and the sum.
 bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
@@ -210,18 +264,10 @@ bool foldIntoDecoding(IndexBuilder &indices, MaskOp mask) {
   };
   Value result;
   if (scales) {
-    Access blocks(scales);
-    for (auto [along, repeats, extent] : llvm::zip(blocks.axes, blocks.repeats, mask.getExtents())) {
-      if (extent == indices.unlimited())
-        continue;
-      if (along < 0)
-        return false;
-      blocks.extents[along] =
-          indices.min(blocks.extents[along], indices.divide(Division::Ceil, extent, indices.constant(repeats)));
-      if (!blocks.isZeroed(along))
-        blocks.zeroedAxes.push_back(along);
-    }
-    Value values = load(*access), factors = load(blocks);
+    std::optional<Access> blocks = blocksWithin(indices, scales, mask);
+    if (!blocks)
+      return false;
+    Value values = load(*access), factors = load(*blocks);
     if (magnitudes)
       factors = UnaryOp::create(b, mask.getType(), UnaryKind::Abs, factors);
     result = BinaryOp::create(b, mask.getType(), BinaryKind::Mul, values, factors);
@@ -316,7 +362,9 @@ LogicalResult foldLoads(KernelOp kernel, const Target &target) {
       candidates.push_back(op);
   });
   for (Operation *op : candidates) {
-    if (auto mask = dyn_cast<MaskOp>(op); mask && target.bufferBytes > 0 && foldIntoDecoding(indices, mask))
+    if (auto mask = dyn_cast<MaskOp>(op);
+        mask && target.bufferBytes > 0 &&
+        (foldIntoDecoding(indices, mask) || (target.fetchesTiles && foldIntoScales(indices, mask))))
       continue;
     auto load = op->getOperand(0).getDefiningOp<LoadOp>();
     if (!load || isWrittenBetween(load.getTensor(), load, op))

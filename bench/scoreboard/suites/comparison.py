@@ -53,6 +53,10 @@ def sized(full: Size, small: Size) -> Size:
     return full if on_gpu() else small
 
 
+def capped(*sizes: int) -> list[int]:
+    return [sized(size, min(size, 256)) for size in sizes]
+
+
 def normal(*shape: int, dtype: torch.dtype = bf16, scale: float = 1.0) -> torch.Tensor:
     return (torch.randn(*shape) * scale).to(dtype)
 

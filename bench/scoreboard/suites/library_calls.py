@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,14 +10,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tile import Bits, kernels
 
-from .comparison import Comparison, Rows, Work, beside, bf16, compiled, f32, fp8, normal, on_gpu, sized
+from .comparison import Comparison, Rows, Work, beside, bf16, capped, compiled, f32, fp8, normal, sized
+from .four_bit import four_bit
 from .matmul_programs import with_tf32
-
-FP4_VALUES = [0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6]
-
-
-def capped(*sizes: int) -> list[int]:
-    return [sized(size, min(size, 256)) for size in sizes]
 
 
 def dense(*sizes: int, form: str = "") -> Comparison:
@@ -65,33 +59,6 @@ def fp8_by_blocks(*sizes: int) -> Comparison:
 
     launch = kernels.quant_linear.prepare(x=x, w=w, x_scale=xs, w_scale=ws, out_dtype="bf16")
     return Comparison(launch, expected, {"cuBLAS": lambda: torch._scaled_mm(x, w.T, by_columns, ws.T, out_dtype=bf16)})
-
-
-def four_bit(kind: str, rows: int) -> Comparison:
-    m, n, k = capped(rows, 14336, 4096)
-    x, codes, wide = normal(m, k), torch.randint(16, (n, k)), normal(n, k)
-    packed = (codes[:, 0::2] | codes[:, 1::2] << 4).to(torch.uint8)
-    peers: dict[str, Work] = {"bf16 cuBLAS": lambda: x @ wide.T}
-    weights: dict[str, Any]
-    if kind == "MXFP4":
-        exponents = torch.randint(120, 128, (n, k // 32), dtype=torch.uint8)
-        values = torch.tensor(FP4_VALUES)[codes] * (exponents.float() - 127).exp2().repeat_interleave(32, 1)
-        weights = {"w": Bits(packed, "f4e2m1"), "w_scale": Bits(exponents, "f8e8m0")}
-    elif kind == "NVFP4":
-        scales = (torch.rand(n, k // 16) + 0.5).to(fp8)
-        values = torch.tensor(FP4_VALUES)[codes] * scales.float().repeat_interleave(16, 1)
-        weights = {"w": Bits(packed, "f4e2m1"), "w_scale": scales}
-    else:
-        scales = torch.rand(n, k // 128) + 0.5
-        zeros = None if kind == "int4" else torch.randint(-2, 3, scales.shape).float()
-        values = (codes - 8 - (0 if zeros is None else zeros.repeat_interleave(128, 1))) * scales.repeat_interleave(
-            128, 1
-        )
-        weights = {"w": packed, "w_scale": scales, "w_offset": zeros}
-        if on_gpu() and m <= 16:
-            repacked, both = torch._convert_weight_to_int4pack(packed, 8), normal(k // 128, n, 2)
-            peers["tinygemm"] = lambda: torch._weight_int4pack_mm(x, repacked, 128, both)
-    return Comparison(kernels.quant_linear.prepare(x=x, **weights), lambda: x.float() @ values.T, peers)
 
 
 def attention_peers(*qkv: Tensor, **options: bool) -> dict[str, Work]:

@@ -279,7 +279,7 @@ TEST_P(Ptx, UsesTheTensorCoresAndAssemblesWithNoSpillAndNoSerialisedMultiply) {
   }
   bool isByWarps = GetParam().name == "LatentAttention" || GetParam().name.ends_with("OneRow") ||
                    (GetParam().target == "sm_100f" && GetParam().name == "Int8");
-  const char *instruction = GetParam().target == "sm_90a"                           ? "wgmma.mma_async"
+  const char *instruction = GetParam().target == "sm_90a" && !GetParam().name.ends_with("fp4FewRows") ? "wgmma.mma_async"
                             : GetParam().target.starts_with("sm_100") && !isByWarps ? "tcgen05.mma"
                                                                                     : "mma.sync";
   EXPECT_EQ(countOf(code, instruction) > 0, GetParam().multiplies);
