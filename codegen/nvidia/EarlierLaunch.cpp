@@ -8,18 +8,20 @@ EarlierLaunch::EarlierLaunch(PtxMachine &gpu, RoleOp role) : gpu(gpu) {
   if (!gpu.entry.plan.startsEarly)
     return;
   hasWaited = gpu.variable(gpu.i32(0));
-  llvm::SmallSetVector<Value, 4> written = Footprint(role->getParentOfType<KernelOp>()).writes;
-  auto dependsOnLaunch = [&](Operation *op) {
-    Footprint own(op);
-    return !own.writes.empty() || llvm::any_of(own.reads, [&](Value tensor) { return written.contains(tensor); });
-  };
-  findFirstOps(*role.getBody(), dependsOnLaunch, /*entersLoops=*/role.getEngine() == Engine::Load);
+  written = Footprint(role->getParentOfType<KernelOp>()).writes;
+  findFirstOps(*role.getBody(), /*entersLoops=*/role.getEngine() == Engine::Load);
+}
+
+bool EarlierLaunch::mustPrecede(Operation *op) const {
+  Footprint own(op);
+  return hasWaited &&
+         (!own.writes.empty() || llvm::any_of(own.reads, [&](Value tensor) { return written.contains(tensor); }));
 }
 
 /// A loop or a branch may not run, so what follows one still has to wait. A consumer's inner loops are kept clear.
-void EarlierLaunch::findFirstOps(Block &block, function_ref<bool(Operation *)> dependsOnLaunch, bool entersLoops) {
+void EarlierLaunch::findFirstOps(Block &block, bool entersLoops) {
   for (Operation &op : block) {
-    if (!dependsOnLaunch(&op))
+    if (!mustPrecede(&op))
       continue;
     auto loop = dyn_cast<scf::ForOp>(op);
     if (op.getNumRegions() == 0 || (loop && !entersLoops && !loop->hasAttr(kParallelAttr))) {
@@ -28,7 +30,7 @@ void EarlierLaunch::findFirstOps(Block &block, function_ref<bool(Operation *)> d
     }
     for (Region &region : op.getRegions())
       for (Block &inner : region)
-        findFirstOps(inner, dependsOnLaunch, entersLoops);
+        findFirstOps(inner, entersLoops);
   }
 }
 

@@ -15,13 +15,16 @@ public:
     if (firstOps.contains(op))
       await();
   }
+  /// Whether an op writes anything, or reads what the kernel writes, in a launch that starts early.
+  bool mustPrecede(Operation *op) const;
   /// Does nothing in a thread that has waited already.
   void await();
 
 private:
-  void findFirstOps(Block &block, function_ref<bool(Operation *)> dependsOnLaunch, bool entersLoops);
+  void findFirstOps(Block &block, bool entersLoops);
 
   PtxMachine &gpu;
+  llvm::SmallSetVector<Value, 4> written;
   llvm::SmallPtrSet<Operation *, 8> firstOps;
   /// A variable; null if the launch does not start early.
   Value hasWaited;

@@ -14,6 +14,8 @@ void Producer::once(function_ref<void()> body) {
 }
 
 bool Producer::emitTargetOp(Operation *op) {
+  if (emitBesideEarlyCopies(op))
+    return true;
   if (auto take = dyn_cast<AcquireOp>(op))
     acquire(take);
   else if (auto give = dyn_cast<CommitOp>(op))

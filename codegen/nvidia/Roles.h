@@ -44,10 +44,16 @@ class Producer : public PtxRole {
 public:
   Producer(PtxMachine &machine, RoleOp role, IRMapping scalars)
       : PtxRole(machine, role, std::move(scalars)), fillCursors(makeCursors(machine, launch())),
-        threaded(loadsWithThreads(launch())) {}
+        threaded(loadsWithThreads(launch())) {
+    planEarlyCopies();
+  }
 
 protected:
   bool emitTargetOp(Operation *op) override;
+  void startOp(Operation *op) override {
+    if (!early.isRunning)
+      PtxRole::startOp(op);
+  }
 
   Cursors fillCursors;
   /// While this is set, `cp.async` has it as its predicate, and is left for the next multiply to start, at a place
@@ -82,7 +88,20 @@ private:
   /// Runs `body` in one thread.
   void once(function_ref<void()> body);
 
+  // EarlyCopies.cpp
+  void planEarlyCopies();
+  void copyEarly();
+  /// Returns whether nothing more is to be written for the op.
+  bool emitBesideEarlyCopies(Operation *op);
+
   bool threaded;
+  struct {
+    /// The loop whose first copies are made early; or null.
+    scf::ForOp loop;
+    /// Variables. The second counts the coming iterations whose copies have been made.
+    Value isRingUnused, slotsAhead;
+    bool isRunning = false;
+  } early;
 };
 
 /// One thread runs it.

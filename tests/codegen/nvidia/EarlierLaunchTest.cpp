@@ -39,5 +39,31 @@ TEST_P(EarlyStarts, EveryRoleWaitsForBoundsThatAnEarlierLaunchWrites) {
                                       {"schedule", "rows=128"}}));
 }
 
+const Kernel scaledLinear("scaled_linear", [] {
+  Tensor x = input("x", bf16, {"M", "K"}), doubled = temporary(bf16, x.shape());
+  assemble(x * 2, doubled);
+  call_kernel(kernels::quant_linear,
+              {{"x", doubled}, {"w", input("w", bf16, {"N", "K"})}, {"out", output("out", f32, {"M", "N"})}});
+});
+constexpr const char *kStreamsWeights = "swap=1,rows=64,columns=16,depth=64,stages=4,cluster=1,stream=1";
+
+TEST(EarlierLaunch, WeightsOfEverySlotAreFetchedBeforeTheWait) {
+  Arguments arguments{
+      {"x", describe_array(bf16, {1, 4096})}, {"w", describe_array(bf16, {4096, 4096})}, {"schedule", kStreamsWeights}};
+  std::string code = scaledLinear.emit("asm", "sm_90a", arguments);
+  code = code.substr(code.rfind(".entry"));
+  EXPECT_LT(code.find("cp.async.bulk.tensor"), code.find("expect_tx"));
+}
+
+// The steps along K are fewer than the slots, as many, and more. The second width gives blocks a second work item.
+TEST_P(EarlyStarts, WeightsThatComeEarlyMeetTheirActivations) {
+  for (int64_t columns : {int64_t{100}, int64_t{64} * (device().cores() + 1)})
+    for (int64_t depth : {64, 256, 328})
+      EXPECT_TRUE(agreesWithRef(
+          scaledLinear,
+          {{"x", integers(bf16, {2, depth})}, {"w", integers(bf16, {columns, depth})}, {"schedule", kStreamsWeights}}))
+          << columns << " columns, K = " << depth;
+}
+
 } // namespace
 } // namespace tile::test
