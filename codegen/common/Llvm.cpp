@@ -24,7 +24,6 @@
 #include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -84,30 +83,21 @@ struct ErrorCollector : llvm::DiagnosticHandler {
   }
 };
 
-/// Strength reduction compares each address with every earlier one, which for a long unrolled program takes minutes.
+/// Straight-line strength reduction compares each address with every earlier one, which takes a fifth of the time for
+/// attention and minutes for a long unrolled program. ptxas gives the same loops without it.
 class QuadraticPassGate : public llvm::OptPassGate {
 public:
   explicit QuadraticPassGate(llvm::Module &module) : context(module.getContext()), usual(context.getOptPassGate()) {
-    for (const llvm::Function &function : module) {
-      int64_t addresses = 0, offsets = 0;
-      for (const llvm::Instruction &each : llvm::instructions(function)) {
-        addresses += each.getOpcode() == llvm::Instruction::GetElementPtr ||
-                     (each.isBinaryOp() && each.getType()->isIntegerTy(64));
-        offsets += each.isBinaryOp() && each.getType()->isIntegerTy(32);
-      }
-      isLarge |= addresses > 1000 || offsets > 4000;
-    }
     context.setOptPassGate(*this);
   }
   ~QuadraticPassGate() override { context.setOptPassGate(usual); }
 
-  bool isEnabled() const override { return isLarge; }
+  bool isEnabled() const override { return true; }
   bool shouldRunPass(StringRef pass, StringRef) const override { return pass != "slsr"; }
 
 private:
   llvm::LLVMContext &context;
   llvm::OptPassGate &usual;
-  bool isLarge = false;
 };
 
 /// ptxas ends a string at any quote, escaped or not, so the names of source files get theirs in octal.
