@@ -27,10 +27,8 @@ Expr hostExprOf(Value index) {
   if (std::optional<int64_t> constant = getConstantIntValue(index))
     return *constant;
   Operation *op = index.getDefiningOp();
-  if (auto size = dyn_cast<SizeOp>(op)) {
-    auto sizes = op->getBlock()->getOps<SizeOp>();
-    return Expr::slot(std::distance(sizes.begin(), llvm::find(sizes, size)));
-  }
+  if (isa<SizeOp>(op))
+    return Expr::slot(std::count_if(op->getBlock()->begin(), op->getIterator(), llvm::IsaPred<SizeOp>));
   static constexpr std::array divisions{IntegerOp::Div, IntegerOp::Rem, IntegerOp::FloorDiv, IntegerOp::CeilDiv};
   IntegerOp kind = llvm::TypeSwitch<Operation *, IntegerOp>(op)
                        .Case([](arith::AddIOp) { return IntegerOp::Add; })

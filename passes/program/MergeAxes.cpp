@@ -288,9 +288,10 @@ bool mergeOnce(KernelOp kernel) {
       return false;
     bool isAligned = knownDivisor(inner->size) >= 128 / storageBits(elementOf(load));
     bool isPadded = inner->bound <= kShortRow && !(inner->isStatic && llvm::isPowerOf2_64(inner->bound));
+    if (isAligned && !isPadded)
+      return false;
     Merger merger(kernel, axes, outer, inner);
-    if ((isAligned && !isPadded) || !merger.canMerge() ||
-        (merger.needsPositions() && (!isPadded || knownDivisor(inner->size) >= 16)))
+    if (!merger.canMerge() || (merger.needsPositions() && (!isPadded || knownDivisor(inner->size) >= 16)))
       return false;
     merger.merge();
     return true;
