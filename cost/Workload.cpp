@@ -272,7 +272,7 @@ Workloads workloadsOf(KernelOp kernel, Target target) {
   std::vector<Workload> facts = factsOfProgram(kernel, target);
   for (Workload &later : llvm::drop_begin(facts, std::min<size_t>(facts.size(), 1)))
     later.follows = true;
-  Workloads workloads(facts.size());
+  Workloads workloads{std::vector<std::optional<Workload>>(facts.size()), keyLoopsOf(kernel)};
   target.decodesAhead = false;
   if (failed(legalizeMatmuls(kernel, target)))
     return workloads;
@@ -280,7 +280,7 @@ Workloads workloadsOf(KernelOp kernel, Target target) {
   std::vector<SmallVector<MatmulOp>> products(facts.size());
   kernel.walk([&](MatmulOp op) { products[*statementOf(op)].push_back(op); });
   IndexBuilder indices(kernel);
-  for (auto [workload, known, own] : llvm::zip(workloads, facts, products))
+  for (auto [workload, known, own] : llvm::zip(workloads.matmuls, facts, products))
     workload = measure(known, own, target, indices);
   return workloads;
 }

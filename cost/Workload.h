@@ -4,6 +4,7 @@
 #include "core/Expr.h"
 #include "dialect/Dialect.h"
 #include "dialect/Target.h"
+#include "passes/launch/SplitKeys.h"
 
 namespace tilec {
 
@@ -64,9 +65,14 @@ struct Workload {
   bool hasHints() const { return hintedRows || hintedDepth || hintedColumns; }
 };
 
-/// One for each statement (see passes/analysis/Schedules.h), or nothing for one that is not of that form. The kernel
-/// needs explicit extents, and is spoilt by the asking.
-using Workloads = std::vector<std::optional<Workload>>;
+/// What is known of each statement; see passes/analysis/Schedules.h.
+struct Workloads {
+  /// Nothing for one that is not of that form.
+  std::vector<std::optional<Workload>> matmuls;
+  std::map<size_t, KeyLoop> keyLoops;
+};
+
+/// The kernel needs explicit extents, and is spoilt by the asking.
 Workloads workloadsOf(KernelOp kernel, Target target);
 
 } // namespace tilec

@@ -31,7 +31,7 @@ const Workloads &Program::workloadsOn(const Target &target) {
 Program::Schedule Program::batchInvariantSchedule(const Target &target, const Call &call) {
   std::vector<int64_t> frame = nominalFrameOf(parameters, call);
   std::vector<Schedule> each;
-  for (const std::optional<Workload> &workload : workloadsOn(target)) {
+  for (const std::optional<Workload> &workload : workloadsOn(target).matmuls) {
     std::vector<Schedule> ranked =
         workload ? rankSchedules(*workload, frame, target, builtInRates(target.profile)) : std::vector<Schedule>();
     auto whole = llvm::find_if(ranked, [](const Schedule &own) { return own.split <= 1 && !cutsLastWave(own); });
@@ -62,7 +62,7 @@ std::vector<Program::Schedule> Program::rank(const Target &target, const Call &c
 }
 
 size_t Program::statementsOn(tile::Device device) {
-  return isInterpreted(device) ? 1 : std::max<size_t>(workloadsOn(targetOf(device)).size(), 1);
+  return isInterpreted(device) ? 1 : std::max<size_t>(workloadsOn(targetOf(device)).matmuls.size(), 1);
 }
 
 std::vector<Program::Schedule> Program::rankedFor(const Call &call) {
@@ -111,7 +111,7 @@ Program::Schedule Program::scheduleAhead(const Destination &destination, const C
 }
 
 bool Program::hasGroups(const Destination &destination) {
-  return llvm::any_of(workloadsOn(targetOf(destination)),
+  return llvm::any_of(workloadsOn(targetOf(destination)).matmuls,
                       [](const std::optional<Workload> &workload) { return workload && workload->groups; });
 }
 

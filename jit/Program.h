@@ -18,7 +18,7 @@ class Context;
 class KernelOp;
 struct Target;
 struct Lowered;
-struct Workload;
+struct Workloads;
 
 /// A checked program-level kernel, and the code compiled from it so far. It is kept as text, so that each compilation
 /// has a context of its own, which is freed afterwards. Any thread may use it; failures are thrown as tile::Error.
@@ -101,7 +101,7 @@ private:
     artifact.variant = variant;
   }
   /// For each statement; none if the cost model has no say. They live as long as the program.
-  const std::vector<std::optional<Workload>> &workloadsOn(const Target &target);
+  const Workloads &workloadsOn(const Target &target);
   std::shared_ptr<const Lowered> loweredFor(Target target, const tile::core::Variant &variant,
                                             const Schedule &schedule);
   std::vector<Schedule> rank(const Target &target, const tile::runtime::Call &call);
@@ -134,7 +134,7 @@ private:
   /// Of the program without its source locations, so that a tuning record outlives an edit elsewhere in the file.
   std::string digest;
   /// By target.
-  std::map<std::string, std::shared_ptr<const std::vector<std::optional<Workload>>>> workloads;
+  std::map<std::string, std::shared_ptr<const Workloads>> workloads;
   /// By all that they depend on; only the latest few.
   std::list<std::pair<std::string, std::shared_ptr<const Lowered>>> lowerings;
   /// A call's sizes, then its device and whether it is batch-invariant.

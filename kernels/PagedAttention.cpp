@@ -14,14 +14,6 @@ enum class Form : uint8_t {
   Latent, ///< The first `lengths` of a cache that all heads share, in which each value is the start of its key.
 };
 
-/// Into how many parts to cut each of so many lists of keys, so that there is work for about every core of a GPU.
-Index partsOfKeys(const Index &lists, const Index &mostKeys) {
-  constexpr int kItemsWanted = 128;
-  if (option("batch_invariant", false))
-    return 1;
-  return max(min(kItemsWanted / max(lists, 1), mostKeys / kKeysPerBlock), 1);
-}
-
 void pagedAttentionBody(Form form) {
   const bool isSparse = form == Form::Sparse, isLatent = form == Form::Latent;
   const int D = static_dim("D"), Dv = isLatent ? positiveOption("value_size", 512) : static_dim("Dv");
@@ -45,73 +37,35 @@ void pagedAttentionBody(Form form) {
 
   // The heads that share a key head are the rows of one matmul.
   auto byKeyHead = [&](const Tensor &tensor, int width) { return reshape(tensor, {"B", keyHeads, group, width}); };
-  Index parts = partsOfKeys(dim("B") * keyHeads * ceil_div(group, headsPerItem), isSparse ? dim("n") : capacity);
-  // With one part, nothing is kept.
-  Index keptSequences = min(parts - 1, 1) * dim("B");
-  auto kept = [&](int width) { return temporary(f32, {keptSequences, keyHeads, parts, group, width}); };
-  Tensor sums = kept(Dv), peaks = kept(1), totals = kept(1);
-  auto finish = [&](const Tile &result, const Offsets &at) {
-    assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), at, byKeyHead(out, Dv));
-  };
 
   for (Index b : loop(0, dim("B")))
     for (Index h : loop(0, keyHeads))
-      for (Index g : loop(0, group, headsPerItem))
-        for (Index part : parallel_loop(0, parts)) {
-          Tile queries = view(byKeyHead(q, D), {headsPerItem, D}, {b, h, g, 0});
-          Index length = isSparse ? dim("n") : clamp(read_index(tokens, {b}), 0, capacity);
-          Index first = window ? max(length - window, 0) : Index(0);
-          Index each = ceil_div(length - first, parts * block) * block, end = min(first + (part + 1) * each, length);
-          OnlineSoftmax softmax(headsPerItem);
-          Tile result = full({headsPerItem, Dv}, 0, f32);
-          for (Index n : loop(first + part * each, end, block)) {
-            Tile chosen = isSparse ? view(tokens, {1, block}, {b, n})
-                                   : view(iota({1, block}, 1) + n, {all, all}, {0, 0}, {all, end - n});
-            auto rowsOf = [&](const Tensor &cache, int width, bool isTrans) {
-              int pitch = isLatent ? D : width;
-              Tensor byToken = reshape(cache, {dim("pages") * dim("page"), keyHeads * pitch});
-              return gather_in_l1(view(byToken, {all, width}, {0, h * pitch}), chosen, view(pageTable, {all}, {b, 0}),
-                                  dim("page"), width, {.is_b_matrix = true, .is_trans = isTrans});
-            };
-            Tile scale = given("kv_scale") ? kvScale * scoring.factor() : full({}, scoring.factor(), f32);
-            Tile scores = scoring.capped(matmul(queries, rowsOf(k, D, true), f32, {.b_trans = true}) * scale);
-            // A token that is nowhere is gathered as zeros, and would still take a share of the weight.
-            Tile page = gather(view(pageTable, {1, all}, {b, 0}), chosen / dim("page"), 1);
-            Tile exists = cast(page, i64) >= 0 && page < dim("pages");
-            scores = where(isSparse ? exists && chosen >= 0 && chosen < capacity : exists, scores, -INFINITY);
-            softmax.accumulate(result, scores, rowsOf(v, Dv, false));
-          }
-          if (given("sinks")) {
-            // Only the first part has them.
-            Tile own = unsqueeze(view(reshape(sinks, {keyHeads, group}), {headsPerItem}, {h, g}), 1);
-            softmax.addSinks(result, where(full({}, part, i64) == 0, cast(own, f32), -INFINITY));
-          }
-          when(
-              parts == 1, [&] { finish(softmax.normalize(result), {b, h, g, 0}); },
-              [&] {
-                assemble(result, {b, h, part, g, 0}, sums);
-                assemble(softmax.peak, {b, h, part, g, 0}, peaks);
-                assemble(softmax.total, {b, h, part, g, 0}, totals);
-              });
-        }
-
-  for (Index b : loop(0, keptSequences))
-    for (Index h : loop(0, keyHeads))
-      for (Index g : loop(0, group)) {
-        // There are seldom more parts than this, and then every load starts at once.
-        constexpr int partsAtOnce = 16;
-        Tile peak = full({1, 1, 1}, -3e38, f32), total = full({1, 1, 1}, 0, f32), sum = full({1, 1, Dv}, 0, f32);
-        for (Index part : loop(0, parts, partsAtOnce)) {
-          auto partsOf = [&](const Tensor &tensor, double padding) {
-            return fill_padding(view(tensor, {partsAtOnce, 1, all}, {b, h, part, g, 0}), padding);
+      for (Index g : loop(0, group, headsPerItem)) {
+        Tile queries = view(byKeyHead(q, D), {headsPerItem, D}, {b, h, g, 0});
+        Index end = isSparse ? dim("n") : clamp(read_index(tokens, {b}), 0, capacity);
+        OnlineSoftmax softmax(headsPerItem);
+        Tile result = full({headsPerItem, Dv}, 0, f32);
+        for (Index n : loop(window ? max(end - window, 0) : Index(0), end, block)) {
+          Tile chosen = isSparse ? view(tokens, {1, block}, {b, n})
+                                 : view(iota({1, block}, 1) + n, {all, all}, {0, 0}, {all, end - n});
+          auto rowsOf = [&](const Tensor &cache, int width, bool isTrans) {
+            int pitch = isLatent ? D : width;
+            Tensor byToken = reshape(cache, {dim("pages") * dim("page"), keyHeads * pitch});
+            return gather_in_l1(view(byToken, {all, width}, {0, h * pitch}), chosen, view(pageTable, {all}, {b, 0}),
+                                dim("page"), width, {.is_b_matrix = true, .is_trans = isTrans});
           };
-          Tile own = partsOf(peaks, -INFINITY), next = max(peak, reduce_max(own, 0));
-          Tile weights = exp2(own - next), fade = exp2(peak - next);
-          sum = sum * fade + reduce_sum(partsOf(sums, 0) * weights, 0);
-          total = total * fade + reduce_sum(partsOf(totals, 0) * weights, 0);
-          peak = next;
+          Tile scale = given("kv_scale") ? kvScale * scoring.factor() : full({}, scoring.factor(), f32);
+          Tile scores = scoring.capped(matmul(queries, rowsOf(k, D, true), f32, {.b_trans = true}) * scale);
+          // A token that is nowhere is gathered as zeros, and would still take a share of the weight.
+          Tile page = gather(view(pageTable, {1, all}, {b, 0}), chosen / dim("page"), 1);
+          Tile exists = cast(page, i64) >= 0 && page < dim("pages");
+          scores = where(isSparse ? exists && chosen >= 0 && chosen < capacity : exists, scores, -INFINITY);
+          softmax.accumulate(result, scores, rowsOf(v, Dv, false));
         }
-        finish(dividedBy(sum, total), {b, h, g, 0});
+        if (given("sinks"))
+          softmax.addSinks(result, unsqueeze(view(reshape(sinks, {keyHeads, group}), {headsPerItem}, {h, g}), 1));
+        result = softmax.normalize(result);
+        assemble(cast(given("kv_scale") ? result * kvScale : result, out.dtype()), {b, h, g, 0}, byKeyHead(out, Dv));
       }
 }
 

@@ -32,6 +32,12 @@ LogicalResult numberStatements(KernelOp kernel, const Target &target);
 /// Cuts K as the hint `split_k` or the schedule says, for the products that allow it; see passes/matmul/SplitDepth.h.
 LogicalResult splitDepth(KernelOp kernel, const Target &target);
 
+/// Has the one reader of a temporary take the tile that was stored there, where the two statements are better fused.
+LogicalResult forwardStores(KernelOp kernel, const Target &target);
+
+/// Cuts the loop of an online softmax as the schedule says; see passes/launch/SplitKeys.h.
+LogicalResult splitKeys(KernelOp kernel, const Target &target);
+
 /// Has an earlier launch compute the operands that the schedule names, once, where a matmul's tiles would each compute
 /// them again.
 LogicalResult hoistOperands(KernelOp kernel, const Target &target);

@@ -23,9 +23,11 @@ constexpr std::array steps{
     Step{"tile-expand-paged-gathers", expandPagedGathers, Level::Scheduled},
     Step{"tile-resolve-extents", resolveExtents, Level::Scheduled},
     Step{"tile-narrow-positions", narrowPositions, Level::Scheduled},
+    Step{"tile-forward-stores", forwardStores, Level::Scheduled},
     Step{"tile-number-statements", numberStatements, Level::Scheduled},
     Step{"tile-hoist-operands", hoistOperands, Level::Scheduled},
     Step{"tile-split-depth", splitDepth, Level::Scheduled},
+    Step{"tile-split-keys", splitKeys, Level::Scheduled},
     Step{"tile-legalize-matmuls", legalizeMatmuls, Level::Scheduled},
     Step{"tile-fold-fills", foldFills, Level::Scheduled},
     Step{"tile-isolate-snapshots", isolateSnapshots, Level::Scheduled},
@@ -130,8 +132,8 @@ std::vector<int> loopScalarsOf(KernelOp kernel) {
 } // namespace
 
 LogicalResult resolveProgram(KernelOp kernel, const Target &target) {
-  for (auto *pass :
-       {retypeUnsigned, simplifyIndices, expandPagedGathers, resolveExtents, narrowPositions, numberStatements})
+  for (auto *pass : {retypeUnsigned, simplifyIndices, expandPagedGathers, resolveExtents, narrowPositions,
+                     forwardStores, numberStatements})
     if (failed(pass(kernel, target)))
       return failure();
   return success();

@@ -33,6 +33,16 @@ std::vector<Schedule> shortlistFor(const Lowered::Launch &launch, std::span<cons
   return shortlist;
 }
 
+/// With few rows, the keys take all the time, and their parts are cheap to join. Powers of two keep the variants few.
+int64_t partsOfKeys(const KeyLoop &loop, std::span<const int64_t> frame, const Target &target) {
+  constexpr int64_t mostRows = 64, leastIterations = 8;
+  int64_t iterations = loop.iterations ? loop.iterations->evaluate(frame) : kFewParts;
+  if (loop.rows > mostRows || iterations < leastIterations)
+    return 1;
+  int64_t parts = std::min(partsWantedBy(target) / std::max<int64_t>(loop.items.evaluate(frame), 1), iterations);
+  return static_cast<int64_t>(llvm::PowerOf2Ceil(parts));
+}
+
 /// Enough cores for each item that all have work, and that what they sweep stays in the cache. The model cannot choose
 /// this, since it takes all that is read twice to be found there.
 int64_t clusterFor(const SweepingLaunch &launch, std::span<const int64_t> frame, const Target &target,
@@ -125,12 +135,16 @@ Lowered::Lowered(KernelOp kernel, const Target &target, std::shared_ptr<const ti
   });
 }
 
-std::vector<Schedule> chooseSchedules(const Workloads &workloads, std::span<const int64_t> frame, const Target &target,
+std::vector<Schedule> chooseSchedules(const Workloads &known, std::span<const int64_t> frame, const Target &target,
                                       const tile::cost::Rates *rates, Lowering lower) {
+  const std::vector<std::optional<Workload>> &workloads = known.matmuls;
   std::vector<std::vector<Schedule>> ranked;
   std::vector<Schedule> best;
-  for (const std::optional<Workload> &workload : workloads) {
+  for (auto [statement, workload] : llvm::enumerate(workloads)) {
     ranked.push_back(workload ? rankSchedules(*workload, frame, target, rates) : std::vector<Schedule>());
+    if (auto keys = known.keyLoops.find(statement); keys != known.keyLoops.end())
+      if (int64_t parts = partsOfKeys(keys->second, frame, target); parts > 1)
+        ranked.back() = {{.split = parts}, {}};
     if (ranked.back().empty())
       ranked.back().emplace_back();
     best.push_back(ranked.back().front());
@@ -145,12 +159,13 @@ std::vector<Schedule> chooseSchedules(const Workloads &workloads, std::span<cons
     std::shared_ptr<const Lowered> plain = lower(Schedule::ofStatements(best));
     std::map<size_t, std::vector<Schedule>> shortlists;
     for (const Lowered::Launch &launch : plain->launches)
-      for (const Schedule &own :
-           workloads[launch.statement] ? std::vector<Schedule>() : shortlistFor(launch, frame, target))
+      for (const Schedule &own : workloads[launch.statement] || best[launch.statement].split
+                                     ? std::vector<Schedule>()
+                                     : shortlistFor(launch, frame, target))
         if (!llvm::is_contained(shortlists[launch.statement], own))
           shortlists[launch.statement].push_back(own);
     for (auto [statement, sides] : llvm::enumerate(plain->hoistable))
-      if (sides && !workloads[statement]) {
+      if (sides && !workloads[statement] && !best[statement].split) {
         std::vector<Schedule> &shortlist = shortlists[statement];
         // A stored product is reduced by a launch that may need many parts.
         std::vector<Schedule> hoisting{{.ahead = sides & ~kProductAhead}, {.ahead = sides}};

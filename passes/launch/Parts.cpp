@@ -16,9 +16,9 @@ bool canBeCut(scf::ForOp loop) {
 }
 
 Value Parts::beforeLaunch(Value index) {
-  if (Operation *op = index.getDefiningOp(); launch->isAncestor(op)) {
+  if (Operation *op = index.getDefiningOp(); work->isAncestor(op)) {
     llvm::for_each(op->getOperands(), [&](Value operand) { beforeLaunch(operand); });
-    op->moveBefore(launch);
+    op->moveBefore(work);
   }
   return index;
 }
@@ -112,7 +112,6 @@ SmallVector<Value> Parts::partialResults() {
   return partials;
 }
 
-/// The tiles of `count` slots from `first`, or with no count, the tile of one.
 Access Parts::slotsOf(Value tensor, Value first, Value count) {
   Access access;
   access.tensor = tensor;
@@ -128,7 +127,7 @@ Access Parts::slotsOf(Value tensor, Value first, Value count) {
 
 Value Parts::temporary(Value count, ArrayRef<int64_t> shape, Type element) {
   OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(launch);
+  b.setInsertionPoint(work);
   SmallVector<int64_t> whole{getConstantIntValue(count).value_or(ShapedType::kDynamic)};
   SmallVector<Value> sizes{count};
   for (int64_t size : shape) {
@@ -144,8 +143,8 @@ Value Parts::binary(BinaryKind kind, Value lhs, Value rhs) {
 
 Value Parts::rescale(const CarriedReduction &reduction, Value sum, Value ownPeak, Value peak) {
   // Two peaks of minus infinity have no difference either.
-  Value isSame = CompareOp::create(b, tileType(peak).clone(b.getI1Type()), Relation::Eq, ownPeak, peak);
-  Value gap = WhereOp::create(b, peak.getType(), isSame, identityLike(peak, ReduceKind::Sum),
+  Value isSame = CompareOp::create(b, tileType(ownPeak).clone(b.getI1Type()), Relation::Eq, ownPeak, peak);
+  Value gap = WhereOp::create(b, ownPeak.getType(), isSame, identityLike(ownPeak, ReduceKind::Sum),
                               binary(BinaryKind::Sub, ownPeak, peak));
   return binary(BinaryKind::Mul, sum, UnaryOp::create(b, gap.getType(), reduction.exponential, gap));
 }
@@ -188,7 +187,7 @@ ValueRange Parts::join(ValueRange partials, Value first, Value count, int64_t mo
   // Each load is waited for, so several parts are loaded at a time: as one tile, or where the results must keep
   // their layouts, as several.
   bool keepsLayouts =
-      multiplies(launch) || llvm::any_of(reductions, [](const CarriedReduction &each) { return each.peak; });
+      multiplies(work) || llvm::any_of(reductions, [](const CarriedReduction &each) { return each.peak; });
   int64_t batch = keepsLayouts ? 1 : howManyFit(partials, 4096, std::min<int64_t>(llvm::PowerOf2Ceil(mostParts), 1024));
   int64_t loads = keepsLayouts ? howManyFit(partials, 16384, std::min<int64_t>(mostParts, 8)) : 1;
   auto body = [&](OpBuilder &inner, Location, Value number, ValueRange sofar) {

@@ -12,7 +12,8 @@ bool canBeCut(scf::ForOp loop);
 
 class Parts {
 protected:
-  explicit Parts(LaunchOp launch) : launch(launch), b(launch.getLoc(), launch) {}
+  /// `work` is a launch, or a statement that will become one.
+  explicit Parts(Operation *work) : work(work), b(work->getLoc(), work) {}
 
   Value constant(int64_t value) { return arith::ConstantIntOp::create(b, value, 64); }
   template <typename OpType> Value apply(Value lhs, Value rhs) { return b.createOrFold<OpType>(lhs, rhs); }
@@ -29,16 +30,22 @@ protected:
   /// The results of `loops`, or where one is only reduced further, what is left of it.
   SmallVector<Value> partialResults();
   void store(ValueRange partials, Value slot, Value slots);
+  /// The tiles of `count` slots from `first`, or with no count, the tile of one.
+  Access slotsOf(Value tensor, Value first, Value count);
+  /// A rescaled sum, in the units of a peak that is no less than its own.
+  Value rescale(const CarriedReduction &reduction, Value sum, Value ownPeak, Value peak);
   /// Joins what was stored in `count` slots from `first`, in their order. With a count of 0 it gives `partials`.
   ValueRange join(ValueRange partials, Value first, Value count, int64_t mostParts);
 
-  LaunchOp launch;
+  Operation *work;
   ImplicitLocOpBuilder b;
   /// The reduction at hand.
   SmallVector<scf::ForOp, 2> loops;
   SmallVector<CarriedReduction> reductions;
   /// This core's number among the parts, and how many those are.
   Value part, parts;
+  /// A temporary for each partial result.
+  SmallVector<Value> stored;
 
 private:
   Value identityLike(Value tile, ReduceKind kind);
@@ -46,14 +53,9 @@ private:
   Value binary(BinaryKind kind, Value lhs, Value rhs);
   bool isPeak(unsigned number) const;
   void keepFinite(scf::ForOp loop, unsigned number);
-  Access slotsOf(Value tensor, Value first, Value count);
-  Value rescale(const CarriedReduction &reduction, Value sum, Value ownPeak, Value peak);
   SmallVector<Value> combine(ValueRange lhs, ValueRange rhs);
   static int64_t howManyFit(ValueRange partials, int64_t elementsAtOnce, int64_t most);
   Value loadBatch(Value tensor, ReduceKind kind, Value first, Value count, int64_t batch);
-
-  /// A temporary for each partial result.
-  SmallVector<Value> stored;
 };
 
 } // namespace tilec

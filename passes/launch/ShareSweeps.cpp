@@ -97,7 +97,7 @@ Expr bytesLoadedBy(scf::ForOp loop) {
 class Sharer : Parts {
 public:
   Sharer(LaunchOp launch, Sweeps sweeps, int64_t cluster)
-      : Parts(launch), sweeps(std::move(sweeps)), cluster(cluster) {}
+      : Parts(launch), launch(launch), sweeps(std::move(sweeps)), cluster(cluster) {}
 
   void run() {
     parts = constant(cluster);
@@ -144,6 +144,7 @@ private:
         use->set(joined);
   }
 
+  LaunchOp launch;
   Sweeps sweeps;
   int64_t cluster;
   Value core;

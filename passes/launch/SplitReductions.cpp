@@ -70,7 +70,7 @@ std::optional<Item> itemOf(LaunchOp launch, const Target &target) {
 
 class Splitter : Parts {
 public:
-  Splitter(LaunchOp launch, const Item &item, int64_t wave) : Parts(launch), item(item), wave(wave) {
+  Splitter(LaunchOp launch, const Item &item, int64_t wave) : Parts(launch), launch(launch), item(item), wave(wave) {
     loops = item.loops;
     reductions = item.reductions;
   }
@@ -145,6 +145,7 @@ private:
     return branch.getResult(0);
   }
 
+  LaunchOp launch;
   Item item;
   int64_t wave;
   /// How many places there are for parts; and of the unit at hand, its place and its item's counter.

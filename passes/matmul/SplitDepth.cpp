@@ -102,7 +102,8 @@ LogicalResult splitDepth(KernelOp kernel, const Target &target) {
   for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
     llvm::TypeSwitch<Operation *>(&op).Case<MatmulOp, ScaledMatmulOp>(
         [&](auto product) { split(product, scheduleOf(product, target), indices); });
-  return success();
+  // The sum of the parts is no longer a matmul, so it can join what follows.
+  return forwardStores(kernel, target);
 }
 
 } // namespace tilec

@@ -190,12 +190,12 @@ TEST(Call, RepeatedLayersShareTheirCodeAndTakeOnlyTheirOwnParameters) {
   Kernel deep("deep", [] {
     Tensor x = input("x", f32, {"M", 64});
     for (int layer = 0; layer < kLayers; ++layer)
-      x = call_kernel(kernels::swiglu, {{"gate", x}}, std::to_string(layer) + ".");
+      x = call_kernel(kernels::rms_norm, {{"x", x}}, std::to_string(layer) + ".");
     assemble(x, output("out", f32, x.shape()));
   });
   Arguments arguments{{"x", zeros({300, 64})}};
   for (int layer = 0; layer < kLayers; ++layer)
-    arguments.emplace_back(std::to_string(layer) + ".up", zeros({300, 64}));
+    arguments.emplace_back(std::to_string(layer) + ".weight", zeros({64}));
   // The whole frame would pass the 4,096 bytes that a launch's parameters may have.
   std::string ptx = deep.emit("asm", "sm_90a", arguments);
   int entries = 0;

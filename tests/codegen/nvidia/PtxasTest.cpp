@@ -138,8 +138,8 @@ std::vector<Workload> blackwellWorkloads() {
                &kernels::quant_linear,
                {{"x", rows}, {"w", tensor(f4e2m1, {4096, 4096})}, {"w_scale", tensor(f8e8m0, {4096, 128})}},
                2},
-              {"PagedAttention", &kernels::paged_attention, paged({"lengths", tensor(i32, {64})}), 2},
-              {"SparseAttention", &kernels::sparse_attention, paged({"indices", tensor(i32, {64, 2048})}), 2}});
+              {"PagedAttention", &kernels::paged_attention, paged({"lengths", tensor(i32, {64})}), 1},
+              {"SparseAttention", &kernels::sparse_attention, paged({"indices", tensor(i32, {64, 2048})}), 1}});
   Array tokens = tensor(bf16, {16384, 32, 128}), keyTokens = tensor(bf16, {16384, 8, 128});
   all.push_back({"VarlenAttention",
                  &kernels::varlen_attention,
@@ -155,6 +155,15 @@ std::vector<Workload> blackwellWorkloads() {
                   {"cache", tensor(bf16, {4096, 64, 576})},
                   {"page_table", tensor(i32, {64, 64})},
                   {"lengths", tensor(i32, {64})}},
+                 1});
+  Array pages = tensor(bf16, {2048, 16, 8, 128});
+  all.push_back({"SplitKeys",
+                 &kernels::paged_attention,
+                 {{"q", tensor(bf16, {1, 32, 128})},
+                  {"k_cache", pages},
+                  {"v_cache", pages},
+                  {"page_table", tensor(i32, {1, 2048})},
+                  {"lengths", tensor(i32, {1})}},
                  2});
   vector("Sample", kernels::sample, {{"logits", tensor(f32, {64, 128256})}, {"seed", 1}, {"top_k", 50}, {"top_p", 0.9}},
          0);
@@ -279,7 +288,8 @@ TEST_P(Ptx, UsesTheTensorCoresAndAssemblesWithNoSpillAndNoSerialisedMultiply) {
   }
   bool isByWarps = GetParam().name == "LatentAttention" || GetParam().name.ends_with("OneRow") ||
                    (GetParam().target == "sm_100f" && GetParam().name == "Int8");
-  const char *instruction = GetParam().target == "sm_90a" && !GetParam().name.ends_with("fp4FewRows") ? "wgmma.mma_async"
+  const char *instruction = GetParam().target == "sm_90a" && !GetParam().name.ends_with("fp4FewRows")
+                                ? "wgmma.mma_async"
                             : GetParam().target.starts_with("sm_100") && !isByWarps ? "tcgen05.mma"
                                                                                     : "mma.sync";
   EXPECT_EQ(countOf(code, instruction) > 0, GetParam().multiplies);
