@@ -84,8 +84,9 @@ bool isBatchInvariant(const Specialization &traced, const Arguments &arguments) 
     throw Error(join(signature.kernel, ": option '", kBatchInvariant, "' is '", spell(argument->value),
                      "', but must be true or false"));
   std::optional<core::Schedule> schedule = scheduleOf(traced, arguments);
-  if (*truth && schedule && cutsLastWave(*schedule))
-    throw Error(signature.kernel + ": a schedule with `parts` depends on the batch, so it cannot be batch_invariant");
+  if (*truth && schedule && splitsReductions(*schedule))
+    throw Error(signature.kernel +
+                ": a schedule with `parts` or `split` depends on the batch, so it cannot be batch_invariant");
   return *truth;
 }
 

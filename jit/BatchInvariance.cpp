@@ -47,6 +47,8 @@ std::vector<int64_t> nominalFrameOf(const Signature &signature, const tile::runt
   return frame;
 }
 
-bool cutsLastWave(const Schedule &schedule) { return schedule.parts > 1 || llvm::any_of(schedule.later, cutsLastWave); }
+bool splitsReductions(const Schedule &schedule) {
+  return schedule.parts > 1 || schedule.split > 1 || llvm::any_of(schedule.later, splitsReductions);
+}
 
 } // namespace tilec

@@ -17,7 +17,7 @@ void makeBatchInvariant(const tile::core::Signature &signature, tile::runtime::C
 /// The call's frame, with the nominal value for each batch size.
 std::vector<int64_t> nominalFrameOf(const tile::core::Signature &signature, const tile::runtime::Call &call);
 
-/// Whether some statement's last wave of work items sums in another order than the waves before it.
-bool cutsLastWave(const tile::core::Schedule &schedule);
+/// Whether some statement is cut into parts. How many there are, or which work items have them, follows from the batch.
+bool splitsReductions(const tile::core::Schedule &schedule);
 
 } // namespace tilec

@@ -27,14 +27,13 @@ const Workloads &Program::workloadsOn(const Target &target) {
   return *(known = std::make_shared<Workloads>(std::move(measured)));
 }
 
-// A `split` would be the same for every batch too, but its workspace grows with the batch.
 Program::Schedule Program::batchInvariantSchedule(const Target &target, const Call &call) {
   std::vector<int64_t> frame = nominalFrameOf(parameters, call);
   std::vector<Schedule> each;
   for (const std::optional<Workload> &workload : workloadsOn(target).matmuls) {
     std::vector<Schedule> ranked =
         workload ? rankSchedules(*workload, frame, target, builtInRates(target.profile)) : std::vector<Schedule>();
-    auto whole = llvm::find_if(ranked, [](const Schedule &own) { return own.split <= 1 && !cutsLastWave(own); });
+    auto whole = llvm::find_if_not(ranked, splitsReductions);
     each.push_back(whole == ranked.end() ? Schedule() : *whole);
   }
   return Schedule::ofStatements(each);

@@ -139,6 +139,7 @@ Value inNarrowArithmetic(ImplicitLocOpBuilder &b, Value operand) {
   if (isHeldBy(scales, type))
     return combine(b, BinaryKind::Mul, steps, scales.getDefiningOp<CastOp>().getSource());
   // Rounding a scale would move all the weights of its block the same way, so it is split in two.
+  scales = convert(b, scales, b.getF32Type());
   Value bits = BitcastOp::create(b, tileType(scales).clone(b.getI32Type()), scales);
   Value mask =
       FullOp::create(b, RankedTensorType::get({}, b.getI32Type()), b.getI32IntegerAttr(-0x10000), ValueRange());

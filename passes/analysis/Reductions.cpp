@@ -24,16 +24,67 @@ struct Form {
   unsigned carried = 0, peak = 0;
   ReduceKind how = ReduceKind::Sum;
   UnaryKind exponential = UnaryKind::Exp;
+  /// For Below and Weights: the condition without which an element had no say in the peak, and so may overflow.
+  Value visible;
 
   bool hasScaleOf(const Form &other) const { return peak == other.peak && exponential == other.exponential; }
   bool operator==(const Form &) const = default;
 };
 
-constexpr Form kOther{Form::Other};
+const Form kOther{Form::Other};
 
 bool isZeros(Value tile) {
   auto full = tile.getDefiningOp<FullOp>();
   return full && matchPattern(full.getValue(), m_AnyZeroFloat());
+}
+
+/// Whether two values are computed alike from the same sources.
+bool isSame(Value lhs, Value rhs) {
+  Operation *one = lhs.getDefiningOp(), *other = rhs.getDefiningOp();
+  auto compare = [](Value left, Value right) { return success(isSame(left, right)); };
+  return lhs == rhs ||
+         (one && other && one->getNumResults() == 1 && one->getNumRegions() == 0 &&
+          OperationEquivalence::isEquivalentTo(one, other, compare, nullptr, OperationEquivalence::IgnoreLocations));
+}
+
+/// Whether a condition holds only where another does.
+bool implies(Value condition, Value other) {
+  auto both = condition.getDefiningOp<BinaryOp>();
+  return isSame(condition, other) || (both && both.getKind() == BinaryKind::And &&
+                                      (implies(both.getLhs(), other) || implies(both.getRhs(), other)));
+}
+
+/// Shows that no score is above a peak: everywhere, which gives null, or else wherever the result holds.
+///
+/// A part has a lower peak than the whole loop would have by then, so any other score's weight might overflow.
+std::optional<Value> whereBounds(Value peak, Value scores) {
+  if (isSame(peak, scores))
+    return Value();
+  // Padding is left out of the sums too.
+  if (isa_and_nonnull<MaskOp, CastOp>(scores.getDefiningOp()))
+    if (std::optional<Value> found = whereBounds(peak, scores.getDefiningOp()->getOperand(0)))
+      return found;
+  Operation *op = peak.getDefiningOp();
+  if (auto reduce = dyn_cast_or_null<ReduceOp>(op);
+      (reduce && reduce.getKind() == ReduceKind::Max) || isa_and_nonnull<MaskOp, CastOp>(op))
+    return whereBounds(op->getOperand(0), scores);
+  if (auto where = dyn_cast_or_null<WhereOp>(op); where && whereBounds(where.getIfTrue(), scores) == Value())
+    return where.getCondition();
+  auto binary = dyn_cast_or_null<BinaryOp>(op);
+  auto scaled = scores.getDefiningOp<BinaryOp>();
+  for (int side = 0; binary && side < 2; ++side) {
+    std::optional<Value> found;
+    if (binary.getKind() == BinaryKind::Max)
+      found = whereBounds(op->getOperand(side), scores);
+    // The peak is often scaled after it is found.
+    for (int own = 0; binary.getKind() == BinaryKind::Mul && scaled && scaled.getKind() == BinaryKind::Mul && own < 2;
+         ++own)
+      if (!found && isSame(op->getOperand(1 - side), scaled->getOperand(1 - own)))
+        found = whereBounds(op->getOperand(side), scaled->getOperand(own));
+    if (found)
+      return found;
+  }
+  return std::nullopt;
 }
 
 class Classifier {
@@ -87,7 +138,7 @@ private:
     if (term.kind == Form::Free && (sofar.kind == Form::Carried || sofar.kind == Form::Combined) &&
         combineKindOf(sofar, how) == how)
       return {.kind = Form::Combined, .carried = sofar.carried, .how = how};
-    bool addsWeights = how == ReduceKind::Sum && term.kind == Form::Weights && sofar.hasScaleOf(term);
+    bool addsWeights = how == ReduceKind::Sum && term.kind == Form::Weights && !term.visible && sofar.hasScaleOf(term);
     return addsWeights && (sofar.kind == Form::Weights || sofar.kind == Form::Rescaled) ? sofar : kOther;
   }
 
@@ -97,13 +148,14 @@ private:
     return lhs.kind == Form::Weights && rhs.kind == Form::Free ? lhs : kOther;
   }
 
-  Form subtract(const Form &lhs, Value rhs) {
-    Form next = formOf(rhs);
+  Form subtract(Value scores, Value rhs) {
+    Form lhs = formOf(scores), next = formOf(rhs);
     if (next.kind != Form::Combined || next.how != ReduceKind::Max || loop.getYieldedValues()[next.carried] != rhs)
       return kOther;
     if (lhs.kind == Form::Carried && lhs.carried == next.carried)
       return {.kind = Form::Gap, .peak = next.carried};
-    return lhs.kind == Form::Free ? Form{.kind = Form::Below, .peak = next.carried} : kOther;
+    std::optional<Value> visible = lhs.kind == Form::Free ? whereBounds(rhs, scores) : std::nullopt;
+    return visible ? Form{.kind = Form::Below, .peak = next.carried, .visible = *visible} : kOther;
   }
 
   Form formOfBinary(BinaryOp op) {
@@ -114,12 +166,12 @@ private:
         return eitherWay([&](const Form &one, const Form &other) { return combine(one, other, how); });
     if (op.getKind() == BinaryKind::Mul)
       return eitherWay(multiply);
-    return op.getKind() == BinaryKind::Sub ? subtract(lhs, op.getRhs()) : kOther;
+    return op.getKind() == BinaryKind::Sub ? subtract(op.getLhs(), op.getRhs()) : kOther;
   }
 
   /// Weights stay so when they are summed along an axis on which they all have one scale.
   Form summedAlong(const Form &form, int64_t axis) {
-    if (form.kind != Form::Weights)
+    if (form.kind != Form::Weights || form.visible)
       return kOther;
     ArrayRef<int64_t> shape = shapeOf(loop.getRegionIterArg(form.peak));
     return axis < std::ssize(shape) && shape[axis] == 1 ? form : kOther;
@@ -148,13 +200,16 @@ private:
                  ? kOther
                  : Form{.kind = first.kind == Form::Gap ? Form::Fade : Form::Weights,
                         .peak = first.peak,
-                        .exponential = unary.getKind()};
+                        .exponential = unary.getKind(),
+                        .visible = first.visible};
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return reduce.getKind() == ReduceKind::Sum ? summedAlong(first, reduce.getAxis()) : kOther;
-    if (auto where = dyn_cast<WhereOp>(op))
-      return first.kind == Form::Free && isZeros(where.getIfFalse()) && formOf(where.getIfTrue()).kind == Form::Weights
-                 ? formOf(where.getIfTrue())
-                 : kOther;
+    if (auto where = dyn_cast<WhereOp>(op)) {
+      Form kept = formOf(where.getIfTrue());
+      if (kept.visible && implies(where.getCondition(), kept.visible))
+        kept.visible = nullptr;
+      return first.kind == Form::Free && isZeros(where.getIfFalse()) && kept.kind == Form::Weights ? kept : kOther;
+    }
     // A narrower type would round each part's weights in a way that the program did not ask for.
     auto mask = dyn_cast<MaskOp>(op);
     Value result = op->getResult(0);

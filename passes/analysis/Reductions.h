@@ -3,8 +3,8 @@
 // Every tile that such a loop carries is a sum, a greatest or a least of what its iterations compute. A sum may also be
 // **rescaled**, as those of an online softmax are. With a greatest `m`,
 //
-//     next_m   = max(m, ...)
-//     next_sum = sum * exp(m - next_m) + (something linear in exp(... - next_m))
+//     next_m   = max(m, the greatest of s)
+//     next_sum = sum * exp(m - next_m) + (something linear in exp(s - next_m))
 //
 // So a part's sum is in units of exp(-its m), and two parts can be added once both are in the units of the greater.
 #pragma once

@@ -93,6 +93,8 @@ TEST(BatchInvariant, RefusesWhatDependsOnTheBatch) {
   EXPECT_TRUE(refused([&] { kernels::matmul.tune(arguments); }, {"leave out", "batch_invariant"}));
   arguments.emplace_back("schedule", "parts=4");
   EXPECT_TRUE(refused([&] { kernels::matmul(arguments); }, {"`parts`", "batch_invariant"}));
+  arguments.back().value = "split=4";
+  EXPECT_TRUE(refused([&] { kernels::matmul(arguments); }, {"`split`", "batch_invariant"}));
 }
 
 } // namespace

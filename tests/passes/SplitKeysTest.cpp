@@ -25,16 +25,57 @@ const Kernel decode("decode", [] {
   }
 });
 
+// The simulators have few cores, so more lists than these would be left whole.
 TEST_P(SplitKeys, ListsThatAreEmptyShortOrUneven) {
-  const Values lengths{0, 3, 530, 129};
-  Array q = random(f16, {4, 16, 64}), k = random(f16, {530, 64}), v = random(f16, {530, 64});
-  Matrix expected =
-      attend(Matrix(q), Matrix(k), Matrix(v), [&](int64_t row) { return static_cast<int64_t>(lengths[row / 16]); });
-  for (const char *schedule : {"split=3", "split=16"}) {
-    Array out = blank(f32, {4, 16, 64});
-    decode({{"q", q}, {"k", k}, {"v", v}, {"lengths", array(i32, {4}, lengths)}, {"out", out}, {"schedule", schedule}});
-    EXPECT_TRUE(holds(out, expected.values, 0x1p-9)) << schedule;
+  Array k = random(f16, {530, 64}), v = random(f16, {530, 64});
+  for (const Values &lengths : {Values{530}, Values{3}, Values{0, 129}})
+    for (const char *schedule : {"split=3", "split=16"}) {
+      int64_t lists = std::ssize(lengths);
+      Array q = random(f16, {lists, 16, 64}), out = blank(f32, q.shape());
+      decode({{"q", q},
+              {"k", k},
+              {"v", v},
+              {"lengths", array(i32, {lists}, lengths)},
+              {"out", out},
+              {"schedule", schedule}});
+      auto seenBy = [&](int64_t row) { return static_cast<int64_t>(lengths[row / 16]); };
+      EXPECT_TRUE(holds(out, attend(Matrix(q), Matrix(k), Matrix(v), seenBy).values, 0x1p-9)) << schedule;
+    }
+}
+
+/// Only the first keys are visible, and the others have no say in the peak. `drop` names how their weights go.
+const Kernel masked("masked", [] {
+  Tensor q = input("q", f16, {16, 32}), k = input("k", f16, {"T", 32}), v = input("v", f16, {"T", 32});
+  Tensor out = output("out", f32, q.shape());
+  const std::string drop = option("drop", "where");
+  for (Index row : loop(0, 16, 16)) {
+    Tile peak = full({16, 1}, -INFINITY, f32), total = full({16, 1}, 0, f32), sum = full({16, 32}, 0, f32);
+    for (Index n : loop(0, dim("T"), 32)) {
+      Tile scores = matmul(view(q, {16, 32}, {row, 0}), view(k, {32, 32}, {n, 0}), f32, {.b_trans = true});
+      auto keys = [&] { return iota({1, 32}, 1) + n; };
+      Tile next = max(peak, reduce_max(where(keys() < 50, scores, -INFINITY), 1) * 0.25);
+      Tile weights = exp(scores * 0.25 - next), fade = exp(peak - next);
+      weights = drop == "product" ? weights * cast(keys() < 50, f32)
+                                  : where(keys() < (drop == "where" ? 50 : 2000), weights, 0);
+      total = total * fade + reduce_sum(weights, 1);
+      sum = sum * fade + matmul(cast(weights, f16), view(v, {32, 32}, {n, 0}), f32);
+      peak = next;
+    }
+    assemble(sum / total, {row, 0}, out);
   }
+});
+
+TEST_P(SplitKeys, ScoresThatThePeakDidNotSeeDoNotOverflow) {
+  Arguments arguments{{"q", random(f16, {16, 32})}, {"k", random(f16, {512, 32})}, {"v", random(f16, {512, 32})}};
+  for (const char *drop : {"where", "product", "few"})
+    for (const char *schedule : {"split=4", "parts=4"}) {
+      Arguments own = arguments;
+      own.insert(own.end(), {{"drop", drop}, {"schedule", schedule}});
+      EXPECT_TRUE(agreesWithRef(masked, own, 0x1p-8)) << drop << ", " << schedule;
+      if (schedule == std::string("split=4")) {
+        EXPECT_EQ(masked.report("sm_90a", own).launches.size(), drop == std::string("where") ? 2 : 1) << drop;
+      }
+    }
 }
 
 TEST_P(SplitKeys, ASinkCountsOnceAndAWindowStartsAnywhere) {
