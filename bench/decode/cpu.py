@@ -2,12 +2,17 @@
 
     TILE_NUM_THREADS=N OMP_NUM_THREADS=N python bench/decode/cpu.py
 
-The sides take turns, and each figure is a median.
+The sides take turns, and each speed is a median. The memory is read from Linux's /proc.
 """
 
 import itertools
+import math
+import os
+import re
+import signal
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -64,8 +69,12 @@ class Clock:
         self.tokens_a_second = 1 / statistics.median(b - a for a, b in itertools.pairwise(self.times))
 
 
+def download(model: str) -> str:
+    return str(snapshot_download(model, allow_patterns=["*.json", "model.safetensors"]))
+
+
 def whole_model() -> None:
-    folder = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
+    folder = download(MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     ours, theirs = [], []
     for _ in range(5):
@@ -81,6 +90,40 @@ def whole_model() -> None:
     print(f"{MODEL}: Tile {mine:.1f} tokens a second, transformers {peer:.1f}; speed beside it {mine / peer:.2f}")
 
 
+def resident_bytes(folder: str, cache: str) -> tuple[int, int]:
+    """The peak of `generate` once it has compiled everything, and how much of that is libtile's code."""
+    command, environment = [str(PROGRAM), folder, "--device", "cpu"], os.environ | {"TILE_CACHE_DIR": cache}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as child:
+        assert child.stdin and child.stdout
+        with child.stdin:
+            child.stdin.write(" ".join(map(str, PROMPT)))
+        for _ in range(3):
+            child.stdout.readline()
+        child.send_signal(signal.SIGSTOP)
+        status, maps = (Path(f"/proc/{child.pid}/{name}").read_text() for name in ("status", "smaps"))
+        child.kill()
+    peak = re.findall(r"VmHWM:\s*(\d+)", status)[0]
+    code = re.findall(r" r-.p [^\n]*/libtile\.so\n.*?Rss:\s*(\d+)", maps, re.DOTALL)
+    return 1024 * int(peak), 1024 * sum(map(int, code))
+
+
+def memory(model: str) -> None:
+    folder = download(model)
+    config = transformers.AutoConfig.from_pretrained(folder)
+    positions = 16 * math.ceil((len(PROMPT) + TOKENS) / 16)
+    keys_and_values = 2 * config.num_hidden_layers * positions * config.num_key_value_heads * config.head_dim * 4
+    needed = Path(folder, "model.safetensors").stat().st_size + keys_and_values
+    with tempfile.TemporaryDirectory() as cache:
+        for run in ("first", "second"):
+            peak, code = resident_bytes(folder, cache)
+            print(
+                f"{model}, {run} run: a peak of {peak / 1e6:.0f} MB, which is {peak / needed:.2f} times the weights "
+                f"and the cache; {(peak - code) / needed:.2f} without the {code / 1e6:.0f} MB of libtile's code"
+            )
+
+
 if __name__ == "__main__":
     linear_layers()
     whole_model()
+    memory(MODEL)
+    memory(MODEL.replace("135M", "360M"))
