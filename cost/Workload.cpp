@@ -151,7 +151,7 @@ int64_t axisOf(StoreOp store, int64_t fromEnd) {
 
 scf::ForOp loopAlong(StoreOp store, int64_t fromEnd) {
   int64_t axis = axisOf(store, fromEnd);
-  return axis < 0 ? nullptr : loopThatEnds(store.getExtents()[axis], store);
+  return axis < 0 ? nullptr : loopThatEnds(store, axis);
 }
 
 int64_t factorsOf(Operation *product) {

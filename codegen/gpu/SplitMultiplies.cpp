@@ -131,7 +131,6 @@ Value promote(ImplicitLocOpBuilder &b, MultiplyOp op, bool byHalves) {
 } // namespace
 
 LogicalResult splitMultiplies(KernelOp kernel, const Target &target) {
-
   for (RoleOp role : rolesOf(kernel, Engine::Compute)) {
     SmallVector<MultiplyOp> multiplies;
     role.walk([&](MultiplyOp op) { multiplies.push_back(op); });

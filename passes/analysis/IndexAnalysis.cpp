@@ -1,5 +1,7 @@
 #include "passes/analysis/IndexAnalysis.h"
 
+#include "dialect/Access.h"
+
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -282,9 +284,16 @@ bool provablyLeastAtMost(const Linear &first, const Linear &second, const Linear
 
 Linear exactFormOf(Value index) { return Prover({}).exact(index); }
 
-scf::ForOp loopThatEnds(Value extent, Operation *user) {
-  auto loop = user->getParentOfType<scf::ForOp>();
-  while (loop && !provablyAtMost(extent, Linear(loop.getUpperBound()) - loop.getInductionVar()))
+scf::ForOp loopThatEnds(StoreOp store, int64_t axis) {
+  Access access(store);
+  Value extent = access.extents[axis], position = axis == access.indexedAxis ? access.indices : access.offsets[axis];
+  // A short extent is also within what remains of a loop along another axis, if that has only whole steps.
+  auto ends = [&](scf::ForOp loop) {
+    return !(loop.isDefinedOutsideOfLoop(position) && loop.isDefinedOutsideOfLoop(extent)) &&
+           provablyAtMost(extent, Linear(loop.getUpperBound()) - loop.getInductionVar());
+  };
+  auto loop = store->getParentOfType<scf::ForOp>();
+  while (loop && !ends(loop))
     loop = loop->getParentOfType<scf::ForOp>();
   return loop;
 }

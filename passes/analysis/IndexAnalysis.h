@@ -20,8 +20,8 @@ inline bool provablyEqual(const Linear &lhs, const Linear &rhs) {
 /// An index with the sums and multiples that provably do not wrap multiplied out.
 Linear exactFormOf(Value index);
 
-/// The loop around `user` that an extent ends with, as in `end - m` for `m` up to `end`; or null.
-scf::ForOp loopThatEnds(Value extent, Operation *user);
+/// The loop that a store's extent along an axis of its tensor ends with, as in `end - m` for `m` up to `end`; or null.
+scf::ForOp loopThatEnds(StoreOp store, int64_t axis);
 
 /// The largest power of two, up to 2^30, that is known to divide an index.
 int64_t knownDivisor(Value index);

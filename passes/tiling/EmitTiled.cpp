@@ -277,7 +277,7 @@ private:
   /// The span of the loop that steps along a store's axis, if it may well be less than one view, as a group's few rows
   /// are; or null. Unlike the extent, it is the same at each iteration.
   Value shortSpanOf(StoreOp store, int64_t along, Value viewSize) {
-    scf::ForOp loop = loopThatEnds(store.getExtents()[along], store);
+    scf::ForOp loop = loopThatEnds(store, along);
     if (!loop)
       return nullptr;
     Value first = scalars.lookup(loop.getLowerBound()), span = indices.sub(scalars.lookup(loop.getUpperBound()), first);

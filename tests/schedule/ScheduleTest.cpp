@@ -179,6 +179,20 @@ TEST_P(Schedules, RowsBetweenOffsetsFromDataTakeOnlyTheirOwnTiles) {
   EXPECT_EQ(counted.operations.at("matrix.bf16"), 2 * (2.0 * 16 * 64 * 64)) << "20 rows are two tiles of 16";
 }
 
+TEST(DefaultSchedules, MultiplyNoTileOfRowsPastTheEndWhereColumnsFillTheirViews) {
+  Kernel blocked("blocked", [] {
+    Tensor x = input("x", bf16, {"M", "K"}), w = input("w", bf16, {static_dim("N"), "K"});
+    Tensor out = output("out", f32, {"M", w.dim(0)});
+    for (Index m : loop(0, dim("M"), 128))
+      for (Index n : loop(0, w.dim(0), 128))
+        assemble(matmul(view(x, {128, all}, {m, 0}), view(w, {128, all}, {n, 0}), f32, {.b_trans = true}), {m, n}, out);
+  });
+  for (int64_t rows : {16, 64}) {
+    Arguments arguments{{"x", describe_array(bf16, {rows, 4096})}, {"w", describe_array(bf16, {8192, 4096})}};
+    EXPECT_EQ(estimate(blocked, arguments, Profile::load("h200")).operations.at("matrix.bf16"), 2 * rows * 8192 * 4096);
+  }
+}
+
 TEST(DefaultSchedules, CountEveryTensorThatWeightsComeFromInAnyOrder) {
   Kernel pruned("pruned", [] {
     Tile w = input("w", f16, {"N", "K"}), kept = cast(input("kept", i8, {"N", "K"}), f16);
