@@ -66,7 +66,8 @@ LogicalResult convertToLlvmDialect(ModuleOp module) {
     auto assembly = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
     return !assembly || assembly.hasIntrinsic();
   });
-  return applyFullConversion(module, target, std::move(patterns));
+  // Every pattern here ends in legal ops, and keeping the means to undo them takes time.
+  return applyFullConversion(module, target, std::move(patterns), {.allowPatternRollback = false});
 }
 
 /// Without a handler, LLVM exits the process on an error.
