@@ -175,6 +175,14 @@ public:
       add(words, column, ArrayRef(words).slice(4 * (rows.size() + number), 4));
   }
 
+  /// Sets the sums from a column on to NaN. Unlike zero, that lets all later arithmetic on them fold away.
+  void abandonFrom(int64_t column) {
+    Value nan = arith::ConstantOp::create(gpu.b, gpu.b.getF32FloatAttr(NAN));
+    for (auto [point, number] : registerAt)
+      if (point.second >= column)
+        llvm::fill(MutableArrayRef(sum).slice(number, 4), nan);
+  }
+
   Fragment sum;
   /// Where the warp's blocks of 16 start, from its first.
   std::set<int64_t> rows, columns;
@@ -286,6 +294,8 @@ void Consumer::multiplyByWarps(MultiplyOp op) {
       startDelayed();
   }
   startDelayed();
+  if (needed && !op.getAccumulator())
+    accumulator.abandonFrom(needed.getInt());
   // One thread frees the buffers for its whole warp.
   if (gpu.chip.target.hasLoadRole)
     gpu.syncWarp();
