@@ -50,13 +50,17 @@ Fragment divideIntegers(ImplicitLocOpBuilder &b, BinaryOp op, ArrayRef<Value> di
   return results;
 }
 
-/// Exact for any operands, with no branch for each, over which the assembler is slow. A remainder that is NaN comes
-/// from an infinity or a zero, for which the product is right already.
+/// Exact for any operands, with no branch for each, over which the assembler is slow. The reciprocal is in two parts,
+/// so that a quotient which is a tie between subnormals comes out exactly. The parts have the same sign, which keeps
+/// infinities and zeros right.
 Fragment divideInF64(ImplicitLocOpBuilder &b, ArrayRef<Value> dividends, Number divisor) {
   Number by = divisor.toF64(), reciprocal = by.like(1.0) / by;
+  Number high = reciprocal * (1 - 0x1p-30), rest = (-high).fma(by, by.like(1.0));
+  // The rest is NaN if the divisor is an infinity or a zero.
+  Number low = reciprocal.unless(rest > 0.0, rest * reciprocal);
   return llvm::map_to_vector<6>(dividends, [&](Value dividend) -> Value {
-    Number x = Number(b, dividend).toF64(), estimate = x * reciprocal, rest = (-estimate).fma(by, x);
-    return estimate.unless(rest.abs() > 0.0, rest.fma(reciprocal, estimate)).toF32();
+    Number x = Number(b, dividend).toF64();
+    return x.fma(high, x * low).toF32();
   });
 }
 
