@@ -167,11 +167,17 @@ std::vector<Schedule> chooseSchedules(const Workloads &known, std::span<const in
     for (auto [statement, sides] : llvm::enumerate(plain->hoistable))
       if (sides && !workloads[statement] && !best[statement].split) {
         std::vector<Schedule> &shortlist = shortlists[statement];
-        // A stored product is reduced by a launch that may need many parts.
         std::vector<Schedule> hoisting{{.ahead = sides & ~kProductAhead}, {.ahead = sides}};
-        for (const Schedule &own : shortlist)
-          if ((sides & kProductAhead) && own.parts > kFewParts)
-            hoisting.push_back({.ahead = sides, .parts = own.parts});
+        if (sides & kProductAhead) {
+          // A stored product is reduced by a launch of its own, which may need many parts.
+          std::vector<Schedule> cuts = shortlist;
+          for (auto stored = lower(with(statement, hoisting.back())); const Lowered::Launch &launch : stored->launches)
+            if (launch.statement == statement)
+              llvm::append_range(cuts, shortlistFor(launch, frame, target));
+          for (const Schedule &own : cuts)
+            if (own.parts >= kFewParts)
+              hoisting.push_back({.ahead = sides, .parts = own.parts});
+        }
         for (const Schedule &own : hoisting)
           if (own.ahead && !llvm::is_contained(shortlist, own))
             shortlist.push_back(own);

@@ -73,5 +73,16 @@ TEST(HoistedOperandCode, IsChosenWhereItIsUsedOften) {
   EXPECT_NE(report.schedule.find("ahead"), std::string::npos) << report.schedule;
 }
 
+TEST(HoistedOperandCode, AStoredProductIsReducedOnEveryCore) {
+  Kernel normalized("normalized", [] {
+    Tile product = matmul(input("a", bf16, {"B", "M", "K"}), input("b", bf16, {"B", "K", "N"}), f32);
+    assemble(product * rsqrt(reduce_sum(reduce_sum(product * product, 2), 1)), output("out", f32, {"B", "M", "N"}));
+  });
+  Array square = describe_array(bf16, {48, 1024, 1024});
+  Report report = normalized.report("sm_90a", {{"a", square}, {"b", square}});
+  for (const LaunchReport &launch : report.launches)
+    EXPECT_GE(launch.grid.value_or(0), 128) << report.str();
+}
+
 } // namespace
 } // namespace tile::test
