@@ -38,6 +38,7 @@ public:
   bool dividesDepth(int64_t step) const { return std::fmod(depth, static_cast<double>(step)) == 0; }
   /// Those of one product, or of a group that has any.
   double typicalRows() const { return rows.span; }
+  int64_t rowsOfView() const { return static_cast<int64_t>(std::min(rows.view, rows.span)); }
 
 private:
   struct Axis {

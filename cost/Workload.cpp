@@ -205,6 +205,23 @@ bool areInSiblingLoops(MatmulOp first, MatmulOp second) {
          first.getType() == second.getType() && !isCombinedFurther(first) && !isCombinedFurther(second);
 }
 
+/// A transposed result leaves by TMA only if it has 16 bits, and a whole tile beside it would be loaded across its
+/// rows.
+bool isQuickSwapped(MatmulOp op, StoreOp store) {
+  auto isView = [](Value tile) {
+    auto load = tile.getDefiningOp<LoadOp>();
+    return load && !load.getIndices() && load.getRepeats().empty();
+  };
+  if (!store || store.getAdd() || store.getIndices() || storageBits(elementOf(store.getSource())) != 16 ||
+      op.getATrans() || !isView(op.getA()) || !isView(op.getB()) || store->getBlock() != op->getBlock())
+    return false;
+  return llvm::all_of(derivedFrom(op),
+                      [&](Operation *later) { return later == store || later->hasTrait<Pointwise>(); }) &&
+         llvm::none_of(pointwiseSourcesOf(store.getSource()), [&](Operation *source) {
+           return isa<LoadOp>(source) && shapeOf(source->getResult(0)) == shapeOf(op);
+         });
+}
+
 std::optional<Workload> measure(Workload workload, MutableArrayRef<MatmulOp> products, const Target &target,
                                 IndexBuilder &indices) {
   // Such a pair costs what one product of twice the K does, but cannot be cut along it.
@@ -261,6 +278,7 @@ std::optional<Workload> measure(Workload workload, MutableArrayRef<MatmulOp> pro
     workload.canSwap = rank == 2 && !op.getScaleA() && !workload.hasHints();
     // Copies of gathered rows are not shared, and their threads would wait on the other core for nothing.
     workload.canCluster = llvm::none_of(sourcesOf(op.getA()), [](LoadOp load) { return !!load.getIndices(); });
+    workload.isQuickSwapped = isQuickSwapped(op, store);
     workload.columnsAreContiguous = !op.getBTrans() && instruction->transposes;
   }
   return workload;

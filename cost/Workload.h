@@ -53,6 +53,8 @@ struct Workload {
   /// What is done to each element of a result: the simple operations, and the bytes that are stored.
   double resultWork = 0, resultBytes = 0;
   bool columnsAreContiguous = false, canSwap = false, canCluster = true, canRebase = false;
+  /// Whether its operands and results are such that, swapped, a wide tile is as quick to load and store.
+  bool isQuickSwapped = false;
   /// The parts of K that the program settles on; or 0, if the schedule may choose.
   int64_t parts = 1;
   /// Whether a hint keeps K in one part.

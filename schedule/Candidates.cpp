@@ -1,6 +1,7 @@
 #include "schedule/Candidates.h"
 
 #include "cost/SchedulePrice.h"
+#include "passes/analysis/Instructions.h"
 #include "passes/matmul/HoistOperands.h"
 #include "passes/matmul/SplitDepth.h"
 #include "passes/matmul/ThinMatmuls.h"
@@ -32,9 +33,11 @@ public:
                                    {256, 224, 208, 192, 160, 128, 96, 64, 32}))
         if (hasRegistersFor(columns))
           considerPlain(rows, columns);
-      for (int64_t columns : {16, 32, 64, 128, 256})
+      for (int64_t columns : std::array<int64_t, 5>{fewestColumns(), 32, 64, 128, 256})
         if (workload.canSwap && hasRegistersFor(columns))
           considerSwapped(rows, columns);
+      if (workload.canSwap && workload.isQuickSwapped && workload.instruction.fineColumnMultiple && !workload.groups)
+        considerFitted(rows);
     }
   }
 
@@ -44,6 +47,11 @@ private:
   bool hasRegistersFor(int64_t columns) const {
     int64_t accumulators = workload.products * (workload.factorsOfSums ? 2 : 1);
     return columns * accumulators * target.maxRows <= target.accumulatorElements;
+  }
+
+  int64_t fewestColumns() const {
+    int64_t fine = workload.instruction.fineColumnMultiple;
+    return !workload.right.encodedBits && !workload.groups && pricer.rowsOfView() <= fine ? fine : kFewColumns;
   }
 
   void considerPlain(int64_t rows, int64_t columns) {
@@ -104,17 +112,35 @@ private:
     }
   }
 
-  void consider(Schedule schedule) {
+  /// A tile's rows come in 64s, but its columns in eights. So a swapped product's tiles can share its rows evenly, with
+  /// hardly any padding.
+  void considerFitted(int64_t rows) {
+    constexpr int64_t mostRows = 2048, countsToTry = 4, leastWide = 64;
+    // Such a tile is stored in narrower pieces; and each width is one more thing to compile as the rows vary.
+    constexpr double slowness = 1.03;
+    int64_t all = pricer.rowsOfView(), fine = workload.instruction.fineColumnMultiple;
+    for (int64_t tiles = 1, tried = 0; all <= mostRows && tried < countsToTry; ++tiles) {
+      auto columns = static_cast<int64_t>(llvm::alignTo(llvm::divideCeilSigned(all, tiles), fine));
+      if (columns < leastWide)
+        return;
+      if (columns > target.maxColumns || !hasRegistersFor(columns))
+        continue;
+      ++tried;
+      consider({.rows = rows, .columns = columns, .cluster = 1, .swap = 1}, slowness);
+    }
+  }
+
+  void consider(Schedule schedule, double slowness = 1) {
     if (pricer.serializesTiles(schedule))
       return;
     schedule.stream = pricer.streamedOperand(schedule);
-    byTime.emplace(pricer.microsecondsOf(schedule), schedule);
+    byTime.emplace(pricer.microsecondsOf(schedule) * slowness, schedule);
     if (workload.parts > 1 || schedule.rebase || schedule.cluster != 1)
       return;
     auto considerCuts = [&](int64_t Schedule::*count) {
       Schedule cut = schedule;
       for (cut.*count = 2; pricer.hasRoomForParts(cut); cut.*count *= 2)
-        byTime.emplace(pricer.microsecondsOf(cut), cut);
+        byTime.emplace(pricer.microsecondsOf(cut) * slowness, cut);
     };
     if (workload.parts == 0)
       considerCuts(&Schedule::split);

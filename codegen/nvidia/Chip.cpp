@@ -99,6 +99,8 @@ Chip sm90a() {
   target.spareBufferBytes = 30 * kKiB;
   target.maxClusterSize = 2;
   target.profile = "h200";
+  for (MatrixInstruction &instruction : target.matrixInstructions)
+    instruction.fineColumnMultiple = tile::bit_width(instruction.operand) == 16 ? 8 : 0;
   chip.sharedBytes = 227 * kKiB;
   chip.hasWgmma = true;
   return chip;
@@ -113,6 +115,7 @@ Chip sm100ByWarps(const char *name) {
   target.groupRegisterBytes = sm80().target.groupRegisterBytes;
   target.maxClusterSize = 1;
   target.matrixSlowness = 4;
+  target.matrixInstructions = sm89().target.matrixInstructions;
   target.profile = "b200";
   chip.hasWgmma = false;
   chip.convertsFp4 = true;

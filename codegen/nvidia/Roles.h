@@ -163,7 +163,7 @@ private:
   void addThroughBins(StoreOp op, int64_t bins);
   // TmaStore.cpp
   void storeByTma(StoreOp op);
-  void stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements);
+  void stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements, bool isTransposed);
 
   Cursors waitCursors, releaseCursors;
   /// Set where the launch has multiplies for it, but no role.

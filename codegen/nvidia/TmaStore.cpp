@@ -20,7 +20,7 @@ constexpr int64_t kSlabRows = 64;
 /// As the result of a matmul whose operands were swapped is. Each warp has 16 columns.
 bool isTransposedAccumulator(Value tile, const PtxLayouts &layouts) {
   ArrayRef<int64_t> shape = shapeOf(tile);
-  return storageBits(elementOf(tile)) == 16 && shape[0] % kSlabRows == 0 &&
+  return storageBits(elementOf(tile)) == 16 && shape[0] >= kSlabRows && shape[0] % 8 == 0 &&
          shape[1] == layouts.threads / Layout::kWarpSize * kWarpRows &&
          layoutOf(tile) ==
              layouts.byWholeRows(shape[1], shape[0], /*sharesColumns=*/true).rearranged(std::array<int64_t, 2>{1, 0});
@@ -65,18 +65,18 @@ LogicalResult selectStores(KernelOp kernel, const Target &target) {
   return success();
 }
 
-void Consumer::stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements) {
+void Consumer::stageSlab(const SharedMatrix &slab, Number address, Type element, ArrayRef<Value> elements,
+                         bool isTransposed) {
   if (slab.bits != 16) {
     Layout layout(2, {{2, 1, 1}, {2, 0, 8}, {slab.slabElements() / 8, 1, 8}}, {{4, 1, 2}, {8, 0, 1}});
     return writeShared(gpu, slab, address, element, layout, elements);
   }
-  bool isTransposed = slab.lines > kWarpRows;
   Number lane = gpu.lane();
   for (int64_t column = 0; column < 2 * std::ssize(elements); column += 16) {
     Value row =
         gpu.sharedPointer(address + (isTransposed ? slab.offsetOf({(lane & 7) + (lane >> 4) * 8 + column, lane & 8})
                                                   : slab.offsetOf({lane & 15, (lane >> 4) * 8 + column})));
-    NVVM::StMatrixOp::create(b, row, pack(b, elements.slice(column / 2, 8), element),
+    NVVM::StMatrixOp::create(b, row, pack(b, elements.drop_front(column / 2).take_front(8), element),
                              isTransposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
                              NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
   }
@@ -138,7 +138,8 @@ void Consumer::storeByTma(StoreOp op) {
     if (slab >= slabs)
       gpu.awaitStoresRead(static_cast<int>(slabs - 1));
     gpu.syncWarp();
-    stageSlab(matrix, address, element, ArrayRef(fragment).slice(firstColumn / 2, columns / 2));
+    stageSlab(matrix, address, element, ArrayRef(fragment).slice(firstColumn / 2, columns / 2),
+              /*isTransposed=*/ofWarp == 1);
     gpu.fenceForAsyncReads();
     gpu.syncWarp();
     SmallVector<Value> operands{gpu.elect() & engineClips, address};

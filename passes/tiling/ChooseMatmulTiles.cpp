@@ -229,6 +229,14 @@ private:
     }
   }
 
+  /// Whether the schedule fits a swapped product's tile to its rows, more closely than the target's other tiles can be.
+  bool takesFineColumns(MatmulOp op, const tile::core::Schedule &schedule) const {
+    const MatrixInstruction *instruction = instructionOf(op, target);
+    return schedule.swap && schedule.columns % target.columnMultiple != 0 && instruction &&
+           instruction->fineColumnMultiple && op.getA().getDefiningOp<LoadOp>() && op.getB().getDefiningOp<LoadOp>() &&
+           op.getBTrans();
+  }
+
   void setLimits(MatmulOp op, bool keepsDepthWhole, bool sharesColumns) {
     const MatrixInstruction *instruction = instructionOf(op, target);
     tile::core::Schedule schedule = scheduleOf(op, target);
@@ -239,9 +247,9 @@ private:
     int64_t widest = target.maxColumns * (sharesColumns ? target.maxRows / target.rowMultiple : 1);
     limits[rows].narrow(std::lcm(target.rowMultiple, instruction ? instruction->rowMultiple : 1), target.maxRows,
                         wanted(0, schedule.rows));
-    limits[columns].narrow(
-        std::lcm(sharesColumns ? 128 : target.columnMultiple, instruction ? instruction->columnMultiple : 1), widest,
-        wanted(4, schedule.columns));
+    int64_t multiple = takesFineColumns(op, schedule) ? instruction->fineColumnMultiple : target.columnMultiple;
+    limits[columns].narrow(std::lcm(sharesColumns ? 128 : multiple, instruction ? instruction->columnMultiple : 1),
+                           widest, wanted(4, schedule.columns));
     limits[columns].held = std::min(limits[columns].held, widest);
     limits[depth].narrow(instruction ? instruction->depthMultiple : target.columnMultiple,
                          instruction && instruction->promoteEvery ? instruction->promoteEvery

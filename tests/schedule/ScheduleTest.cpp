@@ -47,6 +47,28 @@ TEST_P(Schedules, TileShapesInEachTypeAndStorageOrder) {
     }
 }
 
+// The results leave in slabs of 64, 32, 16 and 8 rows, and the last tile may be cut in any of them.
+TEST_P(Schedules, SwappedTilesOfAnyMultipleOfEightRows) {
+  Array b = integers(bf16, {200, 136}, -1, 1), bias = integers(bf16, {200});
+  for (int64_t width : {8, 24, 72, 120, 200})
+    for (int64_t rows : {width, 2 * width - 3})
+      for (const char *rest : {",rows=128,cluster=1", ",rows=64,stream=1", ",rows=128,cluster=2"}) {
+        std::string schedule = "swap=1,columns=" + std::to_string(width) + rest;
+        EXPECT_TRUE(agreesWithRef(
+            kernels::quant_linear,
+            {{"x", integers(bf16, {rows, 136}, -1, 1)}, {"w", b}, {"bias", bias}, {"schedule", schedule}}))
+            << schedule << ", " << rows << " rows";
+      }
+}
+
+TEST(DefaultSchedules, PadRowsByLessThanEightInEachTileWhereThatSavesTime) {
+  for (auto [rows, shape] : {std::pair(1, "m64n8k16"), {144, "m64n144k16"}, {197, "m64n200k16"}, {300, "m64n152k16"}}) {
+    Arguments arguments{
+        {"a", describe_array(bf16, {rows, 4096})}, {"b", describe_array(bf16, {14336, 4096})}, {"b_trans", true}};
+    EXPECT_NE(kernels::matmul.emit("asm", "sm_90a", arguments).find(shape), std::string::npos) << rows;
+  }
+}
+
 TEST_P(Schedules, WeightsDecodedInRegisters) {
   struct Format {
     DType left, right, scale;
