@@ -21,7 +21,7 @@ template <typename OpType> void split(OpType op, const tile::core::Schedule &sch
   Value zero = indices.constant(0), one = indices.constant(1), granule = indices.constant(granuleSize);
   Value granules = indices.max(indices.divide(Division::Ceil, sizeOf(indices, op.getA(), axes.aDepth), granule), one);
   Value each = indices.divide(Division::Ceil, granules, indices.constant(parts));
-  Value count = indices.divide(Division::Ceil, granules, each);
+  Value count = indices.min(indices.divide(Division::Ceil, granules, each), indices.constant(parts));
   SmallVector<int64_t> shape{getConstantIntValue(count).value_or(ShapedType::kDynamic), shapeOf(op)[0], shapeOf(op)[1]};
   SmallVector<Value> sizes = allSizesOf(indices, op), dynamicSizes = dynamicSizesOf(indices, op);
   sizes.insert(sizes.begin(), count);

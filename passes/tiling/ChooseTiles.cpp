@@ -32,12 +32,14 @@ public:
           hints[axes.at(op, position)] = size;
     });
     // Products that are summed as they are computed take no room themselves.
-    DenseSet<Axis *> summedAtOnce, ofParts;
+    DenseSet<Axis *> summedAtOnce, ofParts, parts;
     kernel.walk([&](ReduceOp op) {
       if (op->hasAttr(kReducedEachTripAttr))
         summedAtOnce.insert_range(axes.of(op.getSource()));
-      if (op->hasAttr(kSumsPartsAttr))
+      if (op->hasAttr(kSumsPartsAttr)) {
         ofParts.insert_range(axes.of(op.getSource()));
+        parts.insert(axes.at(op.getSource(), op.getAxis()));
+      }
     });
     forEachVectorHint([&](StoreOp, Axis *axis, int64_t hint) { hints[axis] = hint; });
     SmallVector<std::pair<Axis *, Axis *>> transposed = transposedAxes();
@@ -99,6 +101,10 @@ public:
             return besideWhole.contains(last) && (last->uses & Axis::Reduced) && last->tile >= kLongRow;
           }))
         room = 1;
+      // Beside a whole row, parts that went one at a time would each wait for memory.
+      if (parts.contains(axis) &&
+          llvm::any_of(tilesOf[axis], [&](Value tile) { return besideWhole.contains(axes.of(tile).back()); }))
+        room = std::max<int64_t>(room, llvm::bit_floor<uint64_t>(4 * target.vectorElements / taken));
       if (!hints[axis] && fromEnd[axis] == 0 && besideWhole.contains(axis))
         room = std::max(room, kLeastRow);
       room = std::max(room, axis->stepMultiple);
