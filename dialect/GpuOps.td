@@ -127,3 +127,11 @@ def Tile_SumGroupsOp : Tile_Op<"sum_groups", [SameOperandsAndResultType]> {
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($result)";
 }
+
+def Tile_WarpMaxOp : Tile_Op<"warp_max"> {
+  let summary = "The greatest bits, as an unsigned number, of the elements that this thread's warp holds";
+  let description = [{ The elements have at most 8 bits. }];
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}

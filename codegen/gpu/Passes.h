@@ -37,6 +37,10 @@ LogicalResult narrowEarly(KernelOp kernel, const Target &target);
 /// Makes small loads an iteration early, as far as a role's registers allow.
 LogicalResult prefetchLoads(KernelOp kernel, const Target &target);
 
+/// In a launch with no matmul that follows another, starts the loads of a work item together, as far as registers
+/// allow.
+LogicalResult hoistLoads(KernelOp kernel, const Target &target);
+
 /// Makes multiplies asynchronous. Each starts as early as its operands and the registers allow, and is awaited as late
 /// as can be, which may be in the loop's next iteration. A slot is released once its last reader has been awaited.
 LogicalResult scheduleLoops(KernelOp kernel, const Target &target);
@@ -46,5 +50,8 @@ LogicalResult pingPong(KernelOp kernel, const Target &target);
 
 /// Has warps multiply only the first half of a narrow tile, where no more is stored.
 LogicalResult skipUnusedColumns(KernelOp kernel, const Target &target);
+
+/// Dequantises MXFP4 with one multiplication in place of two, at each step whose scales allow that.
+LogicalResult foldFp4Bias(KernelOp kernel, const Target &target);
 
 } // namespace tilec

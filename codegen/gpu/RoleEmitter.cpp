@@ -67,6 +67,36 @@ BinaryOp fusedProductOf(BinaryOp op) {
   return product && product.getKind() == BinaryKind::Mul && elementOf(op).isF32() ? product : nullptr;
 }
 
+/// For a load of block scales that a loop carries, the first register that has the same scale as each; or nothing.
+/// LLVM cannot tell that such registers stay equal, and would decode a scale again for every element.
+std::vector<int64_t> firstOfEachRepeat(BlockArgument carried, scf::ForOp loop, int64_t threads) {
+  auto first = loop.getTiedLoopInit(carried)->get().getDefiningOp<LoadOp>();
+  auto next = loop.getTiedLoopYieldedValue(carried)->get().getDefiningOp<LoadOp>();
+  if (!first || !next || first.getRepeats().empty() || first.getRepeats() != next.getRepeats() || first.getIndices() ||
+      next.getIndices())
+    return {};
+  Layout layout = layoutOf(carried);
+  // A thread's own offset must not carry some of those registers into the next block.
+  for (auto [axis, repeats] : llvm::enumerate(first.getRepeats())) {
+    int64_t ofThread = 0, ofRegister = 0;
+    for (int64_t thread = 0; thread < threads; ++thread)
+      ofThread = std::max(ofThread, layout.ofThread(thread)[axis] % repeats);
+    for (int64_t number = 0; number < layout.registerCount(); ++number)
+      ofRegister = std::max(ofRegister, layout.ofRegister(number)[axis] % repeats);
+    if (ofThread + ofRegister >= repeats)
+      return {};
+  }
+  std::map<Layout::Point, int64_t> byBlock;
+  std::vector<int64_t> firsts;
+  for (int64_t number = 0; number < layout.registerCount(); ++number) {
+    Layout::Point block = layout.ofRegister(number);
+    for (auto [position, repeats] : llvm::zip(block, first.getRepeats()))
+      position /= repeats;
+    firsts.push_back(byBlock.try_emplace(block, number).first->second);
+  }
+  return firsts;
+}
+
 } // namespace
 
 bool emitScalarOp(Machine &machine, Operation *op, IRMapping &scalars, bool readOnly) {
@@ -182,6 +212,9 @@ void RoleEmitter::emitControl(Operation *op) {
     if (loop) {
       scalars.map(loop.getInductionVar(), Number(b, to.getArgument(0)).resize(64).get());
       bind(loop.getRegionIterArgs(), to.getArguments().drop_front());
+      for (BlockArgument carried : loop.getRegionIterArgs())
+        if (std::vector<int64_t> firsts = firstOfEachRepeat(carried, loop, machine.threads); !firsts.empty())
+          define(carried, pick(fragmentOf(carried), firsts));
       startIteration(loop);
     }
     emitBlock(from.front());

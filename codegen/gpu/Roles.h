@@ -30,6 +30,13 @@ constexpr llvm::StringLiteral kFewColumnsAttr = "tile.few_columns";
 /// An attribute of tile.multiply: only so many of its first columns are needed.
 constexpr llvm::StringLiteral kNeededColumnsAttr = "tile.needed_columns";
 
+/// An attribute of tile.cast, to bf16: from FP4 the result is 2^126 times too small, and from E8M0 as many times too
+/// large. No E8M0 may be above 2.
+constexpr llvm::StringLiteral kBiasInScaleAttr = "tile.bias_in_scale";
+/// An attribute of tile.load and tile.read: it must start where it stands. A load of what is known to be constant could
+/// be moved anywhere.
+constexpr llvm::StringLiteral kPinnedAttr = "tile.pinned";
+
 /// From so many columns, a step's last multiply is long enough to hide the start of the next step's dequantising.
 constexpr int64_t kColumnsToOverlapSteps = 128;
 

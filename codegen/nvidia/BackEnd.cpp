@@ -26,10 +26,12 @@ constexpr std::array kGpuSteps{
     Step{"tile-narrow-early", narrowEarly},
     Step{"tile-select-stores", ptx::selectStores},
     Step{"tile-budget-registers", ptx::budgetRegisters},
+    Step{"tile-hoist-loads", hoistLoads},
     Step{"tile-prefetch-loads", prefetchLoads},
     Step{"tile-schedule-loops", scheduleWgmma},
     Step{"tile-ping-pong", pingPong},
     Step{"tile-skip-unused-columns", skipUnusedColumns},
+    Step{"tile-fold-fp4-bias", foldFp4Bias},
 };
 
 } // namespace

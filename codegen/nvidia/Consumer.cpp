@@ -84,6 +84,7 @@ bool Consumer::emitTargetOp(Operation *op) {
       .Case([&](GroupOp group) { scalars.map(group.getResult(), gpu.group().resize(64, false).get()); })
       .Case([&](DealOp iterations) { deal(iterations); })
       .Case([&](SumGroupsOp sum) { sumGroups(sum); })
+      .Case([&](WarpMaxOp greatest) { warpMax(greatest); })
       .Case([&](MeetOp) {
         if (gpu.entry.storesByTma)
           gpu.execute("cp.async.bulk.wait_group 0;");

@@ -30,4 +30,14 @@ private:
   Value hasWaited;
 };
 
+/// Whether a launch's producer may have weights to fetch before its wait; see EarlyCopies.cpp. `griddepcontrol.wait`
+/// cannot be polled, so a spare warp then waits in its place, and signals an mbarrier.
+bool mayCopyEarly(const Entry &entry);
+Number endBarrierOf(PtxMachine &gpu);
+void signalEnd(PtxMachine &gpu);
+/// The SM's cycles, as a wrapping `i32`.
+Number clockOf(PtxMachine &gpu);
+/// Waits for that signal, but only until the clock reads `due`. Gives 1 if it came, and otherwise 0.
+Number awaitEndUntil(PtxMachine &gpu, Number due);
+
 } // namespace tilec::ptx

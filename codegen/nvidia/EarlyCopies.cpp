@@ -1,6 +1,10 @@
-// A slot is full only when its activations have come, and those wait for the launch before. But the weights of every
-// slot can be fetched at once, while that launch is ending and memory would be idle. So the producer first runs one
-// iteration for each slot with only those copies, and later leaves them out of the same iterations.
+// A slot is full only when its activations have come, and those wait for the launch before. But weights can be fetched
+// while that launch is running and memory would be idle. So the producer first runs one iteration for each slot with
+// only those copies, and later leaves them out of the same iterations. If there is still time, it fetches the weights
+// of the next iterations into L2.
+//
+// The launches that it waits for are mostly small, and bound by latency. Their few loads would queue behind a burst of
+// copies from every SM, so the copies are paced. They stop as soon as the launch before has ended.
 //
 // Their bytes are announced later, with the slot's others. Until then its barrier lacks an arrival, and so stays open.
 #include "codegen/nvidia/Roles.h"
@@ -8,17 +12,25 @@
 #include "passes/analysis/IndexRange.h"
 
 namespace tilec::ptx {
+namespace {
+
+/// Measured on an H200. The blocks together fill their slots at a little over the rate of memory, since they seldom all
+/// start at once.
+constexpr int64_t kBytesOfCycle = 3600;
+/// For each block. More than this starts to push out of L2 what has not been used yet.
+constexpr int64_t kBytesOfCycleToCache = 20, kMostBytesToCache = 64 * 1024;
+
+} // namespace
 
 void Producer::planEarlyCopies() {
   SmallVector<AcquireOp> acquires;
   role.walk([&](AcquireOp op) { acquires.push_back(op); });
   auto loop = acquires.empty() ? nullptr : dyn_cast<scf::ForOp>(acquires[0]->getParentOp());
-  if (!loop || role.getEngine() != Engine::Load || threaded || launch().getCluster() > 1 || loop.getNumResults() > 0 ||
+  if (!loop || !mayCopyEarly(gpu.entry) || role.getEngine() != Engine::Load || loop.getNumResults() > 0 ||
       !llvm::hasSingleElement(loop.getOps<AcquireOp>()) || !earlierLaunch.mustPrecede(loop) ||
       !(rangeOf(loop.getLowerBound()) | rangeOf(loop.getUpperBound())).isWithin(Wide(1) << 60) ||
       !rangeOf(loop.getStep()).isWithin(INT32_MAX))
     return;
-  // Weights that are read again would only hold up the first slot of a launch that has plenty to multiply.
   auto isStreamedEarly = [&](Operation &op) { return op.hasAttr(kStreamedAttr) && !earlierLaunch.mustPrecede(&op); };
   auto isInTheWay = [&](Operation &op) {
     return op.getNumRegions() || (!isa<CopyOp>(op) && earlierLaunch.mustPrecede(&op));
@@ -30,21 +42,40 @@ void Producer::planEarlyCopies() {
 void Producer::copyEarly() {
   scf::ForOp loop = early.loop;
   auto ring = (*loop.getOps<AcquireOp>().begin()).getRing().getDefiningOp<RingOp>();
+  int64_t bytes = 0, slots = static_cast<int64_t>(ring.getDepth());
+  bool hasNibbles = false;
+  for (CopyOp copy : loop.getOps<CopyOp>())
+    if (BufferType type = copy.getBuffer().getType(); !earlierLaunch.mustPrecede(copy)) {
+      bytes += type.getBytes();
+      hasNibbles |= storageBits(type.getElementType()) == 4;
+    }
+
   Cursor cursor(gpu, ring);
   std::swap(cursor, fillCursors.find(ring)->second);
-  early.isRunning = true;
   emitIf(b, gpu.valueOf(early.isRingUnused).differs(0), [&] {
-    emitLoop(b, gpu.i32(0), static_cast<int64_t>(ring.getDepth()), 1, {}, [&](Number slot, ValueRange) {
-      Number index = scalar(loop.getLowerBound()) + slot.resize(64) * scalar(loop.getStep());
-      emitIf(b, index < scalar(loop.getUpperBound()), [&] {
-        scalars.map(loop.getInductionVar(), index.get());
-        emitBlock(*loop.getBody());
-        gpu.assign(early.slotsAhead, slot + 1);
+    Value hasEnded = gpu.variable(gpu.i32(0)), due = gpu.variable(clockOf(gpu));
+    auto runIterations = [&](Early destination, int64_t first, int64_t end, Number cyclesOfEach) {
+      early.destination = destination;
+      emitLoop(b, gpu.i32(first), end, 1, {}, [&](Number iteration, ValueRange) {
+        Number index = scalar(loop.getLowerBound()) + iteration.resize(64) * scalar(loop.getStep());
+        emitIf(b, (index < scalar(loop.getUpperBound())) & gpu.valueOf(hasEnded).equals(0), [&] {
+          scalars.map(loop.getInductionVar(), index.get());
+          emitBlock(*loop.getBody());
+          if (destination == Early::ToSlots)
+            gpu.assign(early.slotsAhead, iteration + 1);
+          gpu.assign(due, gpu.valueOf(due) + cyclesOfEach);
+          gpu.assign(hasEnded, awaitEndUntil(gpu, gpu.valueOf(due)));
+        });
+        return Fragment();
       });
-      return Fragment();
-    });
+    };
+    Number blocks = scalar(launch().getCores()).resize(32);
+    runIterations(Early::ToSlots, 0, slots, (blocks * (16 * bytes / kBytesOfCycle)) >> 4);
+    // 4-bit weights wait for their dequantising, and not for memory.
+    if (!hasNibbles)
+      runIterations(Early::ToCache, slots, slots + kMostBytesToCache / bytes, gpu.i32(bytes / kBytesOfCycleToCache));
   });
-  early.isRunning = false;
+  early.destination = Early::No;
   std::swap(cursor, fillCursors.find(ring)->second);
 }
 
@@ -55,7 +86,12 @@ bool Producer::emitBesideEarlyCopies(Operation *op) {
     copyEarly();
   auto take = dyn_cast<AcquireOp>(op);
   auto fill = dyn_cast<CopyOp>(op);
-  if (early.isRunning) {
+  if (early.destination == Early::ToCache) {
+    if (fill && !earlierLaunch.mustPrecede(op))
+      prefetchByTma(fill);
+    return isa<AcquireOp, CopyOp, CommitOp>(op);
+  }
+  if (early.destination == Early::ToSlots) {
     if (take)
       fillCursors.at(take.getRing()).placeBuffers(op, scalars);
     return take || (fill && earlierLaunch.mustPrecede(op));

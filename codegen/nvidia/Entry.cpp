@@ -129,6 +129,8 @@ private:
             count = count + 1 - entry.clusterRank;
           NVVM::MBarrierInitOp::create(b, all.sharedPointer(barrier), count, /*predicate=*/nullptr);
         }
+      if (mayCopyEarly(entry))
+        NVVM::MBarrierInitOp::create(b, all.sharedPointer(endBarrierOf(all)), all.i32(1), /*predicate=*/nullptr);
       NVVM::FenceMbarrierInitOp::create(b);
     });
     // A pair allocates together, so each block must know that the other has started.
@@ -215,6 +217,8 @@ private:
     if (!block.multiplier)
       setRegisters(block.producer);
     auto run = [&] { Producer(gpu, block.producer, scalarsFor(gpu)).run(); };
+    if (mayCopyEarly(entry))
+      emitIf(b, gpu.warp().equals(1), [&] { emitIf(b, gpu.elect(), [&] { signalEnd(gpu); }); });
     if (!threaded)
       return emitIf(b, gpu.warp().equals(0), [&] { emitIf(b, gpu.elect(), run); });
     run();
@@ -257,11 +261,12 @@ private:
       registers += static_cast<int64_t>(role.getRegisters() * role.getThreads() * role.getGroups());
     int64_t blocks = kRegistersOfSm / registers;
     // With a budget it also uses more registers than it needs, so a block of small tiles gets none.
-    // The loads on both sides of a reduction are all under way at once.
+    // The loads on both sides of a reduction are all under way at once, and so are those that were hoisted.
     constexpr int64_t kFewRegisters = 32;
-    bool loadsMany =
-        !block.consumer.getOps<ReduceOp>().empty() &&
-        llvm::count_if(block.consumer.getOps<LoadOp>(), [](LoadOp load) { return registersOf(load) >= 8; }) > 2;
+    auto loads = block.consumer.getOps<LoadOp>();
+    bool loadsMany = (!block.consumer.getOps<ReduceOp>().empty() &&
+                      llvm::count_if(loads, [](LoadOp load) { return registersOf(load) >= 8; }) > 2) ||
+                     llvm::count_if(loads, [](LoadOp load) { return load->hasAttr(kPinnedAttr); }) > 4;
     if (block.producer || loadsMany || holds<MultiplyOp, AccumulateOp>(launch) ||
         peakRegistersOf(block.consumer) >= kFewRegisters)
       function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),

@@ -26,6 +26,14 @@ void Consumer::deal(DealOp op) {
   gpu.assign(dealtAhead, (ahead + gpu.groups - dealt).apply<arith::RemUIOp>(gpu.groups));
 }
 
+void Consumer::warpMax(WarpMaxOp op) {
+  Number greatest = gpu.i32(0);
+  for (Value element : llvm::SetVector<Value>(llvm::from_range, fragmentOf(op.getSource())))
+    greatest = greatest.apply<arith::MaxUIOp>(Number(b, element).resize(32, /*isSigned=*/false));
+  Value ofWarp = gpu.execute("redux.sync.max.u32 $0, $1, -1;", greatest.get(), b.getI32Type())[0];
+  scalars.map(op.getResult(), Number(b, ofWarp).resize(64, /*isSigned=*/false).get());
+}
+
 void Consumer::sumGroups(SumGroupsOp op) {
   Fragment total = fragmentOf(op.getSource());
   int64_t pitch = gpu.threads * 4, window = gpu.scratchLimit / pitch;

@@ -1,5 +1,6 @@
 // The operations on elements that PTX has quicker instructions for than the shared rules would find.
 #include "codegen/common/Arithmetic.h"
+#include "codegen/gpu/Roles.h"
 #include "codegen/gpu/ScaleWeights.h"
 #include "codegen/nvidia/PtxMachine.h"
 #include "codegen/nvidia/Reorder.h"
@@ -54,7 +55,10 @@ Value biasedNibbleOf(Value value) {
 
 } // namespace
 
-Value PtxMachine::decodeScales(Value codes) {
+Value PtxMachine::decodeScales(Value codes, bool takesBias) {
+  if (takesBias)
+    return evaluate("{\n.reg .b32 powers;\nprmt.b32 powers, $1, 0, 0x4140;\nmad.lo.u32 $0, powers, 128, 0x3F003F00;\n}",
+                    Number(b, codes).resize(32, false).get(), b.getI32Type())[0];
   // Code 0 is subnormal rather than zero. Code 255 starts as infinity, and infinity times zero is NaN.
   return evaluate("{\n.reg .b32 powers, least, zero;\nmov.b32 least, 0x00400040;\nmov.b32 zero, 0;\n"
                   "prmt.b32 powers, $1, 0, 0x4140;\nmul.lo.u32 powers, powers, 128;\n"
@@ -80,7 +84,7 @@ Value PtxMachine::emitOnPair(StringRef name, Type element, Value lhs, Value rhs)
                   b.getI32Type())[0];
 }
 
-Value PtxMachine::decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool isBiased) {
+Value PtxMachine::decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool isBiased, bool keepsBias) {
   auto twice = [&](int64_t half) { return i32(static_cast<int32_t>(half * 0x10001)); };
   // As PTX, or LLVM would take the products apart into shifts, which have half as many units to run on.
   auto times = [&](Value value, int64_t factor) {
@@ -120,7 +124,7 @@ Value PtxMachine::decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool i
         (times(codes, 1 << (shift - place)) & twice(7 << shift)) | (times(codes, 1 << (12 - place)) & twice(0x8000));
   else
     codes = times(codes, ((1 << shift) + (1 << 12)) >> place) & twice(0x8000 | 7 << shift);
-  return applyToPair("mul", to, codes, twice(to.isF16() ? 0x7400 : 0x7E80));
+  return keepsBias ? codes.get() : applyToPair("mul", to, codes, twice(to.isF16() ? 0x7400 : 0x7E80));
 }
 
 /// The code stays where it is in its word, under an exponent at which its last bit counts 1.
@@ -171,11 +175,12 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
   };
   auto isWideFloat = [](Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() >= 16; };
   bool roundsWide = op.getRounding() == Rounding::NearestEven && isWideFloat(from);
+  bool isBiasInScale = op->hasAttr(kBiasInScaleAttr);
   Fragment result;
   for (size_t i = 0; i < source.size(); i += 2) {
     std::array<Value, 2> pair{source[i], source[std::min(i + 1, source.size() - 1)]};
     if (isa<Float8E8M0FNUType>(from) && to.isBF16()) {
-      result.append(unpack(b, decodeScales(pack(b, pair, from)[0]), to, 2));
+      result.append(unpack(b, decodeScales(pack(b, pair, from)[0], isBiasInScale), to, 2));
     } else if (chip.convertsFp4 && isa<Float4E2M1FNType>(from) && to.isF16()) {
       auto halves = evaluate("{\n.reg .b8 codes, rest;\nmov.b16 {codes, rest}, $1;\ncvt.rn.f16x2.e2m1x2 $0, codes;\n}",
                              pack(b, pair, from), b.getI32Type());
@@ -185,7 +190,7 @@ Fragment PtxMachine::nativeCast(CastOp op, ArrayRef<Value> source) {
                             {emitCast(b, pair[1], from, f32), emitCast(b, pair[0], from, f32)}, b.getI16Type());
       result.append(unpack(b, codes, to, 2));
     } else if (storageBits(from) == 4 && storageBits(to) == 16) {
-      result.append(unpack(b, decodeNibbles(pair, from, to), to, 2));
+      result.append(unpack(b, decodeNibbles(pair, from, to, /*isBiased=*/false, isBiasInScale), to, 2));
     } else if (std::array codes{biasedNibbleOf(pair[0]), biasedNibbleOf(pair[1])};
                from.isSignlessInteger(8) && isWideFloat(to) && codes[0] && codes[1]) {
       if (to.isF32())

@@ -122,6 +122,16 @@ void Producer::copyByTma(CopyOp op) {
   }
 }
 
+void Producer::prefetchByTma(CopyOp op) {
+  SharedMatrix matrix(op.getBuffer().getType());
+  TmaAccess tma(gpu, Access(op), [&](Value value) { return scalar(value); }, matrix, matrix.lines);
+  for (int64_t slab = 0; slab < matrix.slabs(); ++slab) {
+    SmallVector<Value> operands;
+    std::string box = tma.appendBox(operands, gpu.i32(0), slab * matrix.slabElements());
+    gpu.execute(fmt::format("cp.async.bulk.prefetch.tensor.{0}d.L2.global {1};", tma.rank(), box), operands);
+  }
+}
+
 void Producer::byTmaIf(CopyOp op, Number condition, function_ref<void()> byTma, function_ref<void()> otherwise) {
   BufferType type = op.getBuffer().getType();
   int64_t bytes = type.getRows() * type.getColumns() * storageBits(type.getElementType()) / 8;

@@ -219,10 +219,11 @@ Words PtxMachine::loadGlobal(Value address, int64_t bits, Value wanted, bool rea
     policy = fmt::format(", ${0}", operands.size());
     operands.append(evaluate("createpolicy.fractional.L2::evict_last.b64 $0, 1.0;", {}, b.getI64Type()));
   }
-  return assemble(fmt::format("@${0} ld.global{1}{2}.{3} {4}, [${5}{6}]{7};", count, readOnly ? ".nc" : "",
+  bool mayMove = readOnly && !pinsLoads;
+  return assemble(fmt::format("@${0} ld.global{1}{2}.{3} {4}, [${5}{6}]{7};", count, mayMove ? ".nc" : "",
                               policy.empty() ? "" : ".L2::cache_hint", transfer.suffix, transfer.registers(0),
                               count + 1, offset, policy),
-                  operands, transfer.types, count, /*hasEffects=*/!readOnly);
+                  operands, transfer.types, count, /*hasEffects=*/!mayMove);
 }
 
 void PtxMachine::store(StringRef space, Value address, int64_t bits, ValueRange words, Value wanted) {

@@ -43,6 +43,8 @@ public:
   /// Whether loaded lines are the last to leave the cache, so that written ones are the first. Memory then serves a
   /// stream of loads and stores about 4% faster, though none of the loaded lines is wanted again.
   bool holdsInputs = false;
+  /// Whether the op that is being written has kPinnedAttr.
+  bool pinsLoads = false;
   Number group() { return {b, ownGroup}; }
   void barrierOfAllGroups();
   /// A barrier that tells every thread whether a condition holds in any.
@@ -114,9 +116,9 @@ private:
   /// The same, which is also noted in `pairOperands`.
   Value applyToPair(StringRef name, Type element, Value lhs, Value rhs);
   /// bf16, from two E8M0 codes.
-  Value decodeScales(Value codes);
+  Value decodeScales(Value codes, bool takesBias);
   /// From two 4-bit codes.
-  Value decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool isBiased = false);
+  Value decodeNibbles(ArrayRef<Value> pair, Type from, Type to, bool isBiased, bool keepsBias = false);
 
   /// f32, from an `i4`.
   Value widenNibble(Value code, bool isBiased);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/gpu/RoleEmitter.h"
+#include "codegen/gpu/Roles.h"
 #include "codegen/nvidia/Copies.h"
 #include "codegen/nvidia/EarlierLaunch.h"
 #include "codegen/nvidia/SharedMatrix.h"
@@ -18,7 +19,10 @@ protected:
     narrowIndices.emplace();
   }
 
-  void startOp(Operation *op) override { earlierLaunch.awaitBefore(op); }
+  void startOp(Operation *op) override {
+    earlierLaunch.awaitBefore(op);
+    gpu.pinsLoads = op->hasAttr(kPinnedAttr);
+  }
   void startIteration(scf::ForOp loop) override {
     // The assembler would write out a short loop along K, whose addresses then push what an outer loop carries out of
     // the registers.
@@ -51,7 +55,7 @@ public:
 protected:
   bool emitTargetOp(Operation *op) override;
   void startOp(Operation *op) override {
-    if (!early.isRunning)
+    if (early.destination == Early::No)
       PtxRole::startOp(op);
   }
 
@@ -72,6 +76,7 @@ private:
   /// Null for the default.
   Value cachePolicyOf(CopyOp op);
   void copyByTma(CopyOp op);
+  void prefetchByTma(CopyOp op);
   void copyByTmaIfWhole(CopyOp op);
   void copyAsync(CopyOp op);
   void copyPieces(CopyOp op, bool isWhole);
@@ -95,12 +100,14 @@ private:
   bool emitBesideEarlyCopies(Operation *op);
 
   bool threaded;
+  enum class Early : uint8_t { No, ToSlots, ToCache };
   struct {
     /// The loop whose first copies are made early; or null.
     scf::ForOp loop;
     /// Variables. The second counts the coming iterations whose copies have been made.
     Value isRingUnused, slotsAhead;
-    bool isRunning = false;
+    /// Of the copies that are being written.
+    Early destination = Early::No;
   } early;
 };
 
@@ -148,6 +155,7 @@ private:
   void passTurn();
   void deal(DealOp op);
   void sumGroups(SumGroupsOp op);
+  void warpMax(WarpMaxOp op);
   void arrive(ArriveOp op);
   // Multiply.cpp, MmaSync.cpp, Wgmma.cpp
   void multiplyPlainly(MultiplyOp op);

@@ -10,8 +10,10 @@ namespace tilec {
 namespace {
 
 /// Each slot of a ring costs barriers, of which a target has only so many.
-constexpr int kMaxSharedRings = 8, kMaxSlots = 64;
+constexpr int kMaxSharedRings = 8, kMaxSlots = 62;
 constexpr int64_t kLeastSlotsToShareCore = 3;
+/// Enough for a block of a small launch to share the core.
+constexpr int64_t kBytesBesideRings = 4096;
 
 bool canPrecede(Value index, Operation *op) {
   Operation *source = index.getDefiningOp();
@@ -88,8 +90,12 @@ LogicalResult RingPlan::make() {
   }
   // Blocks share a core only if each can still load well ahead.
   int64_t blocks = blocksPerCoreOf(*launch.getBody(), target);
-  if (blocks == 1 || deepen(target.bufferBytes / blocks) < kLeastSlotsToShareCore)
-    deepen(target.bufferBytes);
+  if (blocks > 1 && deepen(target.bufferBytes / blocks) >= kLeastSlotsToShareCore)
+    return success();
+  // The results of a few columns need no room to be staged. With that room, more weights can be fetched early.
+  bool streamsPastFewColumns =
+      target.hasLoadRole && schedule.swap && schedule.stream && schedule.columns && schedule.columns <= kFewColumns;
+  deepen(target.bufferBytes + (streamsPastFewColumns ? target.spareBufferBytes - kBytesBesideRings : 0));
   return success();
 }
 

@@ -27,7 +27,7 @@ bool isOfTheProgramLevel(Operation *op) {
     return tile ? !tile.getEncoding() : !isa<BufferType, RingType, TokenType>(type);
   };
   return !isa<LoadOp, StoreOp, MaskOp, SliceOp, SortRunsOp, MeetOp, ArriveOp, LaunchOp, BarrierOp, ConvertLayoutOp,
-              JoinOp, PinOp, TriangleOp, TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp>(op) &&
+              JoinOp, PinOp, TriangleOp, TakeTurnOp, PassTurnOp, GroupOp, DealOp, SumGroupsOp, WarpMaxOp>(op) &&
          llvm::all_of(op->getResultTypes(), isOfTheProgram);
 }
 

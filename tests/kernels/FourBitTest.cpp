@@ -80,6 +80,31 @@ TEST_P(FourBit, ExpertsWithFewerAndMoreThanEightRows) {
   EXPECT_TRUE(holds(out, expected));
 }
 
+// Each row of x picks out one weight of each block. A step takes the shorter way only if all of a warp's scales are at
+// most 2, so the rows of weights lie on both sides of that in every mix. With 17 blocks, the scales are not aligned.
+TEST_P(FourBit, MxScalesOfEverySizeAreExact) {
+  constexpr int64_t columns = 256;
+  for (int64_t blocks : {16, 17})
+    for (int64_t rows : {5, 16}) {
+      const int64_t depth = 32 * blocks;
+      Matrix powers(columns, blocks, [](int64_t n, int64_t block) {
+        return std::exp2(n % 37 == block ? std::array{2, 3, 60, 124}[n % 4]
+                         : n % 16 == 0   ? 1
+                                         : 1 - (n + 7 * block) % 126);
+      });
+      Matrix picks(rows, depth, [&](int64_t m, int64_t k) { return k == 33 * m ? 1 : 0; });
+      Array codes = random(f4e2m1, {columns, depth}, -6, 6), scales = array(f8e8m0, powers);
+      Array out = blank(f32, {rows, columns});
+      kernels::quant_linear({{"x", array(bf16, picks)},
+                             {"w", codes},
+                             {"w_scale", scales},
+                             {"out", out},
+                             {"schedule", "swap=1,rows=128,columns=16,depth=256,stages=4"}});
+      EXPECT_TRUE(holds(out, (picks * dequantized(codes, scales, {}, 32).transposed()).values))
+          << rows << " rows, " << blocks << " blocks";
+    }
+}
+
 // Rows of the identity pick out each weight as the matmul saw it.
 TEST_P(FourBit, AnApproximateWeightIsWithinThreeRoundings) {
   constexpr int64_t depth = 256;

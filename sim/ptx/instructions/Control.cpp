@@ -44,10 +44,18 @@ Action decodeSleep(Decoder &d) {
   return [](Warp &warp, LaneMask) { warp.poll(); };
 }
 
-/// Each launch ends before the next one starts. GlobalHistory reports what would have gone wrong otherwise.
+/// Each launch ends before the next one starts. GlobalHistory reports what would have gone wrong otherwise. A wait
+/// still takes longer in some blocks than in others, so that what other warps do meanwhile is run to every length.
 Action decodeGridDependency(Decoder &d) {
   bool waits = d.requireOneOf({"wait", "launch_dependents"}) == 0;
-  return [waits](Warp &warp, LaneMask) {
+  constexpr uint32_t longestWait = 24;
+  return [waits](Warp &warp, LaneMask active) {
+    if (waits && active && warp.launch.config.startsEarly &&
+        warp.pollsForLaunches < warp.block.index.x * 7 % longestWait) {
+      ++warp.pollsForLaunches;
+      warp.poll();
+      return warp.branch(warp.pc, active);
+    }
     warp.hasAwaitedLaunches |= waits;
     warp.launch.hasAwaitedLaunches |= waits;
   };

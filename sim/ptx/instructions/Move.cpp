@@ -56,9 +56,11 @@ Action decodeMove(Decoder &d) {
     return decodePack(d, type, result, d.operand());
   if (std::string_view name = d.peek().name; name == "%clock" || name == "%clock64" || name == "%globaltimer") {
     d.operand();
+    // Time passes quickly, so that a loop which waits for it is short.
+    constexpr uint64_t ticksOfInstruction = 64;
     return [=](Warp &warp, LaneMask active) {
       for (unsigned lane : LanesOf(active))
-        warp.set(result, lane, warp.executed);
+        warp.set(result, lane, warp.executed * ticksOfInstruction);
     };
   }
   Register source = d.source(type);

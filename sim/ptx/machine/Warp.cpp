@@ -39,6 +39,7 @@ void Warp::start() {
   live = lowBits(kAllLanes, threads);
   paths.assign(1, {.lanes = live});
   failedWait = {};
+  pollsForLaunches = 0;
   recording = block.cluster.recording.get();
   local.assign(size_t(kernel.localBytes) * kWarpSize, kPoison);
   for (const Preset &preset : kernel.presets)

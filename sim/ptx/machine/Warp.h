@@ -181,6 +181,7 @@ public:
   /// What setmaxnreg has left each thread with.
   uint32_t registerBudget = 0;
   bool hasAwaitedLaunches = false;
+  uint32_t pollsForLaunches = 0;
   /// Lane after lane.
   std::vector<std::byte> local;
 

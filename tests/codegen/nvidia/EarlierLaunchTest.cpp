@@ -16,8 +16,27 @@ TEST(EarlierLaunch, InputsAreReadBeforeTheWaitAndResultsAfterIt) {
   code = code.substr(code.rfind(".entry"));
   size_t wait = code.find("griddepcontrol.wait");
   ASSERT_NE(wait, std::string::npos);
-  EXPECT_LT(code.find("ld.global.nc"), wait);
+  EXPECT_LT(code.find("ld.global"), wait);
   EXPECT_LT(wait, code.rfind("ld.global"));
+}
+
+TEST(EarlierLaunch, ANormOfASplitMatmulLoadsItsWeightBeforeTheWaitAndAllPartsAtOnce) {
+  Kernel normed("normed", [] {
+    Tensor y =
+        call_kernel(kernels::quant_linear, {{"x", input("x", bf16, {"M", "K"})}, {"w", input("w", bf16, {2048, "K"})}});
+    call_kernel(kernels::rms_norm,
+                {{"x", y}, {"weight", input("weight", bf16, {2048})}, {"out", output("out", bf16, y.shape())}});
+  });
+  std::string code = normed.emit("asm", "sm_90a",
+                                 {{"x", describe_array(bf16, {1, 8192})},
+                                  {"w", describe_array(bf16, {2048, 8192})},
+                                  {"weight", describe_array(bf16, {2048})},
+                                  {"schedule", "swap=1,rows=64,columns=8,split=4"}});
+  code = code.substr(code.rfind(".entry"));
+  size_t wait = code.find("griddepcontrol.wait"), lastLoad = code.rfind("ld.global");
+  EXPECT_LT(code.find("ld.global"), wait);
+  EXPECT_EQ(code.find("ld.global.nc"), std::string::npos);
+  EXPECT_LT(lastLoad, code.find("bra", wait));
 }
 
 class EarlyStarts : public OnDevice {};
@@ -52,13 +71,15 @@ TEST(EarlierLaunch, WeightsOfEverySlotAreFetchedBeforeTheWait) {
       {"x", describe_array(bf16, {1, 4096})}, {"w", describe_array(bf16, {4096, 4096})}, {"schedule", kStreamsWeights}};
   std::string code = scaledLinear.emit("asm", "sm_90a", arguments);
   code = code.substr(code.rfind(".entry"));
-  EXPECT_LT(code.find("cp.async.bulk.tensor"), code.find("expect_tx"));
+  EXPECT_LT(code.find("cp.async.bulk.tensor"), code.find("cp.async.bulk.prefetch"));
+  EXPECT_LT(code.find("cp.async.bulk.prefetch"), code.find("expect_tx"));
 }
 
-// The steps along K are fewer than the slots, as many, and more. The second width gives blocks a second work item.
+// The steps along K are fewer than the slots, as many, and more. The second width gives blocks a second work item,
+// and on a simulator has the launch before end at every point of their early copies.
 TEST_P(EarlyStarts, WeightsThatComeEarlyMeetTheirActivations) {
   for (int64_t columns : {int64_t{100}, int64_t{64} * (device().cores() + 1)})
-    for (int64_t depth : {64, 256, 328})
+    for (int64_t depth : {64, 256, 328, 1024})
       EXPECT_TRUE(agreesWithRef(
           scaledLinear,
           {{"x", integers(bf16, {2, depth})}, {"w", integers(bf16, {columns, depth})}, {"schedule", kStreamsWeights}}))
