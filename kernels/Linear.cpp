@@ -173,8 +173,11 @@ public:
   }
 
   void writeAll() const {
-    if (hasSwiglu || w.hasSquareBlocks())
+    if (interleaved || w.hasSquareBlocks())
       writeRows(0, dim("M"), {});
+    else if (hasSwiglu)
+      for (Index n : loop(0, out.dim(1), 128))
+        assemble(cast(activate({{}, 0, all}, {}, n), out.dtype()), {0, n}, out);
     else
       assemble(cast(project({{}, 0, all}, {{}, 0, all}), out.dtype()), out);
   }
