@@ -106,7 +106,7 @@ bool SchedulePricer::decodesInRegisters(const Schedule &schedule) const {
 }
 
 bool SchedulePricer::hasFewColumns(const Schedule &schedule) const {
-  return decodesInRegisters(schedule) && schedule.columns == kFewColumns && workload.right.encodedBits == 4 &&
+  return decodesInRegisters(schedule) && schedule.columns <= kFewColumns && workload.right.encodedBits == 4 &&
          target.hasLoadRole && !workload.columnsAreContiguous;
 }
 
@@ -144,9 +144,11 @@ double SchedulePricer::groupsInBlockOf(const Schedule &schedule) const {
 double SchedulePricer::shareOfDecoding(const Schedule &schedule) const {
   if (hasFewColumns(schedule))
     return kShareOfDecodingByWarps;
-  return schedule.columns == target.maxColumns && target.hasLoadRole && workload.right.encodedBits == 4
-             ? kShareOfOverlappedDecoding
-             : 1;
+  if (!target.hasLoadRole || workload.right.encodedBits != 4)
+    return 1;
+  // Beyond half the widest tile, ever more is hidden by multiplies.
+  double width = 2.0 * static_cast<double>(schedule.columns) / static_cast<double>(target.maxColumns);
+  return std::lerp(1.0, kShareOfOverlappedDecoding, std::max(width - 1, 0.0));
 }
 
 CoreWork SchedulePricer::workOfItem(const Schedule &schedule) const {

@@ -33,7 +33,7 @@ struct MatrixInstruction {
   int64_t rowMultiple = 1;
   /// Whether it leaves its sums in registers, even on a target whose matrix unit has memory for them.
   bool sumsInRegisters = false;
-  /// What may take the place of the target's `columnMultiple`, where both operands are plain views; or 0.
+  /// What may take the place of the target's `columnMultiple`, where the right operand is a plain view; or 0.
   int64_t fineColumnMultiple = 0;
 };
 

@@ -36,7 +36,14 @@ public:
       for (int64_t columns : std::array<int64_t, 5>{fewestColumns(), 32, 64, 128, 256})
         if (workload.canSwap && hasRegistersFor(columns))
           considerSwapped(rows, columns);
-      if (workload.canSwap && workload.isQuickSwapped && workload.instruction.fineColumnMultiple && !workload.groups)
+      // Each weight is decoded once for each tile of rows, so those should be few, and full.
+      for (int64_t columns : {96, 160, 192, 224})
+        if (workload.canSwap && workload.right.encodedBits && workload.instruction.fineColumnMultiple &&
+            hasRegistersFor(columns))
+          considerSwapped(rows, columns);
+      // Several products would leave each too narrow a tile for the rate of shared memory.
+      if (workload.canSwap && workload.isQuickSwapped && workload.instruction.fineColumnMultiple && !workload.groups &&
+          workload.products == 1)
         considerFitted(rows);
     }
   }
@@ -49,9 +56,10 @@ private:
     return columns * accumulators * target.maxRows <= target.accumulatorElements;
   }
 
+  /// TMA fills the rows past a tensor's end with zeros more slowly than it copies real ones.
   int64_t fewestColumns() const {
     int64_t fine = workload.instruction.fineColumnMultiple;
-    return !workload.right.encodedBits && !workload.groups && pricer.rowsOfView() <= fine ? fine : kFewColumns;
+    return !workload.groups && pricer.rowsOfView() <= fine ? fine : kFewColumns;
   }
 
   void considerPlain(int64_t rows, int64_t columns) {
@@ -96,6 +104,9 @@ private:
       schedule.depth /= 2;
     while (pricer.stepsInBuffers(schedule) < (copiesNarrowScales(target) ? 3 : 2) && schedule.depth > step)
       schedule.depth /= 2;
+    // Two slots are too few beside multiplies as long as these.
+    if (4 * columns > 3 * target.maxColumns && workload.right.encodedBits == 4 && target.hasLoadRole)
+      schedule.depth = step;
     // Warps that load for themselves need three slots for each of two groups, in each of two blocks.
     while (!target.hasLoadRole && pricer.stepsInBuffers(schedule) < 12 && schedule.depth > 2 * step)
       schedule.depth /= 2;
@@ -113,14 +124,15 @@ private:
   }
 
   /// A tile's rows come in 64s, but its columns in eights. So a swapped product's tiles can share its rows evenly, with
-  /// hardly any padding.
+  /// hardly any padding. Each width is one more thing to compile as the rows vary, so it must gain more than a little,
+  /// and several tiles take coarser ones.
   void considerFitted(int64_t rows) {
     constexpr int64_t mostRows = 2048, countsToTry = 4, leastWide = 64;
-    // Such a tile is stored in narrower pieces; and each width is one more thing to compile as the rows vary.
-    constexpr double slowness = 1.03;
-    int64_t all = pricer.rowsOfView(), fine = workload.instruction.fineColumnMultiple;
+    constexpr double slowness = 1.04;
+    int64_t all = pricer.rowsOfView();
     for (int64_t tiles = 1, tried = 0; all <= mostRows && tried < countsToTry; ++tiles) {
-      auto columns = static_cast<int64_t>(llvm::alignTo(llvm::divideCeilSigned(all, tiles), fine));
+      int64_t multiple = tiles == 1 ? workload.instruction.fineColumnMultiple : target.columnMultiple;
+      auto columns = static_cast<int64_t>(llvm::alignTo(llvm::divideCeilSigned(all, tiles), multiple));
       if (columns < leastWide)
         return;
       if (columns > target.maxColumns || !hasRegistersFor(columns))

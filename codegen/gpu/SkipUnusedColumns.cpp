@@ -1,5 +1,5 @@
-// A tile has at least 16 columns, but a warp multiplies 8 at a time. One token needs only the first 8, and so do many
-// experts. So the loop along K gets a second version, for work items that store no more than that.
+// A warp multiplies 8 columns at a time. Of a tile that has 16, many experts need only the first 8. So the loop along K
+// gets a second version, for work items that store no more than that.
 #include "codegen/common/Number.h"
 #include "codegen/gpu/Passes.h"
 #include "codegen/gpu/Roles.h"
@@ -49,7 +49,7 @@ void narrow(scf::ForOp loop) {
 void skipIn(scf::ForOp loop) {
   llvm::SetVector<Value> extents;
   for (MultiplyOp op : loop.getOps<MultiplyOp>())
-    if (DenseSet<Value> seen; failed(addStoredExtents(op, 1, extents, seen)))
+    if (DenseSet<Value> seen; shapeOf(op)[1] <= kColumnsOfInstruction || failed(addStoredExtents(op, 1, extents, seen)))
       return;
   if (extents.size() != 1)
     return;

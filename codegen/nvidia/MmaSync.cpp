@@ -280,8 +280,9 @@ void Consumer::multiplyByWarps(MultiplyOp op) {
     else
       words = wordsOfStep(op, leftWords, k / step, std::ssize(accumulator.rows));
     for (int64_t column : accumulator.columns) {
-      Words ofColumns =
-          takesLongRuns(op) ? right.loadFromRun(column, k, needed ? needed.getInt() : kSide) : right.load(column, k);
+      Words ofColumns = takesLongRuns(op)
+                            ? right.loadFromRun(column, k, needed ? needed.getInt() : std::min(shapeOf(op)[1], kSide))
+                            : right.load(column, k);
       if (isLeftOver)
         words.append(ofColumns);
       else

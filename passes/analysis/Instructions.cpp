@@ -77,7 +77,7 @@ bool hasFewColumns(Operation *multiply) {
   Value left = multiply->getOperand(0);
   auto isOfNibbles = [](Operation *source) { return storageBits(elementOf(source->getResult(0))) == 4; };
   return isTile(left) && storageBits(elementOf(left)) == 16 && !comesFromProduct(left) &&
-         shapeOf(multiply->getResult(0)).back() == kFewColumns && llvm::any_of(tileSourcesOf(multiply), isOfNibbles);
+         shapeOf(multiply->getResult(0)).back() <= kFewColumns && llvm::any_of(tileSourcesOf(multiply), isOfNibbles);
 }
 
 int64_t blocksPerCoreOf(Block &body, const Target &target) {

@@ -233,8 +233,7 @@ private:
   bool takesFineColumns(MatmulOp op, const tile::core::Schedule &schedule) const {
     const MatrixInstruction *instruction = instructionOf(op, target);
     return schedule.swap && schedule.columns % target.columnMultiple != 0 && instruction &&
-           instruction->fineColumnMultiple && op.getA().getDefiningOp<LoadOp>() && op.getB().getDefiningOp<LoadOp>() &&
-           op.getBTrans();
+           instruction->fineColumnMultiple && op.getB().getDefiningOp<LoadOp>() && op.getBTrans();
   }
 
   void setLimits(MatmulOp op, bool keepsDepthWhole, bool sharesColumns) {

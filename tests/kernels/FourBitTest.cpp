@@ -44,9 +44,10 @@ INSTANTIATE_TEST_SUITE_P(, FourBit, testing::Values("sim:sm_80", "sim:sm_90a", "
 
 TEST_P(FourBit, FewRowsOfEveryFormatWithAShortLastStep) {
   for (const Format &format : kFormats)
-    for (int64_t rows : {1, 8, 9, 16}) {
+    for (auto [rows, tile] :
+         {std::pair<int64_t, std::string>(1, "8"), {9, "8"}, {1, "16"}, {8, "16"}, {9, "16"}, {16, "16"}}) {
       Array x = integers(bf16, {rows, 640}), out = blank(f32, {rows, 136});
-      Arguments arguments{{"x", x}, {"out", out}, {"schedule", "swap=1,rows=128,columns=16,depth=256,stages=4"}};
+      Arguments arguments{{"x", x}, {"out", out}, {"schedule", "swap=1,rows=128,depth=256,stages=4,columns=" + tile}};
       Matrix weights = addExactWeights(arguments, format, {136, 640});
       kernels::quant_linear(arguments);
       EXPECT_TRUE(holds(out, (Matrix(x) * weights.transposed()).values)) << rows << " rows, groups of " << format.group;
@@ -54,12 +55,23 @@ TEST_P(FourBit, FewRowsOfEveryFormatWithAShortLastStep) {
 }
 
 TEST_P(FourBit, ManyRowsOfEveryFormatWithAShortLastBlock) {
-  for (const Format &format : kFormats) {
-    Array x = integers(bf16, {130, 288}), out = blank(f32, {130, 72});
-    Arguments arguments{{"x", x}, {"out", out}, {"schedule", "swap=1,rows=128,columns=128"}};
-    Matrix weights = addExactWeights(arguments, format, {72, 288});
-    kernels::quant_linear(arguments);
-    EXPECT_TRUE(holds(out, (Matrix(x) * weights.transposed()).values)) << "groups of " << format.group;
+  for (const Format &format : kFormats)
+    for (std::string tile : {"96", "128", "224"}) {
+      Array x = integers(bf16, {130, 288}), out = blank(f32, {130, 72});
+      Arguments arguments{{"x", x}, {"out", out}, {"schedule", "swap=1,rows=128,columns=" + tile}};
+      Matrix weights = addExactWeights(arguments, format, {72, 288});
+      kernels::quant_linear(arguments);
+      EXPECT_TRUE(holds(out, (Matrix(x) * weights.transposed()).values))
+          << "tiles of " << tile << ", groups of " << format.group;
+    }
+}
+
+TEST(FourBitSchedules, HaveTilesThatFitTheRows) {
+  for (auto [rows, shape] : {std::pair(96, "m64n96k16"), {150, "m64n160k16"}, {384, "m64n192k16"}}) {
+    Arguments arguments{{"x", describe_array(bf16, {rows, 4096})},
+                        {"w", describe_array(i4, {14336, 4096})},
+                        {"w_scale", describe_array(bf16, {14336, 32})}};
+    EXPECT_NE(kernels::quant_linear.emit("asm", "sm_90a", arguments).find(shape), std::string::npos) << rows;
   }
 }
 
