@@ -21,7 +21,7 @@ if(NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
     find_program(CMAKE_C_COMPILER clang-22)
   endif()
 endif()
-project(Tile VERSION 0.1.0 LANGUAGES C CXX)
+project(Tile VERSION 0.2.0 LANGUAGES C CXX)
 
 option(TILE_WERROR "Treat warnings as errors" OFF)
 option(TILE_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
