@@ -61,8 +61,8 @@ TEST_P(Schedules, SwappedTilesOfAnyMultipleOfEightRows) {
       }
 }
 
-TEST(DefaultSchedules, PadRowsByLessThanEightInEachTileWhereThatSavesTime) {
-  for (auto [rows, shape] : {std::pair(1, "m64n8k16"), {144, "m64n144k16"}, {197, "m64n200k16"}, {300, "m64n152k16"}}) {
+TEST(DefaultSchedules, FitTilesToTheRowsWhereThatSavesTime) {
+  for (auto [rows, shape] : {std::pair(1, "m64n8k16"), {144, "m64n144k16"}, {197, "m64n200k16"}, {300, "m64n160k16"}}) {
     Arguments arguments{
         {"a", describe_array(bf16, {rows, 4096})}, {"b", describe_array(bf16, {14336, 4096})}, {"b_trans", true}};
     EXPECT_NE(kernels::matmul.emit("asm", "sm_90a", arguments).find(shape), std::string::npos) << rows;
