@@ -1,4 +1,4 @@
-"""Checkpoints in each format. MLX and transformers pack or unpack their own; the rest are packed here."""
+"""Checkpoints in each format, as they are packed here and by their makers' own libraries."""
 
 import json
 
@@ -170,6 +170,38 @@ def test_mlx_as_it_packs_and_unpacks(mode, bits, group, tmp_path):
     layer = tile.Checkpoint(tmp_path).linear("experts")
     found = tile.kernels.grouped_matmul(x=x, group_sizes=torch.ones(2, dtype=torch.int32), **layer)
     assert_near(found, torch.einsum("gk,gnk->gn", x, w))
+
+
+@pytest.mark.parametrize("preset", ["W4A16", "W4A16_ASYM", "W8A16", "FP8", "FP8_DYNAMIC", "FP8_BLOCK", "NVFP4A16"])
+def test_compressed_tensors_as_it_packs_and_unpacks(preset, tmp_path):
+    library = pytest.importorskip("compressed_tensors")
+    model = torch.nn.ModuleDict({"layer": torch.nn.Linear(K, N, bias=False)}).requires_grad_(False)
+    settings = library.quantization.QuantizationConfig(config_groups={preset: ["Linear"]})
+    library.quantization.apply_quantization_config(model, settings)
+    layer = model["layer"]
+    layer.weight.normal_()
+    layer.weight_scale.copy_(torch.randint(4, 9, layer.weight_scale.shape) / 16)
+    if preset == "W4A16_ASYM":
+        layer.weight_zero_point.random_(-3, 4)
+    if preset == "NVFP4A16":
+        layer.weight_global_scale.fill_(0.5)
+    compressor = library.ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    save_file({name: each.contiguous() for name, each in model.state_dict().items()}, tmp_path / "model.safetensors")
+    compressor.update_config(str(tmp_path))
+    compressor.decompress_model(model)
+    x = torch.randn(3, K)
+    found = tile.kernels.quant_linear(x=x, **tile.Checkpoint(tmp_path).linear("layer"))
+    assert_near(found, x @ layer.weight.float().T)
+
+
+def test_modelopt_as_it_packs_and_unpacks(tmp_path):
+    library = pytest.importorskip("modelopt.torch.quantization.qtensor")
+    codes, scales, factor = library.NVFP4QTensor.quantize(torch.randn(N, K), 16)
+    w, x = codes.dequantize(scale=scales, double_scale=factor, block_sizes={-1: 16}), torch.randn(3, K)
+    tensors = {"weight": codes._quantized_data, "weight_scale": scales, "weight_scale_2": factor}
+    checkpoint = saved(tmp_path, {"layer": tensors}, {"quant_method": "modelopt", "quant_algo": "NVFP4"})
+    assert_near(tile.kernels.quant_linear(x=x, **checkpoint.linear("layer")), x @ w.T)
 
 
 def test_gpt_oss_experts_as_transformers_computes_them(tmp_path):

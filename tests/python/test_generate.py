@@ -15,7 +15,10 @@ from huggingface_hub import snapshot_download  # noqa: E402
 from tile._library import library_path  # noqa: E402
 
 ROOT, PROGRAM = Path(__file__).parents[2], library_path().parents[1] / "bin" / "generate"
-SIMULATORS = ["sim:sm_90a", "sim:sm_100a", "sim:metal", "sim:ascend-a2", "sim:ascend-a5"]
+SIMULATORS = [
+    *(f"sim:sm_{chip}" for chip in ("80", "86", "89", "90a", "100a", "100f", "120f")),
+    *("sim:metal", "sim:ascend-a2", "sim:ascend-a5"),
+]
 PROMPT = [*range(3, 20)]  # It ends on the second page.
 
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="the examples are not built")
