@@ -44,7 +44,7 @@ INSTANTIATE_TEST_SUITE_P(, FourBit, testing::Values("sim:sm_80", "sim:sm_90a", "
 
 TEST_P(FourBit, FewRowsOfEveryFormatWithAShortLastStep) {
   for (const Format &format : kFormats)
-    for (auto [rows, tile] :
+    for (const auto &[rows, tile] :
          {std::pair<int64_t, std::string>(1, "8"), {9, "8"}, {1, "16"}, {8, "16"}, {9, "16"}, {16, "16"}}) {
       Array x = integers(bf16, {rows, 640}), out = blank(f32, {rows, 136});
       Arguments arguments{{"x", x}, {"out", out}, {"schedule", "swap=1,rows=128,depth=256,stages=4,columns=" + tile}};
